@@ -1,0 +1,38 @@
+//! CPU time, read from `/proc`.
+
+use std::fs;
+use std::path::Path;
+use std::time::Duration;
+
+use anyhow::{Context, Result};
+
+/// The unit of times in `/proc`, which Linux fixes whatever its own timer frequency.
+const TICK: Duration = Duration::from_millis(10);
+
+/// User and system time of every thread of a process and of its live children.
+pub fn time_with_children(pid: u32) -> Result<Duration> {
+    let own = Stat::read(&Path::new("/proc").join(pid.to_string()))
+        .with_context(|| format!("cannot read /proc/{pid}/stat"))?;
+    let children: u32 = fs::read_dir("/proc")?
+        .filter_map(|entry| Stat::read(&entry.ok()?.path()))
+        .filter(|stat| stat.parent == pid)
+        .map(|stat| stat.ticks)
+        .sum();
+    Ok(TICK * (own.ticks + children))
+}
+
+struct Stat {
+    parent: u32,
+    ticks: u32,
+}
+
+impl Stat {
+    /// `None` if `folder` is not a process, or no longer is.
+    fn read(folder: &Path) -> Option<Self> {
+        let text = fs::read_to_string(folder.join("stat")).ok()?;
+        // Fields are numbered as in proc(5). The second, the name, may hold spaces and brackets.
+        let (_, from_third) = text.rsplit_once(") ")?;
+        let field = |number: usize| from_third.split(' ').nth(number - 3)?.parse::<u32>().ok();
+        Some(Self { parent: field(4)?, ticks: field(14)? + field(15)? })
+    }
+}

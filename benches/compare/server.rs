@@ -1,0 +1,87 @@
+//! A server process that lives no longer than its value.
+
+use std::fs::{self, File};
+use std::net::SocketAddr;
+use std::process::{Child, Command, Stdio};
+use std::thread;
+use std::time::{Duration, Instant};
+
+use anyhow::{Context, Result, bail};
+use tempfile::TempDir;
+
+use crate::cpu;
+
+const START_TIMEOUT: Duration = Duration::from_secs(10);
+/// Longer than nginx takes to give up on a stuck worker and kill it.
+const STOP_TIMEOUT: Duration = Duration::from_secs(5);
+const POLL_INTERVAL: Duration = Duration::from_millis(10);
+const LOG: &str = "output.log";
+
+pub struct Server {
+    pub address: SocketAddr,
+    child: Child,
+    folder: TempDir,
+}
+
+impl Server {
+    /// Runs `command` in a new folder holding `files`, and waits until `is_ready`.
+    pub fn start(
+        command: &mut Command,
+        files: &[(&str, &str)],
+        address: SocketAddr,
+        is_ready: impl Fn() -> bool,
+    ) -> Result<Self> {
+        let folder = TempDir::with_prefix("tidegate-bench-")?;
+        for (name, content) in files {
+            fs::write(folder.path().join(name), content)?;
+        }
+        let log = File::create(folder.path().join(LOG))?;
+        command.current_dir(&folder).stdin(Stdio::null()).stdout(log.try_clone()?).stderr(log);
+
+        let child = command.spawn().with_context(|| format!("cannot run {command:?}"))?;
+        let mut server = Self { address, child, folder };
+        server.wait_until(is_ready).with_context(|| format!("{command:?} did not start"))?;
+        Ok(server)
+    }
+
+    pub fn cpu_time(&self) -> Result<Duration> {
+        cpu::time_with_children(self.child.id())
+    }
+
+    fn wait_until(&mut self, is_ready: impl Fn() -> bool) -> Result<()> {
+        let started = Instant::now();
+        while !is_ready() {
+            if let Some(status) = self.child.try_wait()? {
+                bail!("it ended with {status}:\n{}", self.log());
+            }
+            if started.elapsed() > START_TIMEOUT {
+                bail!("it was not ready after {START_TIMEOUT:?}:\n{}", self.log());
+            }
+            thread::sleep(POLL_INTERVAL);
+        }
+        Ok(())
+    }
+
+    fn log(&self) -> String {
+        fs::read_to_string(self.folder.path().join(LOG)).unwrap_or_default()
+    }
+}
+
+impl Drop for Server {
+    fn drop(&mut self) {
+        // Once the child has been reaped, its pid may be someone else's.
+        if !matches!(self.child.try_wait(), Ok(None)) {
+            return;
+        }
+        // nginx's workers would outlive their master, so it is asked to take them along. `Child`
+        // can only send SIGKILL, which is kept for a server that ignores the request.
+        let _ = Command::new("kill").arg(self.child.id().to_string()).status();
+        let asked = Instant::now();
+        while matches!(self.child.try_wait(), Ok(None)) {
+            if asked.elapsed() > STOP_TIMEOUT {
+                let _ = self.child.kill();
+            }
+            thread::sleep(POLL_INTERVAL);
+        }
+    }
+}

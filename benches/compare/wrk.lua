@@ -1,0 +1,45 @@
+-- Goes round a number of client addresses, and reports figures as `name=value` lines.
+
+local requests, last = {}, 0
+
+-- Global, because that is all that done() can read from the thread's own Lua state.
+statuses = {}
+
+-- Requests are built once: wrk shares its core with the upstream and Redis.
+function init(args)
+  for n = 1, tonumber(args[1]) do
+    -- 198.18.0.0/15 is set aside for benchmarks.
+    local address = string.format('198.18.%d.%d', math.floor(n / 256), n % 256)
+    requests[n] = wrk.format('GET', '/', { ['X-Forwarded-For'] = address })
+  end
+end
+
+function request()
+  last = last % #requests + 1
+  return requests[last]
+end
+
+-- wrk's own count cannot tell a 429 from a 502.
+function response(status)
+  statuses[status] = (statuses[status] or 0) + 1
+end
+
+local only_thread
+
+function setup(thread)
+  only_thread = thread
+end
+
+function done(summary, latency)
+  local function report(name, value)
+    print(string.format('%s=%d', name, value))
+  end
+
+  local errors = summary.errors
+  report('socket_errors', errors.connect + errors.read + errors.write + errors.timeout)
+  report('elapsed_us', summary.duration)
+  report('p99_us', latency:percentile(99))
+  for status, count in pairs(only_thread:get('statuses')) do
+    report('status_' .. status, count)
+  end
+end
