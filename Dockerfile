@@ -1,0 +1,21 @@
+# This image has the C compiler that some dependencies need.
+FROM rust:1.95-slim-bookworm AS build
+WORKDIR /build
+COPY Cargo.toml Cargo.lock ./
+# Not compiled, but Cargo rejects a manifest that names a missing benchmark.
+COPY benches benches
+COPY lua lua
+COPY src src
+RUN --mount=type=cache,target=/usr/local/cargo/registry \
+    --mount=type=cache,target=/build/target \
+    cargo install --locked --path . --root /out
+
+FROM debian:bookworm-slim
+COPY --from=build /etc/ssl/certs/ca-certificates.crt /etc/ssl/certs/
+COPY --from=build /out/bin/tidegate /usr/local/bin/
+# A number, so that Kubernetes can verify runAsNonRoot.
+USER 65532:65532
+EXPOSE 8080 8081
+ENTRYPOINT ["tidegate"]
+# Mount a config here that listens on 0.0.0.0: a published port cannot reach the default, loopback.
+CMD ["run", "-c", "/etc/tidegate/tidegate.toml"]
