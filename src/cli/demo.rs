@@ -1,0 +1,91 @@
+//! `tidegate demo`: everything in one process, with nothing to set up.
+
+use std::convert::Infallible;
+use std::io::{Write, stdout};
+use std::net::{Ipv4Addr, SocketAddr};
+use std::path::Path;
+
+use clap::Args;
+use http::{Request, Response};
+use hyper::body::Incoming;
+use hyper::server::conn::http1;
+use hyper::service::service_fn;
+use hyper_util::rt::TokioIo;
+use tokio::net::TcpListener;
+
+use super::serve::Running;
+use super::{block_on, parsed};
+use crate::config::Config;
+
+#[derive(Args)]
+pub struct Demo {
+    /// Where to listen
+    #[arg(long, value_name = "ADDR", default_value = "127.0.0.1:8080", value_parser = parsed::<SocketAddr>)]
+    listen: SocketAddr,
+}
+
+impl Demo {
+    pub fn execute(self) -> anyhow::Result<()> {
+        block_on(async {
+            let upstream = TcpListener::bind((Ipv4Addr::LOCALHOST, 0)).await?;
+            let text = config(self.listen, upstream.local_addr()?);
+            tokio::spawn(greet(upstream));
+            let running = Running::start(Config::parse(Path::new("demo"), &text)?).await?;
+            stdout().write_all(tour(&running).as_bytes())?;
+            running.wait().await
+        })
+    }
+}
+
+fn config(listen: SocketAddr, upstream: SocketAddr) -> String {
+    format!(
+        r#"
+        listen = "{listen}"
+        upstream = "http://{upstream}"
+        admin.listen = "127.0.0.1:0"
+        tenants.acme = {{ plan = "pro", api_keys = "demo-key" }}
+
+        [limits.demo]
+        key = "tenant"
+        rate = "10/min"
+        burst = 5
+        plans.pro = {{ rate = "600/min", burst = 50 }}
+        "#
+    )
+}
+
+fn tour(running: &Running) -> String {
+    let url = |address: Option<&SocketAddr>| {
+        address.map(|address| format!("http://{address}")).unwrap_or_default()
+    };
+    let (proxy, admin) = (url(running.addresses.first()), url(running.admin_address.as_ref()));
+    format!(
+        r#"
+Tidegate is at {proxy}, in front of a built-in upstream.
+Each address may send 5 requests at once, then 10 a minute. In another terminal:
+
+  See the headers:      curl -i {proxy}/
+  Run out:              curl -s -o /dev/null -w '%{{http_code}}\n' '{proxy}/[1-8]'
+  Read the refusal:     curl -i {proxy}/
+  Call as a customer:   curl -i -H 'X-Api-Key: demo-key' {proxy}/
+  Look at the metrics:  curl -s {admin}/metrics | grep decisions_total
+
+Press Ctrl-C to stop.
+"#
+    )
+}
+
+async fn greet(listener: TcpListener) {
+    let hello = |request: Request<Incoming>| async move {
+        let (method, path) = (request.method(), request.uri().path());
+        let mut response = Response::new(format!("Hello from the upstream: {method} {path}\n"));
+        let plain = http::HeaderValue::from_static("text/plain; charset=utf-8");
+        response.headers_mut().insert(http::header::CONTENT_TYPE, plain);
+        Ok::<_, Infallible>(response)
+    };
+    while let Ok((stream, _)) = listener.accept().await {
+        tokio::spawn(
+            http1::Builder::new().serve_connection(TokioIo::new(stream), service_fn(hello)),
+        );
+    }
+}

@@ -1,0 +1,45 @@
+//! `tidegate run`.
+
+use std::net::SocketAddr;
+
+use clap::Args;
+
+use super::serve::Running;
+use super::{ConfigFile, block_on, parsed};
+use crate::config::{Config, Quick, RateSpec};
+use crate::proxy::Origin;
+
+#[derive(Args)]
+pub struct Run {
+    #[command(flatten)]
+    file: ConfigFile,
+    /// Without a file: where to forward, such as http://127.0.0.1:3000
+    #[arg(long, value_name = "URL", value_parser = parsed::<Origin>, requires = "rate", conflicts_with = "config")]
+    upstream: Option<Origin>,
+    /// Without a file: the limit for each client address, such as 100/min
+    #[arg(long, value_parser = parsed::<RateSpec>, requires = "upstream")]
+    rate: Option<RateSpec>,
+    /// How many requests may pass at once [default: the rate's count]
+    #[arg(long, value_name = "N", requires = "upstream")]
+    burst: Option<u64>,
+    /// Where to listen [default: 127.0.0.1:8080]
+    #[arg(long, value_name = "ADDR", value_parser = parsed::<SocketAddr>, requires = "upstream")]
+    listen: Option<SocketAddr>,
+    /// Share the counts through this Redis
+    // Parsed later, because clap would quote a bad URL, password and all.
+    #[arg(long, value_name = "URL", requires = "upstream")]
+    redis: Option<String>,
+}
+
+impl Run {
+    pub fn execute(self) -> anyhow::Result<()> {
+        let Self { file, upstream, rate, burst, listen, redis } = self;
+        let config = match upstream.zip(rate) {
+            Some((upstream, rate)) => {
+                Config::quick(Quick { upstream, rate, burst, listen, redis })?
+            }
+            None => file.load()?,
+        };
+        block_on(async { Running::start(config).await?.wait().await })
+    }
+}

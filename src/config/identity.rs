@@ -1,0 +1,160 @@
+//! Who is calling: `[client]`, `[identity]` and `[tenants]`.
+
+use std::collections::BTreeMap;
+use std::path::PathBuf;
+
+use http::HeaderName;
+use ipnet::IpNet;
+use serde::Deserialize;
+
+use super::Error;
+use super::source::{Place, Source};
+use super::value::{List, Parse, Text};
+use crate::identity::{GatewayHeaders, Identifier, Proxies, Tenants};
+use crate::policy::{ApiKeyId, Networks};
+
+#[derive(Default, Deserialize)]
+#[serde(default, deny_unknown_fields, expecting = "a table")]
+pub struct ClientSection {
+    trusted_proxies: List<Text<IpNet>>,
+    ip_header: Option<Text<HeaderName>>,
+    deny: List<Text<IpNet>>,
+    exempt: List<Text<IpNet>>,
+}
+
+impl ClientSection {
+    /// The proxies, then the denied and the exempt addresses.
+    pub fn build(self, at: &Place<'_>) -> Result<(Proxies, Networks, Networks), Error> {
+        let trusted: Networks = self.trusted_proxies.values().collect();
+        if self.ip_header.is_some() && trusted.is_empty() {
+            return Err(needs_trusted_proxies(&at.key("ip_header"), "`ip_header` is"));
+        }
+        let ip_header = header_or(self.ip_header, "x-forwarded-for");
+        let proxies = Proxies { trusted, ip_header };
+        Ok((proxies, self.deny.values().collect(), self.exempt.values().collect()))
+    }
+}
+
+fn needs_trusted_proxies(at: &Place<'_>, subject: &str) -> Error {
+    at.error(format!("{subject} believed only from trusted proxies, and there are none"))
+        .help("list them under [client], as in `trusted_proxies = [\"10.0.0.0/8\"]`")
+}
+
+fn header_or(given: Option<Text<HeaderName>>, default: &'static str) -> HeaderName {
+    given.map_or(HeaderName::from_static(default), |Text(name)| name)
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default, deny_unknown_fields, expecting = "a table")]
+pub struct IdentitySection {
+    api_key_header: Option<Text<HeaderName>>,
+    tenants_file: Option<PathBuf>,
+    headers: HeadersSection,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default, deny_unknown_fields, expecting = "a table")]
+struct HeadersSection {
+    tenant: Option<Text<HeaderName>>,
+    user: Option<Text<HeaderName>>,
+    plan: Option<Text<HeaderName>>,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default, deny_unknown_fields, expecting = "a table")]
+pub struct TenantSection {
+    plan: Option<String>,
+    api_keys: List<Text<ApiKeyId>>,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default, deny_unknown_fields, expecting = "a table")]
+struct TenantsFile {
+    tenants: BTreeMap<String, TenantSection>,
+}
+
+/// What the config can learn about a caller.
+#[derive(Clone, Copy)]
+pub struct Sources {
+    pub api_keys: bool,
+    pub users: bool,
+    /// Whether there can be tenants, and plans, besides the listed ones.
+    pub unlisted_tenants: bool,
+    pub unlisted_plans: bool,
+}
+
+impl Sources {
+    pub fn any(self) -> bool {
+        self.api_keys || self.users || self.unlisted_tenants
+    }
+}
+
+impl IdentitySection {
+    pub fn build(
+        self,
+        root: &Place<'_>,
+        proxies: Proxies,
+        listed: BTreeMap<String, TenantSection>,
+    ) -> Result<(Identifier, Sources), Error> {
+        let name = |header: Option<Text<HeaderName>>| header.map(|Text(name)| name);
+        let HeadersSection { tenant, user, plan } = self.headers;
+        let gateway = GatewayHeaders { tenant: name(tenant), user: name(user), plan: name(plan) };
+        if gateway.names().next().is_some() && proxies.trusted.is_empty() {
+            let at = root.key("identity");
+            return Err(needs_trusted_proxies(&at.key("headers"), "identity headers are"));
+        }
+
+        let mut tenants = Tenants::default();
+        add_tenants(root, listed, &mut tenants)?;
+        if let Some(path) = &self.tenants_file {
+            let source = Source::read(&root.source.resolve(path))?;
+            let file: TenantsFile = source.deserialize()?;
+            add_tenants(&source.root(), file.tenants, &mut tenants)?;
+        }
+        let sources = Sources {
+            // A tenants file may be empty today.
+            api_keys: tenants.have_keys() || self.tenants_file.is_some(),
+            users: gateway.user.is_some(),
+            unlisted_tenants: gateway.tenant.is_some(),
+            unlisted_plans: gateway.plan.is_some(),
+        };
+        let api_key_header = header_or(self.api_key_header, "x-api-key");
+        Ok((Identifier { proxies, api_key_header, gateway, tenants }, sources))
+    }
+}
+
+fn add_tenants(
+    root: &Place<'_>,
+    sections: BTreeMap<String, TenantSection>,
+    tenants: &mut Tenants,
+) -> Result<(), Error> {
+    let at = root.key("tenants");
+    for (name, section) in sections {
+        let at = at.key(&name);
+        let tenant = tenants.add(&name, section.plan.as_deref()).ok_or_else(|| {
+            at.error(format!("tenant `{name}` is in the main config too"))
+                .help("keep one of the two")
+        })?;
+        for (index, key) in section.api_keys.values().enumerate() {
+            tenants.add_key(key, &tenant).map_err(|owner| {
+                let message = format!("this API key is already listed for tenant `{}`", owner.name);
+                at.key("api_keys").item(index).error(message)
+            })?;
+        }
+    }
+    Ok(())
+}
+
+impl Parse for ApiKeyId {
+    const EXPECTED: &'static str = "an API key, or \"sha256:\" and the 64 hex digits of its digest";
+
+    fn parse(text: &str) -> Result<Self, String> {
+        match text.split_once(':') {
+            Some((scheme, digits)) if scheme.eq_ignore_ascii_case("sha256") => {
+                hex::FromHex::from_hex(digits).map(Self).map_err(|_| Self::unexpected())
+            }
+            _ if text.is_empty() => Err("an API key cannot be empty".into()),
+            _ => Ok(Self::of(text.as_bytes())),
+        }
+    }
+}

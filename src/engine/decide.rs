@@ -1,0 +1,49 @@
+//! From a store's answers to what the client is told.
+
+use std::cmp::Reverse;
+use std::time::Duration;
+
+use super::{Denial, Plan};
+use crate::algorithm::{Answer, Outcome, Quota};
+use crate::policy::Limit;
+
+/// Where the caller stands with the one limit that the response describes.
+#[derive(Clone, Copy, Debug)]
+pub struct Standing<'p> {
+    pub limit: &'p Limit,
+    pub quota: Quota,
+    pub outcome: Outcome,
+}
+
+#[derive(Clone, Copy, Debug)]
+pub enum Verdict<'p> {
+    /// With the limit that has the least left, if any was counted.
+    Admit(Option<Standing<'p>>),
+    /// With the refusing limit that has the longest wait.
+    Refuse(Standing<'p>, Duration),
+    Deny(Denial<'p>),
+    /// This limit fails closed, and its store is out of reach.
+    Unavailable(&'p Limit),
+}
+
+pub fn decide<'p>(plan: &Plan<'p>, answers: &[Answer]) -> Verdict<'p> {
+    if let Some(denial) = plan.denial {
+        return Verdict::Deny(denial);
+    }
+    if let Some(position) = answers.iter().position(|answer| *answer == Answer::Unavailable) {
+        return Verdict::Unavailable(plan.limits[position]);
+    }
+    let standings =
+        plan.limits.iter().zip(&plan.checks).zip(answers).filter_map(|((limit, check), answer)| {
+            Some(Standing { limit, quota: check.quota, outcome: answer.outcome()? })
+        });
+    let tightest = standings.max_by_key(|Standing { outcome, .. }| {
+        (outcome.wait, Reverse(outcome.remaining), outcome.reset)
+    });
+    match tightest {
+        Some(standing @ Standing { outcome: Outcome { wait: Some(wait), .. }, .. }) => {
+            Verdict::Refuse(standing, wait)
+        }
+        standing => Verdict::Admit(standing),
+    }
+}

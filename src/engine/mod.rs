@@ -1,0 +1,9 @@
+//! The decision, as two plain functions with no clock and no I/O.
+//!
+//! [`plan`] says what to charge, the caller asks a store, and [`decide`] reads the answers.
+
+mod decide;
+mod plan;
+
+pub use decide::{Standing, Verdict, decide};
+pub use plan::{Denial, Plan, plan};

@@ -1,0 +1,59 @@
+//! The tenants listed in the config, and their API keys.
+
+use std::sync::Arc;
+
+use foldhash::{HashMap, HashSet};
+
+use crate::policy::ApiKeyId;
+
+#[derive(Debug)]
+pub struct Tenant {
+    pub name: Arc<str>,
+    pub plan: Option<Arc<str>>,
+}
+
+#[derive(Debug, Default)]
+pub struct Tenants {
+    by_name: HashMap<Arc<str>, Arc<Tenant>>,
+    plans: HashSet<Arc<str>>,
+    /// Looking up the digest leaks nothing about a key through timing.
+    by_key: HashMap<ApiKeyId, Arc<Tenant>>,
+}
+
+impl Tenants {
+    /// `None` if the name is taken.
+    pub fn add(&mut self, name: &str, plan: Option<&str>) -> Option<Arc<Tenant>> {
+        let tenant = Arc::new(Tenant { name: name.into(), plan: plan.map(Arc::from) });
+        self.plans.extend(tenant.plan.clone());
+        self.by_name.insert(tenant.name.clone(), tenant.clone()).is_none().then_some(tenant)
+    }
+
+    /// Fails with the key's owner if it already has one.
+    pub fn add_key(&mut self, key: ApiKeyId, tenant: &Arc<Tenant>) -> Result<(), Arc<Tenant>> {
+        self.by_key.insert(key, tenant.clone()).map_or(Ok(()), Err)
+    }
+
+    pub fn have_keys(&self) -> bool {
+        !self.by_key.is_empty()
+    }
+
+    pub fn owner_of(&self, key: ApiKeyId) -> Option<&Tenant> {
+        self.by_key.get(&key).map(|tenant| &**tenant)
+    }
+
+    pub fn plan_of(&self, name: &str) -> Option<Arc<str>> {
+        self.by_name.get(name)?.plan.clone()
+    }
+
+    pub fn contains(&self, name: &str) -> bool {
+        self.by_name.contains_key(name)
+    }
+
+    pub fn names(&self) -> impl Iterator<Item = &str> {
+        self.by_name.keys().map(|name| &**name)
+    }
+
+    pub fn plans(&self) -> impl Iterator<Item = &str> {
+        self.plans.iter().map(|plan| &**plan)
+    }
+}

@@ -1,0 +1,16 @@
+//! Tidegate, a rate-limiting reverse proxy.
+//!
+//! This library is the inside of the `tidegate` program and makes no promise of a stable API.
+//! `docs/architecture.md` is the map; [`proxy`] has the function that handles a request.
+
+pub mod admin;
+pub mod algorithm;
+pub mod cli;
+pub mod clock;
+pub mod config;
+pub mod engine;
+pub mod identity;
+pub mod policy;
+pub mod proxy;
+pub mod store;
+pub mod telemetry;

@@ -1,0 +1,153 @@
+//! Who a limit counts, boiled down to a digest.
+
+use std::fmt;
+use std::net::{IpAddr, Ipv4Addr};
+
+use http::HeaderName;
+use sha2::{Digest as _, Sha256};
+
+use super::{Caller, Hit, Request};
+use crate::algorithm::Digest;
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum KeyPart {
+    Ip,
+    ApiKey,
+    User,
+    Tenant,
+    Global,
+    Host,
+    Method,
+    Endpoint,
+    Capture(String),
+    Header(HeaderName),
+    Query(String),
+    Cookie(String),
+}
+
+impl KeyPart {
+    pub fn is_verified_identity(&self) -> bool {
+        matches!(self, Self::ApiKey | Self::User | Self::Tenant)
+    }
+
+    /// Whether a caller gets a new bucket just by making up a value.
+    pub fn is_callers_choice(&self) -> bool {
+        matches!(self, Self::Header(_) | Self::Query(_) | Self::Cookie(_))
+    }
+}
+
+/// As it is written in the config.
+impl fmt::Display for KeyPart {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Ip => f.write_str("ip"),
+            Self::ApiKey => f.write_str("api_key"),
+            Self::User => f.write_str("user"),
+            Self::Tenant => f.write_str("tenant"),
+            Self::Global => f.write_str("global"),
+            Self::Host => f.write_str("host"),
+            Self::Method => f.write_str("method"),
+            Self::Endpoint => f.write_str("endpoint"),
+            Self::Capture(name) => write!(f, "path:{name}"),
+            Self::Header(name) => write!(f, "header:{name}"),
+            Self::Query(name) => write!(f, "query:{name}"),
+            Self::Cookie(name) => write!(f, "cookie:{name}"),
+        }
+    }
+}
+
+#[derive(Clone, Debug)]
+pub struct KeySpec {
+    /// Sorted, so that rewriting the list in another order keeps everyone's usage.
+    parts: Vec<KeyPart>,
+    pub ipv6_prefix: u8,
+}
+
+impl KeySpec {
+    pub fn new(mut parts: Vec<KeyPart>, ipv6_prefix: u8) -> Self {
+        parts.sort_by_cached_key(KeyPart::to_string);
+        Self { parts, ipv6_prefix }
+    }
+
+    pub fn parts(&self) -> &[KeyPart] {
+        &self.parts
+    }
+
+    /// Digests name keys in Redis, so the bytes that are hashed here are a stored format.
+    pub fn digest(&self, request: &Request<'_>, caller: &Caller, hit: Hit<'_>) -> Digest {
+        let mut fields = Fields(Sha256::new());
+        for part in &self.parts {
+            if fields.add_part(part, request, caller, hit).is_none() {
+                fields.add_address(caller.ip, self.ipv6_prefix);
+            }
+        }
+        fields.0.into()
+    }
+}
+
+/// Each field goes in with its kind and length, so no two lists of fields give the same bytes.
+struct Fields(Sha256);
+
+impl Fields {
+    fn add(&mut self, kind: u8, value: impl AsRef<[u8]>) {
+        let value = value.as_ref();
+        self.0.update([kind]);
+        self.0.update((value.len() as u32).to_le_bytes());
+        self.0.update(value);
+    }
+
+    /// `None` if the part comes down to the caller's address.
+    fn add_part(
+        &mut self,
+        part: &KeyPart,
+        request: &Request<'_>,
+        caller: &Caller,
+        hit: Hit<'_>,
+    ) -> Option<()> {
+        use KeyPart::*;
+        match (part, &caller.tenant, &caller.user) {
+            (Ip, ..) => return None,
+            (Tenant, Some(tenant), _) => self.add(b't', &**tenant),
+            (Tenant | User, _, Some(user)) => self.add(b'u', &**user),
+            (Tenant | User | ApiKey, ..) => self.add(b'k', caller.api_key?.0),
+            (Global, ..) => self.add(b'g', ""),
+            (Host, ..) => self.add(b'h', request.host()),
+            (Method, ..) => self.add(b'm', request.method.as_str().to_ascii_uppercase()),
+            (Endpoint, ..) => {
+                self.add_part(&Method, request, caller, hit);
+                self.add(b'e', hit.patterns().next()?.as_str());
+            }
+            (Capture(name), ..) => {
+                let value =
+                    hit.patterns().find_map(|pattern| pattern.capture(name, request.path()));
+                self.add(b'p', &*value?);
+            }
+            (Header(name), ..) => self.add(b'v', sole(request.headers.get_all(name).iter())?),
+            (Query(name), ..) => self.add(b'v', &*sole(request.query(name))?),
+            (Cookie(name), ..) => self.add(b'v', sole(request.cookie(name))?),
+        }
+        Some(())
+    }
+
+    fn add_address(&mut self, address: IpAddr, ipv6_prefix: u8) {
+        /// NAT64 puts the whole IPv4 internet inside 64:ff9b::/96.
+        const NAT64: u128 = 0x64_ff9b << 64;
+        match address {
+            IpAddr::V4(address) => self.add(b'4', address.octets()),
+            IpAddr::V6(address) if address.to_bits() >> 32 == NAT64 => {
+                self.add(b'4', Ipv4Addr::from_bits(address.to_bits() as u32).octets());
+            }
+            IpAddr::V6(address) => {
+                let hosts = u128::MAX.checked_shr(ipv6_prefix.into()).unwrap_or(0);
+                self.add(b'6', (address.to_bits() & !hosts).to_be_bytes());
+            }
+        }
+    }
+}
+
+/// The value, if there is exactly one. Given several, we cannot know which the backend takes, and
+/// an extra one must not buy a new bucket.
+fn sole<T: PartialEq>(mut values: impl Iterator<Item = T>) -> Option<T> {
+    let first = values.next()?;
+    values.all(|other| other == first).then_some(first)
+}

@@ -1,0 +1,126 @@
+//! Which requests something applies to.
+
+use std::borrow::Cow;
+
+use http::{HeaderName, Method};
+use regex::bytes::Regex;
+
+use super::{Caller, Effect, HostPattern, Networks, PathPattern, Request};
+
+/// Holds if all of its fields do. A list holds if it is empty or any entry does.
+#[derive(Clone, Debug, Default)]
+pub struct Matcher {
+    pub hosts: Vec<HostPattern>,
+    pub methods: Vec<Method>,
+    pub paths: Vec<PathPattern>,
+    pub path_regexes: Vec<PathPattern>,
+    /// Each of these must hold, and so must each of `queries`.
+    pub headers: Vec<(HeaderName, ValueTest)>,
+    pub queries: Vec<(String, ValueTest)>,
+    pub ips: Networks,
+    pub authenticated: Option<bool>,
+    pub plans: Vec<String>,
+    pub tenants: Vec<String>,
+}
+
+#[derive(Clone, Debug)]
+pub enum ValueTest {
+    Present(bool),
+    AnyOf(Vec<Regex>),
+}
+
+/// The patterns by which a request matched, from which keys take endpoints and captures.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Hit<'a> {
+    pub path: Option<&'a PathPattern>,
+    pub path_regex: Option<&'a PathPattern>,
+}
+
+impl<'a> Hit<'a> {
+    pub fn patterns(self) -> impl Iterator<Item = &'a PathPattern> {
+        self.path.into_iter().chain(self.path_regex)
+    }
+}
+
+impl Matcher {
+    fn hit(&self, request: &Request<'_>, caller: &Caller, effect: Effect) -> Option<Hit<'_>> {
+        let method = request.method.as_str();
+        let holds = any(&self.methods, |own| match effect {
+            Effect::Tightens => own.as_str().eq_ignore_ascii_case(method),
+            Effect::Loosens => own == method,
+        }) && any(&self.hosts, |host| host.matches(request.host()))
+            && (self.ips.is_empty() || self.ips.contains(caller.ip))
+            && self.authenticated.is_none_or(|wanted| wanted == caller.is_authenticated())
+            && any(&self.plans, |plan| caller.plan.as_deref() == Some(plan))
+            && any(&self.tenants, |tenant| caller.tenant.as_deref() == Some(tenant))
+            && self
+                .headers
+                .iter()
+                .all(|(name, test)| test.holds(request.headers.get_all(name).iter(), effect))
+            && self
+                .queries
+                .iter()
+                .all(|(name, test)| test.holds(request.query(name).map(Cow::into_owned), effect));
+        if !holds {
+            return None;
+        }
+        let best = |patterns| best_pattern(patterns, request, effect);
+        Some(Hit { path: best(&self.paths)?, path_regex: best(&self.path_regexes)? })
+    }
+}
+
+fn any<T>(list: &[T], holds: impl FnMut(&T) -> bool) -> bool {
+    list.is_empty() || list.iter().any(holds)
+}
+
+/// `None` if the field fails; `Some(None)` if it is empty and so holds.
+fn best_pattern<'a>(
+    patterns: &'a [PathPattern],
+    request: &Request<'_>,
+    effect: Effect,
+) -> Option<Option<&'a PathPattern>> {
+    if patterns.is_empty() {
+        return Some(None);
+    }
+    let matching = patterns.iter().filter(|pattern| pattern.matches(request.path(), effect));
+    matching.max_by_key(|pattern| pattern.specificity()).map(Some)
+}
+
+impl ValueTest {
+    fn holds(&self, values: impl Iterator<Item: AsRef<[u8]>>, effect: Effect) -> bool {
+        let mut values = values.peekable();
+        let present = values.peek().is_some();
+        match self {
+            Self::Present(wanted) => present == *wanted,
+            Self::AnyOf(regexes) => {
+                let mut hits =
+                    values.map(|value| regexes.iter().any(|regex| regex.is_match(value.as_ref())));
+                // Of a repeated field, a backend may take any one.
+                match effect {
+                    Effect::Tightens => hits.any(|hit| hit),
+                    Effect::Loosens => present && hits.all(|hit| hit),
+                }
+            }
+        }
+    }
+}
+
+/// Holds if any of its matchers does.
+#[derive(Clone, Debug, Default)]
+pub struct Matchers(pub Vec<Matcher>);
+
+impl Matchers {
+    pub fn everything() -> Self {
+        Self(vec![Matcher::default()])
+    }
+
+    /// The hit with the most specific path.
+    pub fn hit(&self, request: &Request<'_>, caller: &Caller, effect: Effect) -> Option<Hit<'_>> {
+        let hits = self.0.iter().filter_map(|matcher| matcher.hit(request, caller, effect));
+        hits.max_by_key(|hit| hit.path.map(PathPattern::specificity))
+    }
+
+    pub fn hold(&self, request: &Request<'_>, caller: &Caller, effect: Effect) -> bool {
+        self.0.iter().any(|matcher| matcher.hit(request, caller, effect).is_some())
+    }
+}

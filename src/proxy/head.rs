@@ -1,0 +1,128 @@
+//! Checks a message's head, and removes what concerns only the connection that it came on.
+
+use std::net::Ipv6Addr;
+
+use http::header::{
+    CONNECTION, CONTENT_LENGTH, HOST, PROXY_AUTHENTICATE, PROXY_AUTHORIZATION, TE,
+    TRANSFER_ENCODING, UPGRADE,
+};
+use http::uri::PathAndQuery;
+use http::{HeaderMap, HeaderName, HeaderValue, Method, Uri, Version, request, response};
+use smallvec::SmallVec;
+
+use super::problem::Problem;
+
+/// Leaves `head` with at most one valid `Host`, a target in origin form and no hop-by-hop fields.
+pub fn accept_request(head: &mut request::Parts) -> Result<(), Problem<'static>> {
+    if head.method == Method::CONNECT {
+        return Err(Problem::Unsupported("CONNECT is not supported."));
+    }
+    settle_host(head)?;
+    let wants_trailers = has_token(&head.headers, &TE, "trailers");
+    strip_hop_by_hop(&mut head.headers)
+        .map_err(|UnknownCoding| Problem::Unsupported("The only transfer coding is chunked."))?;
+    if wants_trailers {
+        head.headers.insert(TE, HeaderValue::from_static("trailers"));
+    }
+    Ok(())
+}
+
+pub fn accept_response(head: &mut response::Parts) -> Result<(), UnknownCoding> {
+    // The upstream's version says nothing about what we can speak with the client.
+    head.version = Version::HTTP_11;
+    strip_hop_by_hop(&mut head.headers)
+}
+
+pub fn host(head: &request::Parts) -> &str {
+    head.headers.get(HOST).and_then(|host| host.to_str().ok()).unwrap_or_default()
+}
+
+pub fn target(head: &request::Parts) -> &str {
+    head.uri.path_and_query().map_or("/", PathAndQuery::as_str)
+}
+
+pub fn has_token(headers: &HeaderMap, name: &HeaderName, token: &str) -> bool {
+    tokens(headers, name).any(|own| own.eq_ignore_ascii_case(token.as_bytes()))
+}
+
+fn tokens<'a>(
+    headers: &'a HeaderMap,
+    name: &HeaderName,
+) -> impl Iterator<Item = &'a [u8]> + use<'a> {
+    let lines = headers.get_all(name).into_iter();
+    lines.flat_map(|line| line.as_bytes().split(|&byte| byte == b',')).map(<[u8]>::trim_ascii)
+}
+
+/// RFC 9112, section 3.2.
+fn settle_host(head: &mut request::Parts) -> Result<(), Problem<'static>> {
+    const INVALID: Problem<'static> = Problem::BadRequest("The request needs one valid Host.");
+    let mut hosts = head.headers.get_all(HOST).into_iter();
+    match (hosts.next(), hosts.next()) {
+        (Some(host), None) if host.to_str().is_ok_and(is_valid_host) => {}
+        (None, _) if head.version != Version::HTTP_11 => {}
+        _ => return Err(INVALID),
+    }
+    if let Some(authority) = head.uri.authority() {
+        if head.uri.scheme().is_none() || !is_valid_host(authority.as_str()) {
+            return Err(Problem::BadRequest("The request target is not valid."));
+        }
+        head.headers.insert(HOST, HeaderValue::from_str(authority.as_str()).or(Err(INVALID))?);
+        head.uri = match head.uri.query() {
+            Some(query) => format!("{}?{query}", head.uri.path()).parse(),
+            None => head.uri.path().parse::<Uri>(),
+        }
+        .or(Err(INVALID))?;
+    }
+    Ok(())
+}
+
+fn is_valid_host(host: &str) -> bool {
+    let (name, port) = match host.rsplit_once(':') {
+        Some((name, port)) if !port.contains(']') => (name, port),
+        _ => (host, ""),
+    };
+    let valid_name = match name.strip_prefix('[').and_then(|rest| rest.strip_suffix(']')) {
+        Some(literal) => literal.parse::<Ipv6Addr>().is_ok(),
+        None => {
+            !name.is_empty()
+                && name.bytes().all(|byte| byte.is_ascii_alphanumeric() || b"-._~".contains(&byte))
+        }
+    };
+    valid_name && port.bytes().all(|byte| byte.is_ascii_digit())
+}
+
+/// hyper undoes `chunked` alone, so any other coding would be passed on unlabelled.
+#[derive(Debug, thiserror::Error)]
+#[error("a transfer coding other than chunked")]
+pub struct UnknownCoding;
+
+fn strip_hop_by_hop(headers: &mut HeaderMap) -> Result<(), UnknownCoding> {
+    // One pass over a few names is cheaper than a look-up for each that might be there.
+    let mut doomed: SmallVec<[HeaderName; 4]> =
+        headers.keys().filter(|name| is_hop_by_hop(name)).cloned().collect();
+    if doomed.contains(&TRANSFER_ENCODING) {
+        let mut codings = tokens(headers, &TRANSFER_ENCODING);
+        match (codings.next(), codings.next()) {
+            (Some(coding), None) if coding.eq_ignore_ascii_case(b"chunked") => {}
+            _ => return Err(UnknownCoding),
+        }
+        doomed.push(CONTENT_LENGTH);
+    }
+    if doomed.contains(&CONNECTION) {
+        let named = tokens(headers, &CONNECTION)
+            .filter(|token| !token.eq_ignore_ascii_case(b"keep-alive"))
+            .filter_map(|token| HeaderName::from_bytes(token).ok());
+        doomed.extend(named.filter(|name| name != HOST));
+    }
+    for name in doomed {
+        headers.remove(name);
+    }
+    Ok(())
+}
+
+fn is_hop_by_hop(name: &HeaderName) -> bool {
+    matches!(
+        *name,
+        CONNECTION | TE | TRANSFER_ENCODING | UPGRADE | PROXY_AUTHENTICATE | PROXY_AUTHORIZATION
+    ) || matches!(name.as_str(), "keep-alive" | "proxy-connection")
+}

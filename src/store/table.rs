@@ -1,0 +1,211 @@
+//! A bounded table of per-key state that gives up the least valuable keys first.
+//!
+//! Shards are small, so growing, sweeping or evicting stops one of them for microseconds however
+//! large the table is. Entries lie in a dense vector, which costs far less memory per key than the
+//! slack in a hash table would.
+
+use std::hash::BuildHasher;
+use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
+
+use foldhash::HashMap;
+use foldhash::quality::RandomState;
+use hashbrown::HashTable;
+use parking_lot::{Mutex, MutexGuard};
+use smallvec::SmallVec;
+
+use crate::algorithm::{Key, Outcome, Quota, Timestamp, micros};
+
+const KEYS_PER_SHARD: usize = 2048;
+/// A full table evicts one in this many of a shard's keys, which spreads the cost of ranking them.
+const EVICT_ONE_IN: usize = 16;
+
+/// Live keys by counter id.
+pub type Census = HashMap<[u8; 8], usize>;
+
+/// How long a key matters, and how much.
+#[derive(Clone, Copy)]
+pub struct Worth {
+    expires: Timestamp,
+    /// The share of the capacity in use, per microsecond until `expires`.
+    slope: f32,
+}
+
+impl Worth {
+    /// Keys rank by the share of their capacity in use rather than by time to recovery, or a flood
+    /// on a daily limit would push out everyone who is exhausted on a per-minute one. A caller who
+    /// is being refused outranks one who merely spent the last unit.
+    pub fn of(outcome: Outcome, quota: Quota, now: Timestamp) -> Self {
+        let used = 1.0 - outcome.remaining as f32 / quota.capacity() as f32;
+        let weight = if outcome.wait.is_some() { 1000.0 } else { used };
+        let span = micros(outcome.reset.since(now)).max(1);
+        Self { expires: outcome.reset, slope: weight / span as f32 }
+    }
+}
+
+struct Entry<V> {
+    key: Key,
+    expires: Timestamp,
+    slope: f32,
+    value: V,
+}
+
+impl<V> Entry<V> {
+    fn worth(&self, now: Timestamp) -> f32 {
+        self.slope * micros(self.expires.since(now)) as f32
+    }
+}
+
+struct Shard<V> {
+    entries: Vec<Entry<V>>,
+    index: HashTable<u32>,
+}
+
+pub struct Table<V> {
+    shards: Box<[Mutex<Shard<V>>]>,
+    /// Seeded at random, so that a caller cannot aim a flood at one shard.
+    hasher: RandomState,
+    len: AtomicUsize,
+    max_keys: usize,
+}
+
+impl<V: Default> Table<V> {
+    pub fn new(max_keys: usize) -> Self {
+        let shard = |_| Mutex::new(Shard { entries: Vec::new(), index: HashTable::new() });
+        let shards = (0..(max_keys / KEYS_PER_SHARD).max(1)).map(shard).collect();
+        Self { shards, hasher: RandomState::default(), len: AtomicUsize::new(0), max_keys }
+    }
+
+    /// Locks all of `keys` together. They are then addressed by their position.
+    pub fn lock(&self, keys: impl IntoIterator<Item = Key>) -> Locked<'_, V> {
+        let hashed = keys.into_iter().map(|key| (key, self.hasher.hash_one(key)));
+        let keys: SmallVec<_> = hashed.collect();
+        // A fixed order rules out deadlock.
+        let mut order: SmallVec<[usize; 4]> =
+            keys.iter().map(|&(_, hash)| self.shard_of(hash)).collect();
+        order.sort_unstable();
+        order.dedup();
+        let guards = order.into_iter().map(|shard| (shard, self.shards[shard].lock())).collect();
+        Locked { table: self, keys, guards }
+    }
+
+    /// Drops what has expired, and counts what is left.
+    pub fn sweep(&self, now: Timestamp) -> Census {
+        let mut census = Census::default();
+        for shard in &self.shards {
+            let shard = &mut *shard.lock();
+            self.retain(shard, |entry| entry.expires > now);
+            for entry in &shard.entries {
+                *census.entry(entry.key.counter).or_default() += 1;
+            }
+        }
+        census
+    }
+
+    fn shard_of(&self, hash: u64) -> usize {
+        // A shard's index uses the lowest and the highest bits.
+        (hash >> 24) as u32 as usize % self.shards.len()
+    }
+
+    fn evict(&self, shard: &mut Shard<V>, now: Timestamp) {
+        let mut ranking: Vec<_> =
+            shard.entries.iter().map(|entry| (entry.worth(now), entry.key)).collect();
+        if ranking.is_empty() {
+            return;
+        }
+        let last = ranking.len() / EVICT_ONE_IN;
+        let order = |a: &(f32, Key), b: &(f32, Key)| a.0.total_cmp(&b.0).then(a.1.cmp(&b.1));
+        let (_, &mut cutoff, _) = ranking.select_nth_unstable_by(last, order);
+        self.retain(shard, |entry| order(&(entry.worth(now), entry.key), &cutoff).is_gt());
+    }
+
+    fn retain(&self, shard: &mut Shard<V>, keep: impl Fn(&Entry<V>) -> bool) {
+        let Shard { entries, index } = shard;
+        let before = entries.len();
+        entries.retain(keep);
+        if entries.len() == before {
+            return;
+        }
+        self.len.fetch_sub(before - entries.len(), Relaxed);
+        if entries.len() < entries.capacity() / 4 {
+            entries.shrink_to_fit();
+        }
+        *index = HashTable::with_capacity(entries.len());
+        let hash = |&position: &u32| self.hasher.hash_one(entries[position as usize].key);
+        for position in 0..entries.len() as u32 {
+            index.insert_unique(hash(&position), position, hash);
+        }
+    }
+}
+
+pub struct Locked<'a, V> {
+    table: &'a Table<V>,
+    keys: SmallVec<[(Key, u64); 4]>,
+    guards: SmallVec<[(usize, MutexGuard<'a, Shard<V>>); 4]>,
+}
+
+impl<V: Default> Locked<'_, V> {
+    /// The value of the `nth` key, unless it has expired.
+    pub fn get(&mut self, nth: usize, now: Timestamp) -> Option<&mut V> {
+        let entry = self.entry(nth)?;
+        (entry.expires > now).then_some(&mut entry.value)
+    }
+
+    /// Changes the value of the `nth` key, which starts as the default if it is new or expired.
+    pub fn update<T>(
+        &mut self,
+        nth: usize,
+        now: Timestamp,
+        change: impl FnOnce(&mut V) -> (Worth, T),
+    ) -> T {
+        let found = self.entry(nth);
+        let mut value = V::default();
+        let Some(entry) = found else {
+            let (Worth { expires, slope }, result) = change(&mut value);
+            self.insert(nth, Entry { key: self.keys[nth].0, expires, slope, value }, now);
+            return result;
+        };
+        if entry.expires <= now {
+            entry.value = value;
+        }
+        let (worth, result) = change(&mut entry.value);
+        (entry.expires, entry.slope) = (worth.expires, worth.slope);
+        result
+    }
+
+    /// Ranks the `nth` key anew, without changing when it expires.
+    pub fn rank(&mut self, nth: usize, worth: Worth) {
+        if let Some(entry) = self.entry(nth) {
+            entry.slope = worth.slope;
+        }
+    }
+
+    fn shard(&mut self, nth: usize) -> &mut Shard<V> {
+        let wanted = self.table.shard_of(self.keys[nth].1);
+        let position = self.guards.partition_point(|(shard, _)| *shard < wanted);
+        &mut self.guards[position].1
+    }
+
+    fn entry(&mut self, nth: usize) -> Option<&mut Entry<V>> {
+        let (key, hash) = self.keys[nth];
+        let Shard { entries, index } = self.shard(nth);
+        let position = *index.find(hash, |&position| entries[position as usize].key == key)?;
+        entries.get_mut(position as usize)
+    }
+
+    fn insert(&mut self, nth: usize, entry: Entry<V>, now: Timestamp) {
+        let (table, hash) = (self.table, self.keys[nth].1);
+        let shard = self.shard(nth);
+        if table.len.fetch_add(1, Relaxed) >= table.max_keys {
+            table.evict(shard, now);
+        }
+        let Shard { entries, index } = shard;
+        if entries.len() == entries.capacity() {
+            // Doubling would leave up to half of the memory unused.
+            entries.reserve_exact(entries.len() / 8 + 4);
+        }
+        entries.push(entry);
+        index.insert_unique(hash, entries.len() as u32 - 1, |&position| {
+            table.hasher.hash_one(entries[position as usize].key)
+        });
+    }
+}

@@ -1,0 +1,43 @@
+//! The operator's log, on standard error.
+
+use std::io::{IsTerminal, stderr};
+use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
+
+use tracing::level_filters::LevelFilter;
+use tracing_subscriber::EnvFilter;
+
+use crate::algorithm::Timestamp;
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub enum Format {
+    #[default]
+    Text,
+    Json,
+}
+
+/// `RUST_LOG` chooses the level.
+pub fn init(format: Format) {
+    let filter =
+        EnvFilter::builder().with_default_directive(LevelFilter::INFO.into()).from_env_lossy();
+    let log =
+        tracing_subscriber::fmt().with_env_filter(filter).with_target(false).with_writer(stderr);
+    match format {
+        Format::Text => log.with_ansi(stderr().is_terminal()).init(),
+        Format::Json => log.json().flatten_event(true).init(),
+    }
+}
+
+/// Lets a line that requests can provoke into the log once a second.
+#[derive(Debug, Default)]
+pub struct Throttle(AtomicU64);
+
+impl Throttle {
+    pub const fn new() -> Self {
+        Self(AtomicU64::new(0))
+    }
+
+    pub fn allows(&self, now: Timestamp) -> bool {
+        let second = now.since(Timestamp::EPOCH).as_secs();
+        self.0.swap(second, Relaxed) != second
+    }
+}

@@ -1,0 +1,81 @@
+//! The metric families. Every label value comes from the config or from a fixed set.
+
+use prometheus::core::Collector;
+use prometheus::{
+    Histogram, HistogramOpts, HistogramVec, IntCounter, IntCounterVec, IntGaugeVec, Opts, Registry,
+    Result, TextEncoder,
+};
+
+const CHECK_SECONDS: [f64; 11] =
+    [0.00001, 0.00005, 0.0001, 0.00025, 0.0005, 0.001, 0.0025, 0.01, 0.05, 0.25, 1.0];
+const UPSTREAM_SECONDS: [f64; 13] =
+    [0.001, 0.0025, 0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 1.0, 2.5, 10.0, 60.0];
+const RATIOS: [f64; 7] = [0.0, 0.05, 0.1, 0.25, 0.5, 0.75, 1.0];
+
+pub struct Metrics {
+    registry: Registry,
+    pub(super) requests: IntCounterVec,
+    pub(super) decisions: IntCounterVec,
+    pub(super) remaining: HistogramVec,
+    pub(super) active_keys: IntGaugeVec,
+    pub check_duration: Histogram,
+    pub upstream_duration: Histogram,
+    pub junk_addresses: IntCounter,
+}
+
+impl Metrics {
+    pub fn new() -> Result<Self> {
+        let registry = Registry::new_custom(Some("tidegate".into()), None)?;
+        let counters = |name, help, labels: &[&str]| {
+            register(&registry, IntCounterVec::new(Opts::new(name, help), labels))
+        };
+        let buckets =
+            |name, help, bounds: &[f64]| HistogramOpts::new(name, help).buckets(bounds.into());
+        let histogram = |name, help, bounds| {
+            register(&registry, Histogram::with_opts(buckets(name, help, bounds)))
+        };
+        let remaining =
+            buckets("remaining_ratio", "Share of the capacity left at each decision.", &RATIOS);
+        let active_keys = Opts::new("active_keys", "Keys with usage that this instance knows of.");
+        let junk = IntCounter::new(
+            "junk_addresses_total",
+            "Unreadable client addresses from trusted proxies.",
+        );
+        Ok(Self {
+            requests: counters("requests_total", "Requests answered.", &["route", "code"])?,
+            // The library joins label values with no separator. With the fixed word first, no
+            // limit's name can make two series one.
+            decisions: counters("decisions_total", "Decisions by limit.", &["result", "limit"])?,
+            remaining: register(&registry, HistogramVec::new(remaining, &["limit"]))?,
+            active_keys: register(&registry, IntGaugeVec::new(active_keys, &["limit"]))?,
+            check_duration: histogram(
+                "check_duration_seconds",
+                "Time to charge a request's limits.",
+                &CHECK_SECONDS,
+            )?,
+            upstream_duration: histogram(
+                "upstream_duration_seconds",
+                "Time to the upstream's response head.",
+                &UPSTREAM_SECONDS,
+            )?,
+            junk_addresses: register(&registry, junk)?,
+            registry,
+        })
+    }
+
+    /// For the parts that keep metrics of their own.
+    pub fn registry(&self) -> &Registry {
+        &self.registry
+    }
+
+    /// In Prometheus's text format.
+    pub fn render(&self) -> Result<String> {
+        TextEncoder::new().encode_to_string(&self.registry.gather())
+    }
+}
+
+fn register<C: Collector + Clone + 'static>(registry: &Registry, made: Result<C>) -> Result<C> {
+    let collector = made?;
+    registry.register(Box::new(collector.clone()))?;
+    Ok(collector)
+}

@@ -1,0 +1,186 @@
+//! Who shares a bucket with whom.
+
+use sha2::{Digest, Sha256};
+
+use crate::support::{Call, Gate, Stack, TRUSTING, Upstream, on_both_stores};
+
+/// Under a limit of one request, each group of calls must share a bucket of its own.
+#[track_caller]
+fn assert_buckets(groups: &[&[Call]]) {
+    for group in groups {
+        for (nth, call) in group.iter().enumerate() {
+            assert_eq!(call.status(), if nth == 0 { 200 } else { 429 }, "{}", call.bytes());
+        }
+    }
+}
+
+#[test]
+fn spellings_of_an_address_and_neighbours_in_a_64_are_one_caller() {
+    on_both_stores("limits.a.rate = '1/hour'", |Stack { gate, .. }| {
+        let from = |address| gate.get("/").from(address);
+        assert_buckets(&[
+            &["192.0.2.1:50123", "192.0.2.1:50124", "unknown, 192.0.2.1", "::ffff:192.0.2.1"]
+                .map(from),
+            &["192.0.2.2", "198.51.100.1, 192.0.2.2", "64:ff9b::192.0.2.2"].map(from),
+            &["2001:db8::1", "[2001:DB8::2]:443", "2001:db8::ffff:0:0:3"].map(from),
+            &[from("2001:db8:0:1::1")],
+            &[gate.get("/"), from("junk")],
+        ]);
+        assert_eq!(gate.metric("junk_addresses_total"), 1.0);
+    });
+}
+
+#[test]
+fn the_ipv6_prefix_is_the_limits_own() {
+    let Stack { gate, .. } = &Stack::in_memory("limits.a = { rate = '1/hour', ipv6_prefix = 48 }");
+    let from = |address| gate.get("/").from(address);
+    assert_buckets(&[&["2001:db8:1:1::", "2001:db8:1:2::"].map(from), &[from("2001:db8:2::")]]);
+}
+
+#[test]
+fn an_untrusted_peer_cannot_say_who_it_is_to_us_or_to_the_upstream() {
+    let upstream = Upstream::echo();
+    let config = "client.trusted_proxies = '192.0.2.0/24'
+                  identity.headers.tenant = 'x-tenant-id'
+                  limits.a = { key = 'tenant', rate = '1/hour' }";
+    let gate = Gate::start(&upstream.url(), config);
+    let claim = |value| {
+        let names = [
+            "X-Tenant-Id",
+            "X_Tenant_Id",
+            "X-Forwarded-For",
+            "X-Forwarded-Proto",
+            "X-Real-IP",
+            "Forwarded",
+        ];
+        names.iter().fold(gate.get("/"), |call, name| call.header(name, value))
+    };
+    assert_buckets(&[&[claim("198.51.100.1"), claim("198.51.100.2")]]);
+    let seen = upstream.last();
+    assert!(seen.headers.iter().all(|(_, value)| !value.contains("198.51")), "{seen:?}");
+    assert_eq!(seen.header("x-forwarded-for"), Some("127.0.0.1"));
+    gate.process.line_with("trusted_proxies");
+    assert_eq!(gate.process.output().matches("trusted_proxies").count(), 1);
+}
+
+#[test]
+fn denied_and_exempt_addresses_skip_the_limits() {
+    let upstream = Upstream::echo();
+    let config = format!(
+        "limits.a.rate = '1/hour'\n{TRUSTING}ip_header = 'CF-Connecting-IP'
+         deny = '203.0.113.0/24'\nexempt = ['198.51.100.1', '203.0.113.9']"
+    );
+    let gate = Gate::start(&upstream.url(), &config);
+    let from = |address| gate.get("/").header("cf-connecting-ip", address);
+    assert_eq!(from("203.0.113.9").send().json()["status"], 403);
+    assert_eq!([from("198.51.100.1").admitted(3), from("198.51.100.2").admitted(3)], [3, 1]);
+}
+
+#[test]
+fn invented_keys_earn_nothing_and_real_ones_stay_secret() {
+    let digest = hex::encode(Sha256::digest("second-secret"));
+    let config = format!(
+        "tenants.acme.api_keys = ['first-secret', 'sha256:{digest}']
+         limits.a = {{ key = 'api_key', rate = '1/hour' }}"
+    );
+    on_both_stores(&config, |Stack { gate, redis, .. }| {
+        let key = |key: &str| gate.get("/").key(key);
+        let invented: Vec<_> = (0..10).map(|n| key(&format!("invented-{n}"))).collect();
+        assert_buckets(&[
+            &[invented, vec![key(&digest), key(&format!("sha256:{digest}"))]].concat(),
+            &[key("first-secret"), key("decoy").key("first-secret").from("192.0.2.1")],
+            &[key("second-secret")],
+            &[key("invented-0").from("192.0.2.2")],
+        ]);
+        let keys = redis.iter().flat_map(|redis| redis.ask::<Vec<String>>("KEYS *")).collect();
+        for text in [keys, gate.metrics(), gate.process.output()] {
+            assert!(!text.contains("secret") && !text.contains("192.0.2."), "{text}");
+        }
+    });
+}
+
+#[test]
+fn a_key_can_be_a_bearer_token_and_a_hop_by_hop_one_counts_for_nothing() {
+    let config = "identity.api_key_header = 'Authorization'
+                  tenants.acme.api_keys = 'k1'
+                  limits.a = { key = 'tenant', rate = '1/hour' }";
+    let Stack { gate, upstream, .. } = &Stack::in_memory(config);
+    let with = |value| gate.get("/").header("authorization", value);
+    assert_buckets(&[
+        &[with("Bearer k1"), with("bearer   k1")],
+        &[with("Bearer k1").header("connection", "close, Authorization"), with("Basic k1")],
+    ]);
+    assert_eq!(upstream.last().header("authorization"), None);
+}
+
+#[test]
+fn a_missing_identity_falls_back_and_kinds_never_collide() {
+    let config = "identity.headers = { tenant = 'x-tenant', user = 'x-user' }
+                  limits.a = { key = 'tenant', rate = '1/hour' }";
+    on_both_stores(config, |Stack { gate, .. }| {
+        let with = |name, value| gate.get("/").header(name, value);
+        assert_buckets(&[
+            &[with("x-tenant", "ann"), with("x-tenant", "ann").header("x-user", "bob")],
+            &[with("x-user", "ann")],
+            &[with("x-user", "127.0.0.1")],
+            &[gate.get("/"), with("x-tenant", "")],
+        ]);
+    });
+}
+
+#[test]
+fn captures_and_endpoints_split_a_limit() {
+    let config = "[limits.channel]
+                  rate = '1/hour'
+                  key = ['ip', 'path:id']
+                  match.path = ['/channels/{id}/messages', '/pins/{id}']
+                  [limits.endpoint]
+                  rate = '1/hour'
+                  key = ['endpoint', 'host']
+                  match.path = ['/orders/{id}', '/orders']";
+    on_both_stores(config, |Stack { gate, .. }| {
+        let get = |path| gate.get(path);
+        assert_buckets(&[
+            &["/channels/a1/messages", "/pins/a1", "/pins/%611", "/pins/A1;v=2"].map(get),
+            &[get("/pins/a2")],
+            &[
+                get("/orders/1"),
+                get("/orders/2").host("API.test:80"),
+                gate.call("get", "/orders/3"),
+            ],
+            &[get("/orders")],
+            &[get("/orders").host("other.test")],
+            &[gate.call("POST", "/orders")],
+        ]);
+    });
+}
+
+#[test]
+fn values_that_the_caller_chooses_fall_back_to_the_address() {
+    let config = "limits.backstop = { key = 'global', rate = '100/hour' }
+                  limits.a = { key = ['header:x-a', 'query:b', 'cookie:c'], rate = '1/hour' }";
+    on_both_stores(config, |Stack { gate, .. }| {
+        let with = |a, target, c| gate.get(target).header("x-a", a).header("cookie", c);
+        assert_buckets(&[
+            &[with("12", "/?b=3", "c=4"), with("12", "/?x&b=%33", "cc=9; c=\"4\"")],
+            &[with("1", "/?b=23", "c=4")],
+            &[with("1", "/", "c=4"), with("1", "/?b=5&b=6", "c=4")],
+            &[with("1", "/", "c=4").from("192.0.2.1")],
+        ]);
+    });
+}
+
+#[test]
+fn a_drained_caller_stays_refused_through_a_flood_of_addresses() {
+    let config = "memory.max_keys = 100\nlimits.a = { rate = '1/hour', burst = 2 }";
+    let Stack { gate, .. } = &Stack::in_memory(config);
+    assert_eq!(gate.get("/").admitted(2), 2);
+    let mut wire = gate.connect();
+    for n in 0..2000 {
+        let call = gate.get("/").from(&format!("2001:db8:{n:x}::"));
+        assert_eq!(wire.send(call.bytes()).receive().status(), 200);
+    }
+    assert_eq!(gate.get("/").status(), 429);
+    crate::support::eventually("keys are counted", || gate.metric("active_keys") >= 90.0);
+    assert!(gate.metric("active_keys") <= 100.0);
+}

@@ -1,0 +1,121 @@
+//! Each mistake in a config is caught at its line, with advice.
+
+use std::path::Path;
+
+use tidegate::config::Config;
+
+fn error(text: &str) -> String {
+    match Config::parse(Path::new("t.toml"), &format!("upstream = 'http://app'\n{text}")) {
+        Ok(_) => panic!("accepted:\n{text}"),
+        Err(error) => error.to_string(),
+    }
+}
+
+/// In each case the mistake is on the last line.
+#[track_caller]
+fn assert_advice(preamble: &str, cases: &[(&str, &str)]) {
+    for (text, advice) in cases {
+        let text = format!("{preamble}{text}");
+        let (error, line) = (error(&text), text.lines().count() + 1);
+        assert!(error.contains(&format!("t.toml:{line}:")) && error.contains(advice), "{error}");
+    }
+}
+
+#[test]
+fn mistakes_in_a_limit() {
+    assert_advice(
+        "[limits.a]\n",
+        &[
+            ("rate = 100", "`/min`"),
+            ("rate = '0/s'", "\"deny\""),
+            ("rate = true", "expected a rate"),
+            ("rate = '${TIDEGATE_UNSET}'", "`TIDEGATE_UNSET` is not set"),
+            ("rate = 'unlimited'\nburst = 5", "remove `burst`"),
+        ],
+    );
+    assert_advice(
+        "[limits.a]\nrate = '1/s'\n",
+        &[
+            ("Burst = 5", "did you mean `burst`?"),
+            ("burst = 0", "from 1 to"),
+            ("burst = 1.5", "whole number"),
+            ("rate = '2/s'", "duplicate key"),
+            ("status = 200", "from 400 to 599"),
+            ("on_failure = 'opne'", "did you mean `open`?"),
+            ("key = 'tennant'", "did you mean `tenant`?"),
+            ("key = 'tenant'", "source of identity"),
+            ("key = []", "empty list"),
+            ("key = ['ip',\n'IP']", "twice"),
+            ("key = 'endpoint'", "lists the paths"),
+            ("key = 'header:x-device'", "[limits.backstop]"),
+            ("key = 'global'\nipv6_prefix = 48", "never counts by address"),
+            ("match.path = ['/a/{id}', '/b']\nkey = 'path:id'", "capture `id`"),
+            ("plans.pro = 'unlimited'", "key = \"tenant\""),
+            ("match = '/api'", "{ path = \"/api\" }"),
+            ("match = [{ path = '/a' },\n{ pth = '/b' }]", "did you mean `path`?"),
+            ("match.path = 'api'", "starts with `/`"),
+            ("match.path = '/api/*'", "drop the `*`"),
+            ("match.path_regex = '('", "unclosed group"),
+            ("match.host = 'https://a.test'", "no scheme"),
+            ("match.method = 'PSOT'", "did you mean `POST`?"),
+            ("match.method = []", "empty list"),
+            ("match.header.x-a = 5", "regular expression"),
+            ("match.authenticated = true", "source of identity"),
+            ("except = {}", "every request"),
+            ("[limits.b]", "no `rate`"),
+            ("[limits.'b c']", "letters, digits"),
+        ],
+    );
+}
+
+#[test]
+fn mistakes_elsewhere() {
+    assert_advice(
+        "",
+        &[
+            ("[limit.a]", "did you mean `limits`?"),
+            ("listen = 8080", "127.0.0.1:8080"),
+            ("workers = 0", "from 1 to"),
+            ("admin.listen = '127.0.0.1:8080'", "port of its own"),
+            ("timeouts.connect = 5", "needs a unit"),
+            ("client.deny = ['10.0.0.0/8',\n'10.0.0.0/33']", "10.0.0.0/8"),
+            ("client.ip_header = 'forwarded'", "trusted_proxies"),
+            ("identity.headers.user = 'x-user'", "trusted_proxies"),
+            ("[redis]", "no `url`"),
+            ("[redis]\nurl = 'redis://r'\nprefix = '{a}'", "braces"),
+            ("tenants.a.api_keys = 'sha256:abc'", "64 hex digits"),
+            ("tenants.a.api_keys = 'k'\ntenants.b.api_keys = 'k'", "tenant `a`"),
+            (
+                "tenants.a = { plan = 'Pro', api_keys = 'k' }
+             limits.a = { key = 'tenant', rate = '1/s', plans.pro = 'deny' }",
+                "did you mean `Pro`?",
+            ),
+        ],
+    );
+}
+
+#[test]
+fn no_error_shows_a_credential() {
+    for text in [
+        "[redis]\npassword = 's3cret",
+        "[redis]\npassword = s3cret",
+        "[redis]\npasword = 's3cret'",
+        "[redis]\nurl = 'rdis://:s3cret@r'",
+        "[redis]\nurl = 'redis://:s3cret@r'\npassword = 's3cret'",
+        "redis = 'redis://:s3cret@r'",
+        "[tenants.a]\napi_key = 's3cret'",
+        "[tenants.a]\napi_keys = [\n's3cret',\n's3cret',\n]",
+        "tenants.a = { plan = 5, api_keys = ['s3cret'] }",
+    ] {
+        assert!(!error(text).contains("s3cret"), "{}", error(text));
+    }
+}
+
+#[test]
+fn a_file_saved_on_windows_reads_the_same() {
+    let text =
+        "\u{feff}upstream = 'HTTP://app'\r\n\r\n[limits.a]\r\nrate = '5/MIN'\r\nkey = 'IP'\r\n";
+    assert_eq!(Config::parse(Path::new("t.toml"), text).unwrap().rules.policy.limits.len(), 1);
+    let error = Config::parse(Path::new("t.toml"), &text.replace("key", "kye")).err().unwrap();
+    assert!(error.to_string().contains("t.toml:5:1"), "{error}");
+}

@@ -1,0 +1,58 @@
+//! Every example, and every TOML block in the docs, is a config that loads.
+
+use std::fs;
+use std::path::{Path, PathBuf};
+
+use regex::Regex;
+use tempfile::TempDir;
+
+use crate::support::{run, tidegate};
+
+fn root() -> &'static Path {
+    Path::new(env!("CARGO_MANIFEST_DIR"))
+}
+
+fn files(folder: &str, extension: &str) -> Vec<PathBuf> {
+    let paths = fs::read_dir(root().join(folder)).unwrap().map(|entry| entry.unwrap().path());
+    let paths: Vec<_> =
+        paths.filter(|path| path.extension().is_some_and(|own| own == extension)).collect();
+    assert!(!paths.is_empty(), "no .{extension} in {folder}");
+    paths
+}
+
+fn assert_loads(path: &Path) {
+    let text = fs::read_to_string(path).unwrap();
+    let mut command = tidegate();
+    for variable in Regex::new(r"\$\{(\w+)\}").unwrap().captures_iter(&text) {
+        command.env(&variable[1], format!("a-long-enough-value-for-{}", &variable[1]));
+    }
+    let output = run(command.args(["check", "-c"]).arg(path), "");
+    assert!(output.status.success(), "{text}\n{}", String::from_utf8_lossy(&output.stderr));
+}
+
+#[test]
+fn the_examples_load() {
+    let examples = [files("config", "toml"), files("docker", "toml")].concat();
+    // The tenants file is loaded by the example that names it.
+    for path in examples.iter().filter(|path| !path.ends_with("tenants.toml")) {
+        assert_loads(path);
+    }
+}
+
+#[test]
+fn the_toml_in_the_docs_loads() {
+    let folder = TempDir::new().unwrap();
+    fs::copy(root().join("config/tenants.toml"), folder.path().join("tenants.toml")).unwrap();
+    let path = folder.path().join("block.toml");
+    let pages = [files("docs", "md"), files(".", "md")].concat();
+    let text: String = pages.iter().map(|page| fs::read_to_string(page).unwrap()).collect();
+    let blocks: Vec<_> =
+        text.split("```toml\n").skip(1).map(|rest| rest.split("```").next().unwrap()).collect();
+    assert!(!blocks.is_empty());
+    for block in blocks {
+        let has_upstream = block.lines().any(|line| line.starts_with("upstream"));
+        let upstream = if has_upstream { "" } else { "upstream = 'http://127.0.0.1:3000'\n" };
+        fs::write(&path, [upstream, block].concat()).unwrap();
+        assert_loads(&path);
+    }
+}

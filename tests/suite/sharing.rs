@@ -1,0 +1,85 @@
+//! Instances that share one Redis.
+
+use std::time::Instant;
+
+use crate::support::{Gate, Nginx, Redis, Stack, Upstream, eventually, in_parallel};
+
+#[test]
+fn two_instances_pass_exactly_the_burst_and_keep_serving_when_redis_freezes() {
+    let (nginx, redis) = (Nginx::start("", "return 200;"), Redis::start());
+    let config = format!(
+        "limits.a = {{ rate = '1/hour', burst = 50 }}\n{}{}",
+        crate::support::TRUSTING,
+        redis.section_with_timeout("3s")
+    );
+    let gates = [(); 2].map(|()| Gate::start(&nginx.url(), &config));
+    // Five requests on each connection are in flight before any is answered.
+    let mut wires: Vec<_> = (0..200).map(|n| gates[n % 2].connect()).collect();
+    for wire in &mut wires {
+        wire.send(gates[0].get("/").bytes().repeat(5));
+    }
+    let statuses = wires.iter_mut().flat_map(|wire| [(); 5].map(|()| wire.receive().status()));
+    let (passed, refused): (Vec<_>, Vec<_>) = statuses.partition(|&status| status == 200);
+    assert_eq!((passed.len(), refused), (50, vec![429; 950]));
+    eventually("nginx has logged them", || nginx.requests_served() == 50);
+
+    redis.freeze();
+    in_parallel(2, |n| {
+        assert_eq!(gates[n].get("/").from(&format!("192.0.2.{n}")).status(), 200);
+        assert_eq!(gates[n].get("/").status(), 429);
+    });
+}
+
+#[test]
+fn usage_outlives_an_instance_and_follows_changed_numbers() {
+    let (upstream, redis) = (Upstream::echo(), Redis::start());
+    let admitted = |burst| {
+        let config =
+            format!("limits.a = {{ rate = '1/hour', burst = {burst} }}\n{}", redis.section());
+        Gate::start(&upstream.url(), &config).get("/").admitted(20)
+    };
+    assert_eq!([5, 5, 8, 2].map(admitted), [5, 0, 3, 0]);
+}
+
+#[test]
+fn concurrent_requests_share_calls_and_a_hot_key_is_written_once_in_each() {
+    let stack = Stack::with_redis("workers = 1\nlimits.a = { rate = '1/hour', burst = 1000 }");
+    let (gate, redis) = (&stack.gate, stack.redis.as_ref().unwrap());
+    let before = ["evalsha", "set"].map(|command| redis.calls(command));
+    let mut wires: Vec<_> = (0..100).map(|_| gate.connect()).collect();
+    gate.process.signal(rustix::process::Signal::STOP);
+    for wire in &mut wires {
+        wire.send(gate.get("/").bytes());
+    }
+    gate.process.signal(rustix::process::Signal::CONT);
+    let mut left: Vec<_> =
+        wires.iter_mut().map(|wire| wire.receive().number("x-ratelimit-remaining")).collect();
+    left.sort_unstable();
+    assert_eq!(left, (900..1000).collect::<Vec<_>>());
+    let (calls, writes) = (redis.calls("evalsha") - before[0], redis.calls("set") - before[1]);
+    assert!(calls <= 20 && writes == calls, "{calls} calls, {writes} writes");
+}
+
+#[test]
+fn repeat_refusals_cost_redis_about_a_call_a_second_and_a_reset_is_noticed() {
+    let stack = Stack::with_redis("limits.a.rate = '1/hour'");
+    let (call, redis) = (stack.gate.get("/"), stack.redis.as_ref().unwrap());
+    assert_eq!(call.admitted(2), 1);
+    let (started, before) = (Instant::now(), redis.calls("evalsha"));
+    assert_eq!(call.admitted(500), 0);
+    assert!(redis.calls("evalsha") - before <= 2 * started.elapsed().as_secs() + 2);
+
+    redis.ask::<()>("FLUSHALL");
+    eventually("the caller is admitted again", || call.status() == 200);
+}
+
+#[test]
+fn keys_carry_the_prefix_and_expire_when_they_have_recovered() {
+    let (upstream, redis) = (Upstream::echo(), Redis::start());
+    let config = format!("limits.api.rate = '4/hour'\n{}prefix = 'edge'", redis.section());
+    assert_eq!(Gate::start(&upstream.url(), &config).get("/").admitted(2), 2);
+    // Stored data depends on this digest of 127.0.0.1 staying as it is.
+    let keys: Vec<String> = redis.ask("KEYS *api*");
+    assert_eq!(keys, ["edge:{1WJ7vuO_18VSkAnm}:api"]);
+    assert!((1770..=1800).contains(&redis.ask::<i64>(&format!("TTL {}", keys[0]))));
+}

@@ -1,0 +1,74 @@
+//! The servers, clients and waiting that tests share.
+
+mod client;
+mod gate;
+mod message;
+mod nginx;
+mod process;
+mod redis;
+mod upstream;
+
+use std::thread;
+use std::time::{Duration, Instant};
+
+pub use self::client::{Call, Wire};
+pub use self::gate::{Gate, tidegate};
+pub use self::message::Message;
+pub use self::nginx::Nginx;
+pub use self::process::{Port, Process, run};
+pub use self::redis::Redis;
+pub use self::upstream::Upstream;
+
+/// How long anything may take before its test fails. Generous: it is not a measurement.
+pub const PATIENCE: Duration = Duration::from_secs(30);
+
+#[track_caller]
+pub fn eventually(what: &str, mut holds: impl FnMut() -> bool) {
+    let deadline = Instant::now() + PATIENCE;
+    while !holds() {
+        assert!(Instant::now() < deadline, "gave up waiting until {what}");
+        thread::sleep(Duration::from_millis(10));
+    }
+}
+
+/// Runs `task` on `threads` threads at once.
+pub fn in_parallel<T: Send>(threads: usize, task: impl Fn(usize) -> T + Sync) -> Vec<T> {
+    thread::scope(|scope| {
+        let task = &task;
+        let running: Vec<_> = (0..threads).map(|n| scope.spawn(move || task(n))).collect();
+        running.into_iter().map(|thread| thread.join().unwrap()).collect()
+    })
+}
+
+/// Tidegate in front of an echoing upstream, trusting this machine to say who is calling.
+pub struct Stack {
+    pub gate: Gate,
+    pub upstream: Upstream,
+    pub redis: Option<Redis>,
+}
+
+pub const TRUSTING: &str = "[client]\ntrusted_proxies = '127.0.0.1'\n";
+
+impl Stack {
+    pub fn in_memory(config: &str) -> Self {
+        let upstream = Upstream::echo();
+        let gate = Gate::start(&upstream.url(), &format!("{config}\n{TRUSTING}"));
+        Self { gate, upstream, redis: None }
+    }
+
+    pub fn with_redis(config: &str) -> Self {
+        let redis = Redis::start();
+        let stack = Self::in_memory(&format!("{config}\n{}", redis.section()));
+        Self { redis: Some(redis), ..stack }
+    }
+}
+
+/// Plays one scenario against each store.
+pub fn on_both_stores(config: &str, scenario: impl Fn(&Stack)) {
+    println!("in memory");
+    scenario(&Stack::in_memory(config));
+    println!("with Redis");
+    let stack = Stack::with_redis(config);
+    scenario(&stack);
+    assert_eq!(stack.gate.metric("fallback_decisions_total"), 0.0);
+}
