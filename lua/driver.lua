@@ -33,6 +33,11 @@ for key = 1, #KEYS do
   values[key] = value
 end
 
+-- After a rate is lowered, a key's old expiry would refill it early.
+local function expires_before(key, reset)
+  return values[key] and now + (redis.call('PTTL', KEYS[key]) + 1000) * 1000 < reset
+end
+
 local batch, position = ARGV[1], 1
 local reply, checks = { pack('<d', now) }, {}
 while position <= #batch do
@@ -56,6 +61,8 @@ while position <= #batch do
       local remaining, reset = algorithm.standing(check, now)
       if spent then
         values[check.key], resets[check.key] = spent, reset
+      elseif check.wait > 0 and expires_before(check.key, reset) then
+        resets[check.key] = reset
       end
       outcome = pack(OUTCOME, check.wait, remaining, reset)
     end

@@ -6,9 +6,12 @@ readonly PACKAGES='
 program       apt                  homebrew
 cc            build-essential      gcc
 curl          curl                 curl
+haproxy       haproxy              haproxy
 luacheck      lua-check            luacheck
+nghttp        nghttp2-client       nghttp2
 nginx         nginx                nginx
 promtool      promtool,prometheus  prometheus
+ps            procps               procps
 redis-server  redis-server         redis
 shellcheck    shellcheck           shellcheck
 '

@@ -1,7 +1,9 @@
 //! The admin port: metrics and health.
 
+use std::collections::VecDeque;
 use std::convert::Infallible;
 use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::time::Duration;
 
 use bytes::Bytes;
@@ -13,18 +15,32 @@ use hyper::server::conn::http1;
 use hyper::service::service_fn;
 use hyper_util::rt::{TokioIo, TokioTimer};
 use tokio::net::TcpListener;
+use tokio::task::AbortHandle;
 use tokio::time::sleep;
 
 use crate::telemetry::Metrics;
 
+const MAX_CONNECTIONS: usize = 128;
+const MAX_HEAD_BYTES: usize = 16 * 1024;
 const ACCEPT_PAUSE: Duration = Duration::from_millis(100);
 
 pub struct Admin {
     pub metrics: Arc<Metrics>,
+    draining: AtomicBool,
 }
 
 impl Admin {
+    pub fn new(metrics: Arc<Metrics>) -> Self {
+        Self { metrics, draining: false.into() }
+    }
+
+    pub fn begin_draining(&self) {
+        self.draining.store(true, Relaxed);
+    }
+
     pub async fn serve(self: Arc<Self>, listener: TcpListener) {
+        // The oldest connection makes way, so that idle ones cannot lock out a health check.
+        let mut open = VecDeque::<AbortHandle>::new();
         loop {
             let Ok((stream, _)) = listener.accept().await else {
                 sleep(ACCEPT_PAUSE).await;
@@ -35,9 +51,15 @@ impl Admin {
                 std::future::ready(Ok::<_, Infallible>(admin.answer(&request)))
             });
             let mut server = http1::Builder::new();
-            tokio::spawn(
-                server.timer(TokioTimer::new()).serve_connection(TokioIo::new(stream), service),
-            );
+            let connection = server
+                .timer(TokioTimer::new())
+                .max_buf_size(MAX_HEAD_BYTES)
+                .serve_connection(TokioIo::new(stream), service);
+            open.retain(|task| !task.is_finished());
+            if open.len() >= MAX_CONNECTIONS {
+                open.pop_front().inspect(AbortHandle::abort);
+            }
+            open.push_back(tokio::spawn(connection).abort_handle());
         }
     }
 
@@ -48,6 +70,9 @@ impl Admin {
             return response;
         }
         match request.uri().path() {
+            "/readyz" if self.draining.load(Relaxed) => {
+                text(StatusCode::SERVICE_UNAVAILABLE, "draining\n")
+            }
             "/healthz" | "/readyz" => text(StatusCode::OK, "ok\n"),
             "/metrics" => match self.metrics.render() {
                 Ok(metrics) => text(StatusCode::OK, metrics),

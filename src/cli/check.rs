@@ -2,7 +2,6 @@
 
 use std::collections::BTreeMap;
 use std::io::{self, Write};
-use std::net::SocketAddr;
 
 use clap::Args;
 use serde::Serialize;
@@ -10,7 +9,8 @@ use serde::Serialize;
 use super::ConfigFile;
 use crate::algorithm::OnFailure;
 use crate::config::Config;
-use crate::policy::{Allowance, KeyPart, Limit};
+use crate::policy::{Allowance, KeyPart, Limit, Matcher};
+use crate::proxy::Route;
 
 #[derive(Args)]
 pub struct Check {
@@ -23,11 +23,17 @@ pub struct Check {
 
 #[derive(Serialize)]
 struct Report<'a> {
-    listen: &'a [SocketAddr],
-    upstream: String,
+    listen: Vec<String>,
+    routes: BTreeMap<&'a str, RouteReport>,
     store: String,
     limits: BTreeMap<&'a str, LimitReport<'a>>,
     warnings: &'a [String],
+}
+
+#[derive(Serialize)]
+struct RouteReport {
+    requests: String,
+    upstream: Vec<String>,
 }
 
 #[derive(Serialize)]
@@ -56,9 +62,11 @@ impl Check {
         if self.json {
             return Ok(writeln!(out, "{}", serde_json::to_string_pretty(&report)?)?);
         }
-        let listen: Vec<_> = report.listen.iter().map(SocketAddr::to_string).collect();
         writeln!(out, "{} is valid.", self.file.path().display())?;
-        writeln!(out, "Listens on {} and forwards to {}.", listen.join(" and "), report.upstream)?;
+        writeln!(out, "Listens on {}.", report.listen.join(" and "))?;
+        for RouteReport { requests, upstream } in report.routes.values() {
+            writeln!(out, "Forwards {requests} to {}.", upstream.join(" and "))?;
+        }
         writeln!(out, "Counts in {}.", report.store)?;
         for (name, limit) in &report.limits {
             writeln!(out, "\n{name}\n  {}", limit.description.join("\n  "))?;
@@ -82,10 +90,25 @@ impl<'a> Report<'a> {
             tenants: tiers(&limit.allowances.tenants),
             description: describe(limit, server.redis.is_some()),
         };
+        let route = |route: &Route| {
+            let matcher = Matcher {
+                hosts: route.hosts.clone(),
+                paths: route.paths.clone(),
+                ..Matcher::default()
+            };
+            let rest = matcher.is_unconditional() && rules.routes.0.len() > 1;
+            RouteReport {
+                requests: if rest { "all other requests".into() } else { matcher.to_string() },
+                upstream: route.targets.iter().map(|target| target.origin.to_string()).collect(),
+            }
+        };
+        let plain = server.listen.iter().map(|it| format!("http://{it}"));
         let redis = server.redis.as_ref().map(|redis| format!("Redis at {}", redis.server.addr()));
         Self {
-            listen: &server.listen,
-            upstream: rules.upstream.to_string(),
+            listen: plain
+                .chain(server.tls_listen.iter().map(|it| format!("https://{it}")))
+                .collect(),
+            routes: rules.routes.iter().map(|each| (&*each.name, route(each))).collect(),
             store: redis.unwrap_or_else(|| "memory".into()),
             limits: rules.policy.limits.iter().map(|each| (each.name(), limit(each))).collect(),
             warnings,

@@ -32,7 +32,7 @@ impl Demo {
             tokio::spawn(greet(upstream));
             let running = Running::start(Config::parse(Path::new("demo"), &text)?).await?;
             stdout().write_all(tour(&running).as_bytes())?;
-            running.wait().await
+            running.wait(None).await
         })
     }
 }

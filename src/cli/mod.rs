@@ -2,6 +2,8 @@
 
 mod check;
 mod demo;
+mod listen;
+mod reload;
 mod run;
 mod serve;
 
@@ -12,7 +14,7 @@ use std::process::ExitCode;
 
 use clap::{Args, Parser, Subcommand};
 
-use crate::config::{self, Config};
+use crate::config::{self, Config, Files};
 
 /// The exit status for a config or a command line that is wrong. clap uses the same.
 const USAGE: u8 = 2;
@@ -50,7 +52,7 @@ impl ConfigFile {
     }
 
     fn load(&self) -> Result<Config, config::Error> {
-        Config::load(&self.path())
+        Config::load(&self.path(), &Files::default())
     }
 }
 

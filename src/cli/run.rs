@@ -6,16 +6,16 @@ use clap::Args;
 
 use super::serve::Running;
 use super::{ConfigFile, block_on, parsed};
-use crate::config::{Config, Quick, RateSpec};
-use crate::proxy::Origin;
+use crate::config::{Config, Files, Quick, RateSpec};
 
+// The URLs are parsed later, because clap would quote a bad one, password and all.
 #[derive(Args)]
 pub struct Run {
     #[command(flatten)]
     file: ConfigFile,
     /// Without a file: where to forward, such as http://127.0.0.1:3000
-    #[arg(long, value_name = "URL", value_parser = parsed::<Origin>, requires = "rate", conflicts_with = "config")]
-    upstream: Option<Origin>,
+    #[arg(long, value_name = "URL", requires = "rate", conflicts_with = "config")]
+    upstream: Option<String>,
     /// Without a file: the limit for each client address, such as 100/min
     #[arg(long, value_parser = parsed::<RateSpec>, requires = "upstream")]
     rate: Option<RateSpec>,
@@ -26,7 +26,6 @@ pub struct Run {
     #[arg(long, value_name = "ADDR", value_parser = parsed::<SocketAddr>, requires = "upstream")]
     listen: Option<SocketAddr>,
     /// Share the counts through this Redis
-    // Parsed later, because clap would quote a bad URL, password and all.
     #[arg(long, value_name = "URL", requires = "upstream")]
     redis: Option<String>,
 }
@@ -34,12 +33,12 @@ pub struct Run {
 impl Run {
     pub fn execute(self) -> anyhow::Result<()> {
         let Self { file, upstream, rate, burst, listen, redis } = self;
-        let config = match upstream.zip(rate) {
-            Some((upstream, rate)) => {
-                Config::quick(Quick { upstream, rate, burst, listen, redis })?
-            }
-            None => file.load()?,
+        let (config, source) = if let Some((upstream, rate)) = upstream.zip(rate) {
+            (Config::quick(Quick { upstream, rate, burst, listen, redis })?, None)
+        } else {
+            let (path, files) = (file.path(), Files::default());
+            (Config::load(&path, &files)?, Some((path, files)))
         };
-        block_on(async { Running::start(config).await?.wait().await })
+        block_on(async { Running::start(config).await?.wait(source).await })
     }
 }

@@ -1,76 +1,149 @@
-//! Starts the parts of a server and keeps them running.
+//! Starts the parts of a server, keeps them running, and drains them.
 
-use std::io;
-use std::net::{Ipv4Addr, SocketAddr, SocketAddrV4, TcpListener};
+use std::convert::Infallible;
+use std::net::{SocketAddr, TcpListener};
+use std::path::PathBuf;
 use std::sync::Arc;
 use std::time::Duration;
 
 use anyhow::Context;
-use socket2::{Domain, Socket, Type};
 use tokio::signal::unix::{Signal, SignalKind, signal};
+use tokio::time::{sleep, timeout};
 use tracing::{info, warn};
 
+use super::listen;
+use super::reload::Reloader;
 use crate::admin::Admin;
 use crate::clock;
-use crate::config::{Config, Server};
-use crate::proxy::{Proxy, Workers};
+use crate::config::{Config, Files, Server};
+use crate::proxy::{Proxy, Scheme, Workers};
 use crate::store::{Backend, Memory, redis};
-use crate::telemetry::{Metrics, log};
+use crate::telemetry::log::Log;
+use crate::telemetry::{AccessLog, Metrics};
 
-const DEFAULT_ADMIN: SocketAddr = SocketAddr::V4(SocketAddrV4::new(Ipv4Addr::LOCALHOST, 8081));
-/// The kernel lowers this to `net.core.somaxconn`.
-const BACKLOG: i32 = 65_535;
 const TIDY_INTERVAL: Duration = Duration::from_secs(2);
+const RESOLVE_INTERVAL: Duration = Duration::from_secs(2);
 
 pub struct Running {
     pub addresses: Vec<SocketAddr>,
     pub admin_address: Option<SocketAddr>,
+    server: Server,
     proxy: Arc<Proxy>,
-    terminate: Signal,
-    interrupt: Signal,
+    workers: Workers,
+    admin: Arc<Admin>,
+    stop: Stop,
+    hangup: Signal,
+    _log: Log,
 }
 
 impl Running {
     pub async fn start(Config { server, rules, warnings }: Config) -> anyhow::Result<Self> {
-        log::init(server.log_format);
-        for warning in warnings {
-            warn!("{warning}");
-        }
-        let (terminate, interrupt) =
-            (signal(SignalKind::terminate())?, signal(SignalKind::interrupt())?);
+        let (stop, hangup) = (Stop::new()?, signal(SignalKind::hangup())?);
         let metrics = Arc::new(Metrics::new()?);
+        let log = Log::start(server.log_format, &metrics)?;
+        warnings.iter().for_each(|warning| warn!("{warning}"));
+        listen::claim_descriptors();
+
         let backend = open_store(&server, &metrics).await?;
-        let proxy = Arc::new(Proxy::new(rules, backend, metrics.clone(), server.workers));
+        let access_log =
+            server.access_log.as_ref().map(|settings| AccessLog::open(settings, &metrics));
+        let access_log =
+            access_log.transpose().context("cannot open the file named by log.access")?;
+        let proxy =
+            Arc::new(Proxy::new(rules, backend, metrics.clone(), access_log, server.workers).await);
         let workers = Workers::start(&proxy).await?;
 
-        let mut addresses = Vec::new();
-        for &address in &server.listen {
-            let listener = bind(address, &server.listen)
-                .with_context(|| format!("cannot listen on {address}"))?;
-            addresses.push(listener.local_addr()?);
-            workers.listen(listener)?;
+        let mut listeners = Vec::new();
+        for (scheme, addresses) in
+            [(Scheme::Http, &server.listen), (Scheme::Https, &server.tls_listen)]
+        {
+            for &address in addresses {
+                let listener = listen::bind(address, addresses)
+                    .with_context(|| format!("cannot listen on {address}"))?;
+                listeners.push((listener.local_addr()?, listener, scheme));
+            }
         }
-        let admin = bind_admin(server.admin_listen)?;
-        let admin_address = admin.as_ref().map(TcpListener::local_addr).transpose()?;
-        if let Some((listener, address)) = admin.zip(admin_address) {
-            tokio::spawn(Arc::new(Admin { metrics }).serve(listener.try_into()?));
+        let admin = Arc::new(Admin::new(metrics));
+        let admin_listener = listen::bind_admin(server.admin_listen)?;
+        let admin_address = admin_listener.as_ref().map(TcpListener::local_addr).transpose()?;
+        if let Some((listener, address)) = admin_listener.zip(admin_address) {
+            tokio::spawn(admin.clone().serve(listener.try_into()?));
             info!(%address, "serving metrics and health");
         }
-        for address in &addresses {
-            info!(%address, workers = server.workers, "listening");
+        let mut addresses = Vec::new();
+        for (address, listener, scheme) in listeners {
+            workers.listen(listener, scheme)?;
+            addresses.push(address);
+            let over = if scheme == Scheme::Https { "HTTPS" } else { "HTTP" };
+            info!(%address, workers = server.workers, "listening for {over}");
         }
-        Ok(Self { addresses, admin_address, proxy, terminate, interrupt })
+        Ok(Self {
+            addresses,
+            admin_address,
+            server,
+            proxy,
+            workers,
+            admin,
+            stop,
+            hangup,
+            _log: log,
+        })
     }
 
-    /// Returns when the process is told to stop.
-    pub async fn wait(mut self) -> anyhow::Result<()> {
-        let mut tidy = tokio::time::interval(TIDY_INTERVAL);
-        loop {
+    /// Serves until the process is told to stop, and then drains. `source` is the config's file,
+    /// and all that was read with it.
+    pub async fn wait(self, source: Option<(PathBuf, Files)>) -> anyhow::Result<()> {
+        let Self { server, proxy, workers, admin, mut stop, hangup, _log, .. } = self;
+        let reloading = async {
+            let Some((path, files)) = source else { return std::future::pending().await };
+            let (proxy, metrics) = (proxy.clone(), admin.metrics.clone());
+            Reloader { path, files: Arc::new(files), server, proxy, metrics }.run(hangup).await
+        };
+        let tidying = every(TIDY_INTERVAL, async || {
+            proxy.tidy(clock::now());
+            admin.metrics.connections.set(workers.connections() as i64);
+        });
+        let serving = async {
+            stop.requested().await;
+            admin.begin_draining();
+            info!(connections = workers.connections(), "draining");
             tokio::select! {
-                _ = tidy.tick() => self.proxy.tidy(clock::now()),
-                _ = self.terminate.recv() => return Ok(()),
-                _ = self.interrupt.recv() => return Ok(()),
+                _ = timeout(proxy.timeouts().drain, workers.drain()) => {}
+                () = stop.requested() => {}
             }
+        };
+        tokio::select! {
+            () = serving => {}
+            Err(error) = reloading => return Err(error),
+            never = tidying => match never {},
+            never = every(RESOLVE_INTERVAL, async || proxy.resolve().await) => match never {},
+        }
+        info!(connections_cut = workers.connections(), "stopped");
+        proxy.access_log().inspect(|log| log.flush());
+        Ok(())
+    }
+}
+
+async fn every(interval: Duration, task: impl AsyncFn()) -> Infallible {
+    loop {
+        sleep(interval).await;
+        task().await;
+    }
+}
+
+/// SIGTERM and SIGINT.
+struct Stop([Signal; 2]);
+
+impl Stop {
+    fn new() -> std::io::Result<Self> {
+        Ok(Self([signal(SignalKind::terminate())?, signal(SignalKind::interrupt())?]))
+    }
+
+    async fn requested(&mut self) {
+        let [terminate, interrupt] = &mut self.0;
+        tokio::select! {
+            _ = terminate.recv() => {}
+            _ = interrupt.recv() => {}
         }
     }
 }
@@ -83,32 +156,4 @@ async fn open_store(server: &Server, metrics: &Metrics) -> anyhow::Result<Backen
     let shared = redis::Shared::new(settings, server.max_keys, metrics.registry())?;
     shared.verify().await.with_context(|| format!("Redis at {address} turned us away"))?;
     Ok(Backend::Redis(Arc::new(shared)))
-}
-
-/// A second instance on one machine should not fail over a port that nobody asked for.
-fn bind_admin(configured: Option<SocketAddr>) -> anyhow::Result<Option<TcpListener>> {
-    let address = configured.unwrap_or(DEFAULT_ADMIN);
-    match bind(address, &[]) {
-        Err(error) if configured.is_none() => {
-            warn!(%address, %error, "no metrics or health checks; set admin.listen to a free port");
-            Ok(None)
-        }
-        bound => {
-            bound.map(Some).with_context(|| format!("cannot listen on {address} (admin.listen)"))
-        }
-    }
-}
-
-fn bind(address: SocketAddr, siblings: &[SocketAddr]) -> io::Result<TcpListener> {
-    let socket = Socket::new(Domain::for_address(address), Type::STREAM, None)?;
-    if address.is_ipv6() {
-        // `[::]` takes IPv4 too, unless that has a listener of its own.
-        let taken = |other: &SocketAddr| other.is_ipv4() && other.port() == address.port();
-        socket.set_only_v6(siblings.iter().any(taken))?;
-    }
-    socket.set_reuse_address(true)?;
-    socket.set_nonblocking(true)?;
-    socket.bind(&address.into())?;
-    socket.listen(BACKLOG)?;
-    Ok(socket.into())
 }

@@ -5,7 +5,7 @@ use std::path::Path;
 
 use annotate_snippets::{AnnotationKind, Group, Level, Renderer, Snippet};
 
-use super::redact::{self, Secrecy};
+use super::redact;
 
 /// Messages never quote a value, since it may be a secret from the environment. The excerpt shows
 /// the text as it was written, with credentials masked.
@@ -35,11 +35,11 @@ impl Error {
     }
 
     /// Points at the first line of `span`.
-    pub(super) fn at(self, path: &Path, text: &str, span: Range<usize>, secrecy: Secrecy) -> Self {
+    pub(super) fn at(self, path: &Path, text: &str, span: Range<usize>) -> Self {
         let offset = text.floor_char_boundary(span.start);
         let start = text[..offset].rfind('\n').map_or(0, |newline| newline + 1);
         let (before, rest) = text.split_at(start);
-        let line = redact::line(before, rest.lines().next().unwrap_or_default(), secrecy);
+        let line = redact::line(before, rest.lines().next().unwrap_or_default());
         let within = |offset: usize| line.floor_char_boundary(offset.saturating_sub(start));
         let excerpt = Excerpt {
             path: path.display().to_string(),

@@ -3,14 +3,20 @@
 use std::collections::BTreeMap;
 use std::net::{Ipv4Addr, SocketAddr};
 use std::num::NonZeroUsize;
+use std::path::PathBuf;
 
 use serde::Deserialize;
 
+use super::cors::CorsSection;
 use super::identity::{ClientSection, IdentitySection, TenantSection};
 use super::limits::{self, LimitSection};
-use super::server::{AdminSection, LogSection, ResponseSection, TimeoutsSection};
+use super::routes::{self, RouteSection};
+use super::server::{
+    self, AdminSection, BoundsSection, LogSection, ResponseSection, TimeoutsSection,
+};
 use super::source::Source;
 use super::store::{MemorySection, RedisSection};
+use super::tls::TlsSection;
 use super::value::{List, Parse, Text, Within};
 use super::{Config, Error, RateSpec, Server};
 use crate::policy::Policy;
@@ -20,35 +26,41 @@ use crate::proxy::{Origin, Rules};
 #[serde(default, deny_unknown_fields, expecting = "a table")]
 pub struct File {
     listen: Option<List<Text<SocketAddr>>>,
-    upstream: Option<Text<Origin>>,
+    upstream: Option<List<Text<Origin>>>,
+    upstream_ca_file: Option<PathBuf>,
+    routes: List<RouteSection>,
+    tls: Option<TlsSection>,
     workers: Option<Within<1, 1024>>,
     limits: BTreeMap<String, LimitSection>,
     client: ClientSection,
     identity: IdentitySection,
     tenants: BTreeMap<String, TenantSection>,
     response: ResponseSection,
+    cors: Option<CorsSection>,
     redis: Option<RedisSection>,
     memory: MemorySection,
     timeouts: TimeoutsSection,
+    bounds: BoundsSection,
     admin: AdminSection,
     log: LogSection,
 }
 
 impl File {
-    pub fn build(self, source: &Source) -> Result<Config, Error> {
+    pub fn build(self, source: &Source<'_>) -> Result<Config, Error> {
         let at = source.root();
-        let Some(Text(upstream)) = self.upstream else {
-            return Err(at
-                .error("there is no `upstream` to forward to")
-                .help("add `upstream = \"http://127.0.0.1:3000\"` at the top, above any [table]"));
+        let default = RouteSection {
+            upstream: self.upstream,
+            upstream_ca_file: self.upstream_ca_file,
+            ..RouteSection::default()
         };
-        let listen = match self.listen {
-            None => vec![(Ipv4Addr::LOCALHOST, 8080).into()],
-            Some(List(none)) if none.is_empty() => {
-                return Err(at.key("listen").error("there is no address to listen on"));
-            }
-            Some(list) => list.values().collect(),
-        };
+        let routes = routes::build(&at, default, self.routes.0)?;
+        let (tls_listen, tls) = self.tls.map(|tls| tls.build(&at.key("tls"))).transpose()?.unzip();
+        let tls_listen = tls_listen.unwrap_or_default();
+        let listen = self
+            .listen
+            .map_or(vec![(Ipv4Addr::LOCALHOST, 8080).into()], |list| list.values().collect());
+        let admin_listen = self.admin.listen();
+        server::check_ports(&at, &listen, &tls_listen, admin_listen)?;
 
         let (proxies, deny, exempt) = self.client.build(&at.key("client"))?;
         let (identifier, sources) = self.identity.build(&at, proxies, self.tenants)?;
@@ -59,23 +71,30 @@ impl File {
             warnings: Vec::new(),
         };
         let limits = limits::build(&at.key("limits"), self.limits, &mut context)?;
+        let preflights =
+            self.cors.map(|cors| cors.build(&at.key("cors"), &limits, &mut context)).transpose()?;
+        let origins = preflights.as_ref().map(|preflights| preflights.origins.clone());
         let warnings = context.warnings;
 
         let cores = || std::thread::available_parallelism().map_or(1, NonZeroUsize::get);
         let server = Server {
-            admin_listen: self.admin.build(&at.key("admin"), &listen)?,
             listen,
+            tls_listen,
+            admin_listen,
             workers: self.workers.map_or_else(cores, |Within(workers)| workers as usize),
             log_format: self.log.format(),
+            access_log: self.log.access(&at.key("log"))?,
             redis: self.redis.map(|redis| redis.build(&at.key("redis"))).transpose()?,
             max_keys: self.memory.max_keys(),
         };
         let rules = Rules {
-            policy: Policy { limits, deny, exempt },
+            policy: Policy { limits, deny, exempt, preflights },
             identifier,
-            upstream,
-            style: self.response.build(),
+            routes,
+            style: self.response.build(origins.unwrap_or_default()),
             timeouts: self.timeouts.build(),
+            bounds: self.bounds.build(),
+            tls,
         };
         Ok(Config { server, rules, warnings })
     }
@@ -83,7 +102,7 @@ impl File {
 
 /// What `tidegate run` can be told without a file: one limit, per address.
 pub struct Quick {
-    pub upstream: Origin,
+    pub upstream: String,
     pub rate: RateSpec,
     pub burst: Option<u64>,
     pub listen: Option<SocketAddr>,
@@ -94,10 +113,12 @@ impl TryFrom<Quick> for File {
     type Error = Error;
 
     fn try_from(quick: Quick) -> Result<Self, Error> {
-        let redis = quick.redis.as_deref().map(Parse::parse).transpose();
-        let redis = redis.map_err(|message| Error::new(format!("--redis: {message}")))?;
+        fn flag<T: Parse>(name: &str, text: &str) -> Result<T, Error> {
+            T::parse(text).map_err(|message| Error::new(format!("{name}: {message}")))
+        }
+        let redis = quick.redis.map(|url| flag("--redis", &url)).transpose()?;
         Ok(Self {
-            upstream: Some(Text(quick.upstream)),
+            upstream: Some(List(vec![Text(flag("--upstream", &quick.upstream)?)])),
             listen: quick.listen.map(|address| List(vec![Text(address)])),
             limits: [("per-ip".into(), LimitSection::per_address(quick.rate, quick.burst))].into(),
             redis: redis.map(RedisSection::at),

@@ -18,6 +18,7 @@ use crate::policy::{ApiKeyId, Networks};
 pub struct ClientSection {
     trusted_proxies: List<Text<IpNet>>,
     ip_header: Option<Text<HeaderName>>,
+    proxy_protocol: bool,
     deny: List<Text<IpNet>>,
     exempt: List<Text<IpNet>>,
 }
@@ -29,8 +30,11 @@ impl ClientSection {
         if self.ip_header.is_some() && trusted.is_empty() {
             return Err(needs_trusted_proxies(&at.key("ip_header"), "`ip_header` is"));
         }
+        if self.proxy_protocol && trusted.is_empty() {
+            return Err(needs_trusted_proxies(&at.key("proxy_protocol"), "a PROXY header is"));
+        }
         let ip_header = header_or(self.ip_header, "x-forwarded-for");
-        let proxies = Proxies { trusted, ip_header };
+        let proxies = Proxies { trusted, ip_header, proxy_protocol: self.proxy_protocol };
         Ok((proxies, self.deny.values().collect(), self.exempt.values().collect()))
     }
 }
@@ -107,7 +111,7 @@ impl IdentitySection {
         let mut tenants = Tenants::default();
         add_tenants(root, listed, &mut tenants)?;
         if let Some(path) = &self.tenants_file {
-            let source = Source::read(&root.source.resolve(path))?;
+            let source = Source::read(&root.source.resolve(path), root.source.files)?;
             let file: TenantsFile = source.deserialize()?;
             add_tenants(&source.root(), file.tenants, &mut tenants)?;
         }

@@ -2,6 +2,7 @@
 
 use std::collections::BTreeMap;
 
+use http::header::UPGRADE;
 use http::{HeaderName, Method};
 use ipnet::IpNet;
 use regex::bytes::Regex;
@@ -13,6 +14,7 @@ use super::limits::Context;
 use super::source::Place;
 use super::value::{List, Parse, Text};
 use crate::policy::{HostPattern, Matcher, Matchers, PathPattern, ValueTest};
+use crate::proxy::is_hop_by_hop;
 
 #[derive(Default, Deserialize)]
 #[serde(default, deny_unknown_fields, expecting = "a table such as `{ path = \"/api\" }`")]
@@ -65,6 +67,11 @@ impl MatcherSection {
             let at = at.key("header");
             let at = at.key(&name);
             let header = HeaderName::parse(&name).map_err(|message| at.error(message))?;
+            if is_hop_by_hop(&header) && header != UPGRADE {
+                return Err(
+                    at.error("this header concerns one hop, and is removed before matching")
+                );
+            }
             matcher.headers.push((header, value_test(&at, expected)?));
         }
         for (name, expected) in self.query {

@@ -2,16 +2,20 @@
 //!
 //! Each section's module has its shape as written, and the step that turns it into what runs.
 
+mod cors;
 mod error;
 mod file;
+mod files;
 mod identity;
 mod limits;
 mod matcher;
 mod rate;
 mod redact;
+mod routes;
 mod server;
 mod source;
 mod store;
+mod tls;
 mod value;
 
 use std::net::SocketAddr;
@@ -20,12 +24,13 @@ use std::path::Path;
 pub use self::error::Error;
 use self::file::File;
 pub use self::file::Quick;
+pub use self::files::Files;
 pub use self::rate::RateSpec;
 use self::source::Source;
 pub use self::value::Parse;
 use crate::proxy::Rules;
 use crate::store::redis;
-use crate::telemetry::log;
+use crate::telemetry::{AccessSettings, log};
 
 pub struct Config {
     pub server: Server,
@@ -38,30 +43,59 @@ pub struct Config {
 #[derive(Clone)]
 pub struct Server {
     pub listen: Vec<SocketAddr>,
+    pub tls_listen: Vec<SocketAddr>,
     /// `None` leaves it to the default.
     pub admin_listen: Option<SocketAddr>,
     pub workers: usize,
     pub log_format: log::Format,
+    pub access_log: Option<AccessSettings>,
     pub redis: Option<redis::Settings>,
     pub max_keys: usize,
 }
 
+impl Server {
+    /// The settings in which `other` differs.
+    pub fn differences(&self, other: &Self) -> impl Iterator<Item = &'static str> + use<> {
+        let Self {
+            listen,
+            tls_listen,
+            admin_listen,
+            workers,
+            log_format,
+            access_log,
+            redis,
+            max_keys,
+        } = self;
+        let same = [
+            ("listen", *listen == other.listen),
+            ("tls.listen", *tls_listen == other.tls_listen),
+            ("admin.listen", *admin_listen == other.admin_listen),
+            ("workers", *workers == other.workers),
+            ("[log]", *log_format == other.log_format && *access_log == other.access_log),
+            ("[redis]", *redis == other.redis),
+            ("memory.max_keys", *max_keys == other.max_keys),
+        ];
+        same.into_iter().filter(|(_, same)| !same).map(|(setting, _)| setting)
+    }
+}
+
 impl Config {
-    pub fn load(path: &Path) -> Result<Self, Error> {
-        Self::from_source(&Source::read(path)?)
+    /// Notes in `files` everything that it reads.
+    pub fn load(path: &Path, files: &Files) -> Result<Self, Error> {
+        Self::from_source(&Source::read(path, files)?)
     }
 
     /// As if `text` had been read from `path`.
     pub fn parse(path: &Path, text: &str) -> Result<Self, Error> {
-        Self::from_source(&Source::new(path, text))
+        Self::from_source(&Source::new(path, text, &Files::default()))
     }
 
     /// From the command line alone.
     pub fn quick(quick: Quick) -> Result<Self, Error> {
-        File::try_from(quick)?.build(&Source::new(Path::new(""), ""))
+        File::try_from(quick)?.build(&Source::new(Path::new(""), "", &Files::default()))
     }
 
-    fn from_source(source: &Source) -> Result<Self, Error> {
+    fn from_source(source: &Source<'_>) -> Result<Self, Error> {
         source.deserialize::<File>()?.build(source)
     }
 }

@@ -1,67 +1,84 @@
-//! Masks credentials in a line of the config before it is shown.
+//! Masks what may be a credential in a line of the config, before the line is shown.
 //!
-//! This works on the text, because the line may be the one that does not parse.
+//! The line is the one with the mistake, so it may not parse, and a secret may sit under any
+//! name. A value is therefore shown only if something says that it is harmless.
 
 use std::sync::LazyLock;
 
-use regex::Regex;
+use regex::{Captures, Regex};
 
-/// The fields that hold credentials.
-pub const SECRET_FIELDS: [&str; 2] = ["api_keys", "password"];
-
-#[derive(Clone, Copy, PartialEq, Eq)]
-pub enum Secrecy {
-    /// Mask the fields that are known to be secret.
-    Known,
-    /// The line may be a secret field misspelt: mask its whole value.
-    Suspect,
-}
+/// Fields that never hold a credential, apart from one inside a URL.
+const HARMLESS_FIELDS: &str = "access algorithm api_key_header audience ban burst ca_file cache cert \
+    claims cluster concurrency connect cost cost_header count_status deny documentation drain exempt \
+    format headers host idle ip ip_header issuer jwks_url listen master method mode name on_failure \
+    origins path path_regex plan plans prefix preflight_rate public_key_file rate refund_status \
+    replaces response retry_jitter scope sentinels stall stream tenant tenants_file timeout \
+    trusted_proxies upstream upstream_ca_file url user username";
 
 struct Patterns {
-    secret_field: Regex,
-    statement: Regex,
+    token: Regex,
+    secret_name: Regex,
+    harmless_value: Regex,
+    key_part: Regex,
     url_credentials: Regex,
-    harmless: Regex,
 }
 
 static PATTERNS: LazyLock<Result<Patterns, regex::Error>> = LazyLock::new(|| {
     Ok(Patterns {
-        secret_field: Regex::new(&format!(r#"(?i)\b({})\b["']?"#, SECRET_FIELDS.join("|")))?,
-        statement: Regex::new(r#"^\s*(\[|[\w.-]+\s*=\s*[^=,\s])"#)?,
-        url_credentials: Regex::new(r#"://(.*)@|[?&]pass(?:word)?=([^"'&]*)"#)?,
-        harmless: Regex::new(r#"\$\{\w+\}|sha256:|^\s*=|[\s"'\[\]{},]"#)?,
+        token: Regex::new(
+            r#"(?x) ^\s*\[+[\w.\ -]*\]+ | (?<field>[\w.-]+|"[^"]*") \s* = (?:\s|["'\[{\w]??\b|$)
+                  | (?<value> "(?:\\.|[^"])*"? | '[^']*'? | [^\s,\[\]{}"']+ )"#,
+        )?,
+        secret_name: Regex::new(r"(?i)pas+w|pwd|secret|toke?n|key")?,
+        harmless_value: Regex::new(
+            r"(?i)^(true|false|deny|unlimited|[\d._-]+\s*(/\d*[a-z]+|ms|s|min|h)?)$",
+        )?,
+        key_part: Regex::new(
+            r"(?i)^([a-z_]{1,10}|(header|query|cookie|path):[\w-]*|[\w./-]+\.(pem|key))$",
+        )?,
+        url_credentials: Regex::new(r"^(?:\w+://)?(.*)@|\?(.*)")?,
     })
 });
 
-/// `line` with as many bytes as before. `before` is the text above it.
-pub fn line(before: &str, line: &str, secrecy: Secrecy) -> String {
+/// `line` with as many bytes as it had. `before` is the text above it.
+pub fn line(before: &str, line: &str) -> String {
     let Ok(patterns) = &*PATTERNS else { return String::new() };
-    // A value may have started some lines up.
-    let opening = [line]
-        .into_iter()
-        .chain(before.lines().rev())
-        .find(|line| patterns.statement.is_match(line));
-    let secret_from = if opening
-        .is_some_and(|opening| opening != line && patterns.secret_field.is_match(opening))
-    {
-        Some(0)
-    } else if secrecy == Secrecy::Suspect {
-        line.find('=')
-    } else {
-        patterns.secret_field.find(line).map(|name| name.end())
-    };
-    let in_urls = patterns.url_credentials.captures_iter(line);
-    let in_urls = in_urls.filter_map(|found| Some(found.get(1).or(found.get(2))?.range()));
-
-    let mut masked = line.as_bytes().to_vec();
-    for secret in in_urls.chain(secret_from.map(|start| start..line.len())) {
-        masked[secret.clone()].fill(b'*');
-        for kept in patterns.harmless.find_iter(&line[secret.clone()]) {
-            masked[secret.start + kept.start()..][..kept.len()]
-                .copy_from_slice(kept.as_str().as_bytes());
+    // A list may have started some lines up.
+    let last_field =
+        |line| patterns.token.captures_iter(line).filter_map(|token| token.name("field")).last();
+    let mut field = before.lines().rev().find_map(last_field).map_or("", |name| name.as_str());
+    let mut shown = String::from(line);
+    for token in patterns.token.captures_iter(line) {
+        if let Some(name) = token.name("field") {
+            field = name.as_str();
+        } else if let Some(value) = token.name("value") {
+            let text = value.as_str().trim_matches(['"', '\'']);
+            let start = value.start() + value.as_str().find(text).unwrap_or(0);
+            shown.replace_range(start..start + text.len(), &patterns.mask(field, text));
         }
     }
-    String::from_utf8_lossy(&masked).into_owned()
+    shown
+}
+
+impl Patterns {
+    fn mask(&self, field: &str, value: &str) -> String {
+        let name = field.rsplit('.').next().unwrap_or(field);
+        let listed = |name| HARMLESS_FIELDS.split(' ').any(|harmless| harmless == name);
+        if value.starts_with("${") && value.ends_with('}')
+            || name == "key" && self.key_part.is_match(value)
+            || !self.secret_name.is_match(name) && self.harmless_value.is_match(value)
+        {
+            value.into()
+        } else if listed(name) || field.starts_with("plans.") {
+            let hide = |found: &Captures<'_>| {
+                let secret = found.get(1).or(found.get(2)).map_or("", |secret| secret.as_str());
+                found[0].replacen(secret, &"*".repeat(secret.len()), 1)
+            };
+            self.url_credentials.replace_all(value, hide).into()
+        } else {
+            "*".repeat(value.len())
+        }
+    }
 }
 
 #[cfg(test)]
@@ -69,17 +86,30 @@ mod tests {
     use super::*;
 
     #[test]
-    fn credentials_are_masked_however_they_are_written() {
+    fn a_value_is_shown_only_if_it_is_known_to_be_harmless() {
         for (before, text, masked) in [
             ("", r#"password = "hunter2"#, r#"password = "*******"#),
-            ("", "password hunter2", "password *******"),
-            ("", r#"a = { api_keys = ["é", "${KEY}"] }"#, r#"a = { api_keys = ["**", "${KEY}"] }"#),
+            ("", "pasword=1234", "pasword=****"),
+            ("", "acme = 'sk_live'", "acme = '*******'"),
+            (
+                "",
+                r#"a = { api_keys = ["é", "${KEY}"], plan = "x" }"#,
+                r#"a = { api_keys = ["**", "${KEY}"], plan = "x" }"#,
+            ),
             ("api_keys = [\n  \"one\",\n", "  abc==,", "  *****,"),
             ("", r#"url = "redis://:p@ss@host""#, r#"url = "redis://*****@host""#),
-            ("password = \"x\"\n", r#"rate = "5/s""#, r#"rate = "5/s""#),
+            ("", r#"url = "me:pw@host?pass=a""#, r#"url = "*****@host?******""#),
         ] {
-            assert_eq!(line(before, text, Secrecy::Known), masked);
+            assert_eq!(line(before, text), masked);
         }
-        assert_eq!(line("", r#"pasword = "abc""#, Secrecy::Suspect), r#"pasword = "***""#);
+        for text in [
+            "[limits.a-b]",
+            "brust = 5",
+            "rte = '5/min'",
+            "key = ['ip', 'tennant']",
+            "match.path = 'api'",
+        ] {
+            assert_eq!(line("password = 'x'\n", text), text);
+        }
     }
 }

@@ -1,23 +1,42 @@
-//! The small sections about serving: `[timeouts]`, `[response]`, `[admin]` and `[log]`.
+//! The small sections about serving: `[timeouts]`, `[bounds]`, `[response]`, `[admin]` and `[log]`.
 
 use std::net::SocketAddr;
 use std::time::Duration;
 
 use http::Uri;
+use rustix::process::{Resource, getrlimit};
 use serde::Deserialize;
 
 use super::Error;
 use super::source::Place;
-use super::value::{List, Parse, Text, word};
-use crate::proxy::{Origin, ResponseStyle, Timeouts};
-use crate::telemetry::log;
+use super::value::{List, Parse, Secret, Text, Within, word};
+use crate::policy::Origins;
+use crate::proxy::{Bounds, ResponseStyle, Timeouts};
+use crate::telemetry::{AccessSettings, log};
 
-impl Parse for Origin {
-    const EXPECTED: &'static str = "a URL such as \"http://127.0.0.1:3000\"";
-
-    fn parse(text: &str) -> Result<Self, String> {
-        Ok(text.parse()?)
+/// Something must listen, and no two things on one address.
+pub fn check_ports(
+    root: &Place<'_>,
+    plain: &[SocketAddr],
+    tls: &[SocketAddr],
+    admin: Option<SocketAddr>,
+) -> Result<(), Error> {
+    if plain.is_empty() && tls.is_empty() {
+        return Err(root.key("listen").error("there is no address to listen on"));
     }
+    let mut taken = Vec::new();
+    for (at, addresses) in
+        [(*root, plain), (root.key("tls"), tls), (root.key("admin"), admin.as_slice())]
+    {
+        for (index, address) in addresses.iter().enumerate().filter(|(_, it)| it.port() != 0) {
+            if taken.contains(&address) {
+                let error = at.key("listen").item(index).error("this address is listened on twice");
+                return Err(error.help("give each listener a port of its own"));
+            }
+            taken.push(address);
+        }
+    }
+    Ok(())
 }
 
 #[derive(Default, Deserialize)]
@@ -29,6 +48,7 @@ pub struct TimeoutsSection {
     header: Option<Text<Duration>>,
     stall: Option<Text<Duration>>,
     stream: Option<Text<Duration>>,
+    drain: Option<Text<Duration>>,
 }
 
 impl TimeoutsSection {
@@ -43,6 +63,33 @@ impl TimeoutsSection {
             header: or(self.header, 15),
             stall: or(self.stall, 60),
             stream: or(self.stream, 3600),
+            drain: or(self.drain, 25),
+        }
+    }
+}
+
+type Count = Within<1, 100_000_000>;
+
+#[derive(Default, Deserialize)]
+#[serde(default, deny_unknown_fields, expecting = "a table")]
+pub struct BoundsSection {
+    connections: Option<Count>,
+    connections_per_address: Option<Count>,
+    upstream_connections: Option<Count>,
+    streams: Option<Within<1, 10_000>>,
+}
+
+impl BoundsSection {
+    pub fn build(self) -> Bounds {
+        let or =
+            |given: Option<Count>, default| given.map_or(default, |Within(count)| count) as usize;
+        // A quarter of the descriptors is left for upstreams, Redis and the admin port.
+        let descriptors = getrlimit(Resource::Nofile).maximum.unwrap_or(u64::MAX);
+        Bounds {
+            connections: or(self.connections, (descriptors / 4 * 3).min(100_000)),
+            connections_per_address: or(self.connections_per_address, 4096),
+            upstream_connections: or(self.upstream_connections, 16_384),
+            streams: self.streams.map_or(128, |Within(streams)| streams as u32),
         }
     }
 }
@@ -55,12 +102,13 @@ pub struct ResponseSection {
 }
 
 impl ResponseSection {
-    pub fn build(self) -> ResponseStyle {
+    pub fn build(self, origins: Origins) -> ResponseStyle {
         let sets: Vec<_> =
             self.headers.map_or(vec![HeaderSet::XRateLimit], |sets| sets.values().collect());
         ResponseStyle {
             documentation: self.documentation.map(|Text(Link(url))| url),
             x_ratelimit: sets.contains(&HeaderSet::XRateLimit),
+            origins,
         }
     }
 }
@@ -96,14 +144,8 @@ pub struct AdminSection {
 }
 
 impl AdminSection {
-    pub fn build(self, at: &Place<'_>, proxy: &[SocketAddr]) -> Result<Option<SocketAddr>, Error> {
-        match self.listen {
-            Some(Text(address)) if address.port() != 0 && proxy.contains(&address) => Err(at
-                .key("listen")
-                .error("the admin port is the same as the proxy's")
-                .help("give it a port of its own, which clients cannot reach")),
-            listen => Ok(listen.map(|Text(address)| address)),
-        }
+    pub fn listen(&self) -> Option<SocketAddr> {
+        self.listen.map(|Text(address)| address)
     }
 }
 
@@ -111,11 +153,41 @@ impl AdminSection {
 #[serde(default, deny_unknown_fields, expecting = "a table")]
 pub struct LogSection {
     format: Option<Text<log::Format>>,
+    access: Option<String>,
+    digest_key: Option<Text<Secret>>,
+    raw_addresses: bool,
 }
 
 impl LogSection {
     pub fn format(&self) -> log::Format {
         self.format.map(|Text(format)| format).unwrap_or_default()
+    }
+
+    pub fn access(self, at: &Place<'_>) -> Result<Option<AccessSettings>, Error> {
+        let file = match self.access.as_deref().unwrap_or("off") {
+            off if off.eq_ignore_ascii_case("off") => {
+                let unused = [
+                    ("digest_key", self.digest_key.is_some()),
+                    ("raw_addresses", self.raw_addresses),
+                ];
+                let Some((field, _)) = unused.into_iter().find(|(_, given)| *given) else {
+                    return Ok(None);
+                };
+                return Err(at
+                    .key(field)
+                    .error(format!("`{field}` means nothing while `access` is off"))
+                    .help("set `access` to \"stdout\" or to a file"));
+            }
+            stdout if stdout.eq_ignore_ascii_case("stdout") => None,
+            word if ["", "on", "true", "stderr"].contains(&&*word.to_lowercase()) => {
+                return Err(at
+                    .key("access")
+                    .error("expected \"off\", \"stdout\" or the path of a file"));
+            }
+            path => Some(at.source.resolve(path.as_ref())),
+        };
+        let digest_key = self.digest_key.map(|Text(Secret(key))| key);
+        Ok(Some(AccessSettings { file, digest_key, raw_addresses: self.raw_addresses }))
     }
 }
 

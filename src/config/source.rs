@@ -1,5 +1,6 @@
 //! One TOML file: reading it, filling in the environment, and finding places in it.
 
+use std::io;
 use std::ops::Range;
 use std::path::{Path, PathBuf};
 
@@ -7,24 +8,27 @@ use serde::de::{DeserializeOwned, IntoDeserializer};
 use toml::Spanned;
 use toml::de::{DeTable, DeValue};
 
+use super::Files;
 use super::error::{Error, suggest};
-use super::redact::{SECRET_FIELDS, Secrecy};
 
-pub struct Source {
+pub struct Source<'f> {
     path: PathBuf,
     text: String,
+    pub files: &'f Files,
 }
 
-impl Source {
-    pub fn new(path: &Path, text: &str) -> Self {
-        Self { path: path.into(), text: text.into() }
+impl<'f> Source<'f> {
+    pub fn new(path: &Path, text: &str, files: &'f Files) -> Self {
+        Self { path: path.into(), text: text.into(), files }
     }
 
-    pub fn read(path: &Path) -> Result<Self, Error> {
-        match std::fs::read_to_string(path) {
-            Ok(text) => Ok(Self { path: path.into(), text }),
-            Err(error) => Err(Error::new(format!("cannot read {}: {error}", path.display()))),
-        }
+    pub fn read(path: &Path, files: &'f Files) -> Result<Self, Error> {
+        let text = files.read(path).and_then(|bytes| io::read_to_string(&bytes[..]));
+        Ok(Self {
+            path: path.into(),
+            text: text.map_err(|error| Error::new(unreadable(path, &error)))?,
+            files,
+        })
     }
 
     /// Relative paths start at this file's folder.
@@ -47,8 +51,7 @@ impl Source {
         match value.get_mut() {
             DeValue::String(text) if text.contains("${") => {
                 let filled = substitute(text, |name| std::env::var(name).ok());
-                *text =
-                    filled.map_err(|error| self.locate(error, Some(span), Secrecy::Known))?.into();
+                *text = filled.map_err(|error| self.locate(error, Some(span)))?.into();
                 Ok(())
             }
             DeValue::Array(items) => items.iter_mut().try_for_each(|item| self.fill_in(item)),
@@ -59,13 +62,10 @@ impl Source {
 
     /// Rewords serde's messages, which quote values and do not suggest.
     fn explain(&self, error: &toml::de::Error) -> Error {
-        let (message, mut secrecy) = (error.message(), Secrecy::Known);
+        let message = error.message();
         let explained = if message.starts_with("unknown field") {
             let mut names = message.split('`').skip(1).step_by(2);
             let typed = names.next().unwrap_or_default();
-            if names.clone().any(|name| SECRET_FIELDS.contains(&name)) {
-                secrecy = Secrecy::Suspect;
-            }
             Error::new(format!("unknown field `{typed}`")).help(suggest(typed, names))
         } else if message.starts_with("invalid type") || message.starts_with("invalid value") {
             let expected = message.rsplit_once(", expected ").map_or("", |(_, expected)| expected);
@@ -76,15 +76,19 @@ impl Source {
                 None => Error::new(message),
             }
         };
-        self.locate(explained, error.span(), secrecy)
+        self.locate(explained, error.span())
     }
 
-    fn locate(&self, error: Error, span: Option<Range<usize>>, secrecy: Secrecy) -> Error {
+    fn locate(&self, error: Error, span: Option<Range<usize>>) -> Error {
         match span.filter(|_| !self.text.is_empty()) {
-            Some(span) => error.at(&self.path, &self.text, span, secrecy),
+            Some(span) => error.at(&self.path, &self.text, span),
             None => error,
         }
     }
+}
+
+fn unreadable(path: &Path, error: &io::Error) -> String {
+    format!("cannot read {}: {error}", path.display())
 }
 
 /// Replaces each `${NAME}`. `$${` stands for `${`.
@@ -113,7 +117,7 @@ fn substitute(text: &str, variable: impl Fn(&str) -> Option<String>) -> Result<S
 /// The way from the top of a file to one value. Its span is looked up only if there is an error.
 #[derive(Clone, Copy)]
 pub struct Place<'a> {
-    pub source: &'a Source,
+    pub source: &'a Source<'a>,
     below: Option<(&'a Place<'a>, Step<'a>)>,
 }
 
@@ -132,12 +136,22 @@ impl Place<'_> {
         Place { source: self.source, below: Some((self, Step::Item(index))) }
     }
 
+    /// The content of the file that is named here.
+    pub fn read(&self, path: &Path) -> Result<Vec<u8>, Error> {
+        // Were a key pasted in place of its path, the error would show it.
+        if path.to_string_lossy().contains("-----BEGIN") {
+            return Err(Error::new("a PEM block stands where the path of a file belongs"));
+        }
+        let path = self.source.resolve(path);
+        self.source.files.read(&path).map_err(|error| self.error(unreadable(&path, &error)))
+    }
+
     /// An error here, or as near as the file gets: at the table, if the field is missing.
     pub fn error(&self, message: impl Into<String>) -> Error {
         let document = DeTable::parse(&self.source.text).ok();
         let document = document.map(|table| Spanned::new(0..0, DeValue::Table(table.into_inner())));
         let span = document.as_ref().map(|document| self.find(document).span());
-        self.source.locate(Error::new(message), span, Secrecy::Known)
+        self.source.locate(Error::new(message), span)
     }
 
     fn find<'v, 'i>(&self, document: &'v Spanned<DeValue<'i>>) -> &'v Spanned<DeValue<'i>> {

@@ -137,8 +137,8 @@ impl<'de, T: Deserialize<'de>> Deserialize<'de> for List<T> {
 
 /// A span of time that may be zero.
 pub fn span(text: &str) -> Result<Duration, String> {
-    // humantime would read `5M` as months.
-    let text = text.to_lowercase();
+    // humantime would read `5M` as months, and has no long name for milliseconds.
+    let text = text.to_lowercase().replace("milliseconds", "ms").replace("millisecond", "ms");
     if text.parse::<f64>().is_ok_and(|number| number != 0.0) {
         return Err("a duration needs a unit\nadd `ms`, `s`, `min`, `h` or `d`, in quotes".into());
     }
@@ -193,5 +193,18 @@ impl Parse for HeaderName {
 
     fn parse(text: &str) -> Result<Self, String> {
         text.parse().map_err(|_| Self::unexpected())
+    }
+}
+
+/// A secret that is too long to guess.
+#[derive(Clone)]
+pub struct Secret(pub String);
+
+impl Parse for Secret {
+    const EXPECTED: &'static str = "a secret of at least 16 characters";
+
+    fn parse(text: &str) -> Result<Self, String> {
+        let advice = || Self::unexpected() + "\nmake one with `openssl rand -hex 16`";
+        (text.len() >= 16).then(|| Self(text.into())).ok_or_else(advice)
     }
 }

@@ -26,6 +26,19 @@ pub enum Verdict<'p> {
     Unavailable(&'p Limit),
 }
 
+impl<'p> Verdict<'p> {
+    /// The limit that decided, or that came nearest to it.
+    pub fn limit(&self) -> Option<&'p Limit> {
+        match *self {
+            Self::Admit(standing) => standing.map(|standing| standing.limit),
+            Self::Refuse(Standing { limit, .. }, _)
+            | Self::Deny(Denial::Limit(limit))
+            | Self::Unavailable(limit) => Some(limit),
+            Self::Deny(Denial::Address) => None,
+        }
+    }
+}
+
 pub fn decide<'p>(plan: &Plan<'p>, answers: &[Answer]) -> Verdict<'p> {
     if let Some(denial) = plan.denial {
         return Verdict::Deny(denial);

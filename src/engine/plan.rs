@@ -1,5 +1,7 @@
 //! From a request to the checks that it must pass.
 
+use std::slice;
+
 use smallvec::SmallVec;
 
 use crate::algorithm::Check;
@@ -12,6 +14,12 @@ pub struct Plan<'p> {
     /// The limit behind each of `checks`.
     pub limits: SmallVec<[&'p Limit; 2]>,
     pub checks: SmallVec<[Check<'p>; 2]>,
+}
+
+impl<'p> Plan<'p> {
+    pub fn check_of(&self, limit: &Limit) -> Option<&Check<'p>> {
+        self.checks.get(self.limits.iter().position(|own| own.index == limit.index)?)
+    }
 }
 
 #[derive(Clone, Copy, Debug)]
@@ -29,9 +37,16 @@ pub fn plan<'p>(policy: &'p Policy, request: &Request<'_>, caller: &Caller) -> P
     if policy.exempt.contains(caller.ip) {
         return plan;
     }
-    for limit in &policy.limits {
-        let Some(hit) = limit.matches.hit(request, caller, Effect::Tightens) else { continue };
-        if limit.except.hold(request, caller, Effect::Loosens) {
+    let limits = match &policy.preflights {
+        Some(preflights) if preflights.include(request, caller) => {
+            slice::from_ref(&preflights.limit)
+        }
+        _ => &policy.limits,
+    };
+    for limit in limits {
+        if !limit.matches.hold(request, caller, Effect::Tightens)
+            || limit.except.hold(request, caller, Effect::Loosens)
+        {
             continue;
         }
         let quota = match limit.allowances.of(caller) {
@@ -39,14 +54,11 @@ pub fn plan<'p>(policy: &'p Policy, request: &Request<'_>, caller: &Caller) -> P
             Allowance::Unlimited => continue,
             Allowance::Deny => return denied(Denial::Limit(limit)),
         };
-        plan.limits.push(limit);
-        plan.checks.push(Check {
-            counter: &limit.counter,
-            caller: limit.key.digest(request, caller, hit),
-            quota,
-            cost: 1,
-            on_failure: limit.on_failure,
-        });
+        for caller in limit.key.digests(&limit.matches, request, caller) {
+            let (counter, on_failure) = (&limit.counter, limit.on_failure);
+            plan.limits.push(limit);
+            plan.checks.push(Check { counter, caller, quota, cost: 1, on_failure });
+        }
     }
     plan
 }

@@ -11,6 +11,8 @@ use crate::policy::Networks;
 pub struct Proxies {
     pub trusted: Networks,
     pub ip_header: HeaderName,
+    /// Whether trusted proxies start each connection with a PROXY protocol header.
+    pub proxy_protocol: bool,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -88,7 +90,8 @@ mod tests {
             .map(|line| (ip_header.clone(), line.as_bytes().try_into().unwrap()))
             .collect();
         let trusted = ["10.0.0.0/8".parse().unwrap()].into_iter().collect();
-        let address = Proxies { trusted, ip_header }.client(peer.parse().unwrap(), &headers);
+        let address = Proxies { trusted, ip_header, proxy_protocol: false }
+            .client(peer.parse().unwrap(), &headers);
         (address.ip.to_string(), address.stopped_at_junk)
     }
 

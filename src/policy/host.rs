@@ -43,6 +43,14 @@ impl HostPattern {
         Ok(if wildcard { Self::Below(format!(".{name}")) } else { Self::Exact(name.into()) })
     }
 
+    /// An exact name beats any wildcard, and a longer wildcard beats a shorter one.
+    pub fn specificity(&self) -> usize {
+        match self {
+            Self::Exact(_) => usize::MAX,
+            Self::Below(suffix) => suffix.len(),
+        }
+    }
+
     /// `host` must come from [`normal_host`].
     pub fn matches(&self, host: &str) -> bool {
         match self {

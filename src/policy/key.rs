@@ -1,12 +1,13 @@
 //! Who a limit counts, boiled down to a digest.
 
 use std::fmt;
-use std::net::{IpAddr, Ipv4Addr};
+use std::net::IpAddr;
 
 use http::HeaderName;
 use sha2::{Digest as _, Sha256};
+use smallvec::SmallVec;
 
-use super::{Caller, Hit, Request};
+use super::{Caller, Hit, Matchers, Request, client_network};
 use crate::algorithm::Digest;
 
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -73,8 +74,30 @@ impl KeySpec {
         &self.parts
     }
 
+    /// The buckets that a request falls in. There are several only if backends could differ on
+    /// which resource its path names: charging each leaves the caller nothing to gain by that.
+    pub fn digests(
+        &self,
+        matchers: &Matchers,
+        request: &Request<'_>,
+        caller: &Caller,
+    ) -> SmallVec<[Digest; 1]> {
+        let mut digests = SmallVec::new();
+        if self.parts.iter().any(|part| matches!(part, KeyPart::Endpoint | KeyPart::Capture(_))) {
+            digests.extend(
+                matchers.hits(request, caller).map(|hit| self.digest(request, caller, hit)),
+            );
+            digests.sort_unstable();
+            digests.dedup();
+        }
+        if digests.is_empty() {
+            digests.push(self.digest(request, caller, Hit::default()));
+        }
+        digests
+    }
+
     /// Digests name keys in Redis, so the bytes that are hashed here are a stored format.
-    pub fn digest(&self, request: &Request<'_>, caller: &Caller, hit: Hit<'_>) -> Digest {
+    fn digest(&self, request: &Request<'_>, caller: &Caller, hit: Hit<'_>) -> Digest {
         let mut fields = Fields(Sha256::new());
         for part in &self.parts {
             if fields.add_part(part, request, caller, hit).is_none() {
@@ -118,8 +141,7 @@ impl Fields {
                 self.add(b'e', hit.patterns().next()?.as_str());
             }
             (Capture(name), ..) => {
-                let value =
-                    hit.patterns().find_map(|pattern| pattern.capture(name, request.path()));
+                let value = hit.patterns().find_map(|pattern| pattern.capture(name, hit.reading));
                 self.add(b'p', &*value?);
             }
             (Header(name), ..) => self.add(b'v', sole(request.headers.get_all(name).iter())?),
@@ -130,17 +152,9 @@ impl Fields {
     }
 
     fn add_address(&mut self, address: IpAddr, ipv6_prefix: u8) {
-        /// NAT64 puts the whole IPv4 internet inside 64:ff9b::/96.
-        const NAT64: u128 = 0x64_ff9b << 64;
-        match address {
+        match client_network(address, ipv6_prefix) {
             IpAddr::V4(address) => self.add(b'4', address.octets()),
-            IpAddr::V6(address) if address.to_bits() >> 32 == NAT64 => {
-                self.add(b'4', Ipv4Addr::from_bits(address.to_bits() as u32).octets());
-            }
-            IpAddr::V6(address) => {
-                let hosts = u128::MAX.checked_shr(ipv6_prefix.into()).unwrap_or(0);
-                self.add(b'6', (address.to_bits() & !hosts).to_be_bytes());
-            }
+            IpAddr::V6(network) => self.add(b'6', network.octets()),
         }
     }
 }

@@ -29,11 +29,13 @@ pub enum ValueTest {
     AnyOf(Vec<Regex>),
 }
 
-/// The patterns by which a request matched, from which keys take endpoints and captures.
+/// One reading of a request's path, with the patterns that it matches. Keys take endpoints and
+/// captures from it.
 #[derive(Clone, Copy, Debug, Default)]
 pub struct Hit<'a> {
-    pub path: Option<&'a PathPattern>,
-    pub path_regex: Option<&'a PathPattern>,
+    pub reading: &'a str,
+    path: Option<&'a PathPattern>,
+    path_regex: Option<&'a PathPattern>,
 }
 
 impl<'a> Hit<'a> {
@@ -43,9 +45,9 @@ impl<'a> Hit<'a> {
 }
 
 impl Matcher {
-    fn hit(&self, request: &Request<'_>, caller: &Caller, effect: Effect) -> Option<Hit<'_>> {
+    fn holds(&self, request: &Request<'_>, caller: &Caller, effect: Effect) -> bool {
         let method = request.method.as_str();
-        let holds = any(&self.methods, |own| match effect {
+        any(&self.methods, |own| match effect {
             Effect::Tightens => own.as_str().eq_ignore_ascii_case(method),
             Effect::Loosens => own == method,
         }) && any(&self.hosts, |host| host.matches(request.host()))
@@ -60,30 +62,23 @@ impl Matcher {
             && self
                 .queries
                 .iter()
-                .all(|(name, test)| test.holds(request.query(name).map(Cow::into_owned), effect));
-        if !holds {
-            return None;
-        }
-        let best = |patterns| best_pattern(patterns, request, effect);
-        Some(Hit { path: best(&self.paths)?, path_regex: best(&self.path_regexes)? })
+                .all(|(name, test)| test.holds(request.query(name).map(Cow::into_owned), effect))
+            && any(&self.paths, |path| path.matches(request.path(), effect))
+            && any(&self.path_regexes, |path| path.matches(request.path(), effect))
+    }
+
+    fn hit<'a>(&'a self, reading: &'a str) -> Option<Hit<'a>> {
+        let best = |patterns: &'a [PathPattern]| {
+            let matching = patterns.iter().filter(|pattern| pattern.matches_reading(reading));
+            let best = matching.max_by_key(|pattern| pattern.specificity());
+            (best.is_some() || patterns.is_empty()).then_some(best)
+        };
+        Some(Hit { reading, path: best(&self.paths)?, path_regex: best(&self.path_regexes)? })
     }
 }
 
 fn any<T>(list: &[T], holds: impl FnMut(&T) -> bool) -> bool {
     list.is_empty() || list.iter().any(holds)
-}
-
-/// `None` if the field fails; `Some(None)` if it is empty and so holds.
-fn best_pattern<'a>(
-    patterns: &'a [PathPattern],
-    request: &Request<'_>,
-    effect: Effect,
-) -> Option<Option<&'a PathPattern>> {
-    if patterns.is_empty() {
-        return Some(None);
-    }
-    let matching = patterns.iter().filter(|pattern| pattern.matches(request.path(), effect));
-    matching.max_by_key(|pattern| pattern.specificity()).map(Some)
 }
 
 impl ValueTest {
@@ -114,13 +109,20 @@ impl Matchers {
         Self(vec![Matcher::default()])
     }
 
-    /// The hit with the most specific path.
-    pub fn hit(&self, request: &Request<'_>, caller: &Caller, effect: Effect) -> Option<Hit<'_>> {
-        let hits = self.0.iter().filter_map(|matcher| matcher.hit(request, caller, effect));
-        hits.max_by_key(|hit| hit.path.map(PathPattern::specificity))
+    pub fn hold(&self, request: &Request<'_>, caller: &Caller, effect: Effect) -> bool {
+        self.0.iter().any(|matcher| matcher.holds(request, caller, effect))
     }
 
-    pub fn hold(&self, request: &Request<'_>, caller: &Caller, effect: Effect) -> bool {
-        self.0.iter().any(|matcher| matcher.hit(request, caller, effect).is_some())
+    /// For each reading of the path that matches, its most specific hit.
+    pub fn hits<'a>(
+        &'a self,
+        request: &'a Request<'_>,
+        caller: &'a Caller,
+    ) -> impl Iterator<Item = Hit<'a>> {
+        request.path().readings().filter_map(move |reading| {
+            let holding = self.0.iter().filter(|it| it.holds(request, caller, Effect::Tightens));
+            let hits = holding.filter_map(|matcher| matcher.hit(reading));
+            hits.max_by_key(|hit| hit.path.map(PathPattern::specificity))
+        })
     }
 }

@@ -7,6 +7,7 @@ mod matcher;
 mod networks;
 mod path;
 mod pattern;
+mod preflight;
 mod request;
 mod wording;
 
@@ -14,9 +15,10 @@ pub use host::{HostPattern, normal_host};
 pub use key::{KeyPart, KeySpec};
 pub use limit::{Allowance, Allowances, Limit};
 pub use matcher::{Hit, Matcher, Matchers, ValueTest};
-pub use networks::Networks;
+pub use networks::{Networks, client_network};
 pub use path::Path;
 pub use pattern::PathPattern;
+pub use preflight::{Origins, Preflights};
 pub use request::{ApiKeyId, Caller, Request};
 
 #[derive(Debug, Default)]
@@ -27,6 +29,14 @@ pub struct Policy {
     pub deny: Networks,
     /// Addresses to which no limit applies.
     pub exempt: Networks,
+    pub preflights: Option<Preflights>,
+}
+
+impl Policy {
+    /// In the order of their `index`, with the one for preflights last.
+    pub fn all_limits(&self) -> impl Iterator<Item = &Limit> {
+        self.limits.iter().chain(self.preflights.as_ref().map(|preflights| &preflights.limit))
+    }
 }
 
 /// Which way a match cuts, and so who gets the benefit of the doubt.

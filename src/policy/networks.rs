@@ -1,9 +1,21 @@
-//! A set of IP networks.
+//! IP networks.
 
 use std::fmt;
-use std::net::IpAddr;
+use std::net::{IpAddr, Ipv4Addr, Ipv6Addr};
 
 use ipnet::IpNet;
+
+/// The part of an address that makes one client: all of IPv4, and a prefix of IPv6.
+pub fn client_network(address: IpAddr, ipv6_prefix: u8) -> IpAddr {
+    /// NAT64 puts the whole IPv4 internet inside 64:ff9b::/96.
+    const NAT64: u128 = 0x64_ff9b << 64;
+    let IpAddr::V6(address) = address else { return address };
+    match address.to_bits() {
+        bits if bits >> 32 == NAT64 => Ipv4Addr::from_bits(bits as u32).into(),
+        bits => Ipv6Addr::from_bits(bits & !u128::MAX.checked_shr(ipv6_prefix.into()).unwrap_or(0))
+            .into(),
+    }
+}
 
 /// Sorted and disjoint, so that a long block list costs a binary search.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]

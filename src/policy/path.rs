@@ -15,24 +15,6 @@ pub struct Path<'a> {
     readings: SmallVec<[Cow<'a, str>; 1]>,
 }
 
-/// How far percent-encoding is undone before the path is cut into segments.
-#[derive(Clone, Copy)]
-enum Decoding {
-    Twice,
-    Once,
-    /// Only within segments, so an encoded slash separates nothing.
-    AfterSplitting,
-}
-
-#[derive(Clone, Copy, PartialEq)]
-enum Dots {
-    /// `/a//../b` is `/b`.
-    AfterMergingSlashes,
-    /// `/a//../b` is `/a/b`.
-    BeforeMergingSlashes,
-    Kept,
-}
-
 impl<'a> Path<'a> {
     pub fn new(sent: &'a str) -> Self {
         let unusual = |byte: u8| !byte.is_ascii_graphic() || b"%;\\".contains(&byte);
@@ -42,7 +24,7 @@ impl<'a> Path<'a> {
             && !sent.bytes().any(unusual)
             && !trimmed.split('/').skip(1).any(odd_segment);
         let readings = if !plain {
-            readings(sent)
+            readings(sent).into_iter().map(Cow::Owned).collect()
         } else if trimmed.bytes().any(|byte| byte.is_ascii_uppercase()) {
             smallvec![trimmed.to_ascii_lowercase().into()]
         } else {
@@ -62,79 +44,73 @@ impl<'a> Path<'a> {
     }
 }
 
-fn readings<'a>(sent: &str) -> SmallVec<[Cow<'a, str>; 1]> {
-    let once = decode(sent);
-    let twice = decode(&once);
-    // Only the differences that this path can bring out are tried.
-    let decodings = [
-        (twice != once).then_some(Decoding::Twice),
-        Some(Decoding::Once),
-        (separators(&twice) != sent.matches('/').count() || twice.contains(';'))
-            .then_some(Decoding::AfterSplitting),
-    ];
-    let trims: &[bool] = if twice.split(['/', '\\']).any(|segment| trim(segment) != segment) {
-        &[true, false]
-    } else {
-        &[false]
-    };
-    let dots: &[Dots] = if twice.split(['/', '\\']).any(|segment| segment.starts_with('.')) {
-        &[Dots::AfterMergingSlashes, Dots::BeforeMergingSlashes, Dots::Kept]
-    } else {
-        &[Dots::Kept]
-    };
+type Step = fn(&str) -> String;
 
-    let mut readings = SmallVec::new();
-    for decoding in decodings.into_iter().flatten() {
-        for &trimmed in trims {
-            let trim = |segment| if trimmed { trim(segment) } else { segment };
-            let segments: Vec<Cow<'_, str>> = match decoding {
-                Decoding::Twice => twice.split(['/', '\\']).map(trim).map(Cow::from).collect(),
-                Decoding::Once => once.split(['/', '\\']).map(trim).map(Cow::from).collect(),
-                Decoding::AfterSplitting => sent.split('/').map(trim).map(decode_segment).collect(),
-            };
-            for &dots in dots {
-                let reading = Cow::Owned(join(&segments, dots));
-                if !readings.contains(&reading) {
-                    readings.push(reading);
-                }
+/// The points on which backends differ, in the order in which they come up. For each, the ways in
+/// which it is handled, the most thorough first.
+const FORKS: [&[Step]; 5] = [
+    &[|path| decode(&decode(path)), decode, decode_within_segments],
+    &[|path| path.replace('\\', "/"), str::to_owned],
+    &[|path| each_segment(path, drop_parameters), str::to_owned],
+    &[|path| resolve_dots(&merge_slashes(path)), resolve_dots, str::to_owned],
+    &[|path| each_segment(path, drop_padding), str::to_owned],
+];
+
+fn readings(sent: &str) -> Vec<String> {
+    let finish: &[Step] = &[|path| merge_slashes(path).to_lowercase()];
+    FORKS.into_iter().chain([finish]).fold(vec![sent.to_owned()], |paths, steps| {
+        // Most forks make no difference to a given path, so the list stays short.
+        let mut distinct = Vec::new();
+        for path in paths.iter().flat_map(|path| steps.iter().map(|step| step(path))) {
+            if !distinct.contains(&path) {
+                distinct.push(path);
             }
         }
+        distinct
+    })
+}
+
+fn decode(text: &str) -> String {
+    percent_decode_str(text).decode_utf8_lossy().into()
+}
+
+fn decode_within_segments(path: &str) -> String {
+    path.split('/').map(|segment| decode(segment).replace('/', "%2f")).collect::<Vec<_>>().join("/")
+}
+
+fn each_segment(path: &str, change: fn(&str) -> &str) -> String {
+    path.split('/').map(change).collect::<Vec<_>>().join("/")
+}
+
+fn drop_parameters(segment: &str) -> &str {
+    segment.split_once(';').map_or(segment, |(name, _)| name)
+}
+
+/// Windows ignores dots and blanks at the end of a name.
+fn drop_padding(segment: &str) -> &str {
+    match segment {
+        "." | ".." => segment,
+        _ => segment.trim_end_matches(|c: char| c == '.' || c.is_whitespace() || c.is_control()),
     }
-    readings
 }
 
-fn decode(text: &str) -> Cow<'_, str> {
-    percent_decode_str(text).decode_utf8_lossy()
+fn merge_slashes(path: &str) -> String {
+    path.split('/')
+        .filter(|segment| !segment.is_empty())
+        .flat_map(|segment| ["/", segment])
+        .collect()
 }
 
-fn decode_segment(segment: &str) -> Cow<'_, str> {
-    decode(segment).replace('/', "%2f").into()
-}
-
-fn separators(path: &str) -> usize {
-    path.matches(['/', '\\']).count()
-}
-
-/// Drops what some servers ignore at the end of a segment: `;parameters`, dots and blanks.
-fn trim(segment: &str) -> &str {
-    match segment.split_once(';').map_or(segment, |(name, _)| name) {
-        dots @ ("." | "..") => dots,
-        name => name.trim_end_matches(|c: char| c == '.' || c.is_whitespace() || c.is_control()),
-    }
-}
-
-fn join(segments: &[Cow<'_, str>], dots: Dots) -> String {
-    let mut kept = Vec::with_capacity(segments.len());
-    for segment in segments {
-        match &**segment {
-            "" if dots != Dots::BeforeMergingSlashes => {}
-            "." if dots != Dots::Kept => {}
-            ".." if dots != Dots::Kept => drop(kept.pop()),
-            segment => kept.push(segment),
+fn resolve_dots(path: &str) -> String {
+    let mut kept = Vec::new();
+    for segment in path.split('/') {
+        match segment {
+            "." => {}
+            ".." => drop(kept.pop()),
+            _ => kept.push(segment),
         }
     }
-    let kept = kept.into_iter().filter(|segment| !segment.is_empty());
-    kept.flat_map(|segment| ["/", segment]).collect::<String>().to_lowercase()
+    kept.join("/")
 }
 
 #[cfg(test)]
@@ -162,6 +138,7 @@ mod tests {
         assert_eq!(read("/a//../b"), ["/b", "/a/b", "/a/../b"]);
         assert_eq!(read("/a/..;/b"), ["/b", "/a/../b", "/a/..;/b"]);
         assert_eq!(read("/%2561"), ["/a", "/%61"]);
+        assert!(read("/a%5cb/..%2flogin").contains(&"/login".into()));
         assert_eq!(read("/a."), ["/a", "/a."]);
         assert_eq!(read("/../../a"), ["/a", "/../../a"]);
     }

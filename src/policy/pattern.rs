@@ -73,6 +73,21 @@ impl PathPattern {
         }
     }
 
+    /// By the most thoroughly normalised reading alone, for when there can be only one answer.
+    pub fn matches_normalised(&self, path: &Path<'_>) -> bool {
+        path.readings().next().is_some_and(|reading| self.matches_reading(reading))
+    }
+
+    /// The same for any two patterns that match the same paths.
+    pub fn shape(&self) -> String {
+        let Kind::Prefix(segments) = &self.kind else { return self.text.clone() };
+        let shape = |segment: &Segment| match segment {
+            Segment::Literal { normal, .. } => format!("/{normal}"),
+            Segment::Capture(_) => "/{}".into(),
+        };
+        segments.iter().map(shape).collect()
+    }
+
     pub fn captures(&self, name: &str) -> bool {
         match &self.kind {
             Kind::Prefix(segments) => segments.iter().any(|segment| segment.captures(name)),
@@ -80,9 +95,8 @@ impl PathPattern {
         }
     }
 
-    /// What `name` stands for in the most normalised reading that matches.
-    pub fn capture<'a>(&self, name: &str, path: &'a Path<'_>) -> Option<Cow<'a, str>> {
-        let reading = path.readings().find(|reading| self.matches_reading(reading))?;
+    /// What `name` stands for in a reading that matches.
+    pub fn capture<'a>(&self, name: &str, reading: &'a str) -> Option<Cow<'a, str>> {
         match &self.kind {
             Kind::Prefix(segments) => {
                 let position = segments.iter().position(|segment| segment.captures(name))?;
@@ -95,7 +109,7 @@ impl PathPattern {
         }
     }
 
-    fn matches_reading(&self, reading: &str) -> bool {
+    pub(super) fn matches_reading(&self, reading: &str) -> bool {
         match &self.kind {
             Kind::Prefix(segments) => starts_with(reading, segments, |_, normal| normal),
             // A reading has lost its trailing slash, which the expression may ask for.
@@ -188,21 +202,6 @@ mod tests {
                 let holds = |effect| pattern.matches(&Path::new(path), effect);
                 let found = (holds(Effect::Tightens), holds(Effect::Loosens));
                 assert_eq!(found, (tightens, loosens), "{path} {pattern}");
-            }
-        }
-    }
-
-    #[test]
-    fn spellings_of_a_capture_are_one_value() {
-        let prefix = PathPattern::prefix("/c/{id}/m").unwrap();
-        let regex = PathPattern::regex("^/c/(?<id>[^/]+)/m").unwrap();
-        for path in ["/c/a1/m", "/C/A1/m/", "/c/%611;x/m", "/c/b/../a1/m"] {
-            for pattern in [&prefix, &regex] {
-                assert_eq!(
-                    pattern.capture("id", &Path::new(path)).as_deref(),
-                    Some("a1"),
-                    "{path}"
-                );
             }
         }
     }

@@ -15,6 +15,7 @@ use super::{Path, normal_host};
 pub struct Request<'a> {
     pub method: &'a Method,
     pub headers: &'a HeaderMap,
+    pub has_body: bool,
     authority: &'a str,
     sent_path: &'a str,
     query: &'a str,
@@ -32,7 +33,11 @@ impl<'a> Request<'a> {
     ) -> Self {
         let (sent_path, query) = target.split_once('?').unwrap_or((target, ""));
         let (host, path) = (OnceCell::new(), OnceCell::new());
-        Self { method, headers, authority, sent_path, query, host, path }
+        Self { method, headers, has_body: false, authority, sent_path, query, host, path }
+    }
+
+    pub fn with_body(self, has_body: bool) -> Self {
+        Self { has_body, ..self }
     }
 
     pub fn host(&self) -> &str {

@@ -2,11 +2,15 @@
 
 use std::sync::Arc;
 
-use http::{Response, StatusCode};
+use http::header::CONNECTION;
+use http::request::Parts;
+use http::{HeaderValue, Response, StatusCode, Version};
 
-use super::Snapshot;
-use super::body::{Content, ResponseBody};
-use super::connection::Client;
+use super::client::{Activity, Client, stream_activity};
+use super::reply::{Audience, Content, ResponseBody};
+use super::snapshot::Snapshot;
+use crate::clock;
+use crate::telemetry::AccessEntry;
 
 /// nginx's status for a client that left before it was answered.
 const CLIENT_LEFT: u16 = 499;
@@ -14,26 +18,80 @@ const CLIENT_LEFT: u16 = 499;
 pub struct Exchange {
     pub client: Arc<Client>,
     pub snapshot: Arc<Snapshot>,
-    status: Option<StatusCode>,
+    pub route: Option<usize>,
+    /// For a gRPC caller whom we turn away, the status that anyone else would have had.
+    pub status: Option<StatusCode>,
+    /// An HTTP/2 stream is timed by itself, apart from its connection.
+    stream: Option<Arc<Activity>>,
+    entry: Option<Box<AccessEntry>>,
 }
 
 impl Exchange {
-    pub fn begin(client: Arc<Client>) -> Self {
-        client.activity.request_began();
-        Self { snapshot: client.worker.proxy.snapshot.load_full(), client, status: None }
+    pub fn begin(client: Arc<Client>, head: &Parts) -> Self {
+        let proxy = &client.worker.proxy;
+        let stream = (head.version == Version::HTTP_2).then(stream_activity).flatten();
+        client.activity.request_began(stream.is_some());
+        let entry = proxy.access_log.as_ref().map(|_| {
+            Box::new(AccessEntry::new(&head.method, head.uri.path(), client.ip, clock::now()))
+        });
+        Self {
+            snapshot: proxy.snapshot.load_full(),
+            client,
+            route: None,
+            status: None,
+            stream,
+            entry,
+        }
     }
 
-    /// Hands the guard to the response's body, which is the last thing to go.
-    pub fn attach_to(mut self, response: Response<Content>) -> Response<ResponseBody> {
-        self.status = Some(response.status());
-        response.map(|content| ResponseBody::new(content, self))
+    /// Adds to the access log's line, if there is one.
+    pub fn log(&mut self, add: impl FnOnce(&mut AccessEntry)) {
+        if let Some(entry) = &mut self.entry {
+            add(entry);
+        }
+    }
+
+    /// Where to note that the response is waiting for the client to read it.
+    pub fn activity(&self) -> &Activity {
+        self.stream.as_deref().unwrap_or(&self.client.activity)
+    }
+
+    pub fn is_multiplexed(&self) -> bool {
+        self.stream.is_some()
+    }
+
+    /// Hands the guard to whatever is the last to go: the response's body, or its tunnel.
+    pub fn attach_to(
+        self,
+        response: Response<Content>,
+        audience: &Audience,
+    ) -> Response<ResponseBody> {
+        let (mut head, content) = response.into_parts();
+        if head.status != StatusCode::SWITCHING_PROTOCOLS && self.client.worker.drain.has_begun() {
+            head.headers.insert(CONNECTION, HeaderValue::from_static("close"));
+        }
+        if audience.version == Version::HTTP_10 && content.size_hint().exact().is_none() {
+            self.client.end_of_stream_matters();
+        }
+        Response::from_parts(head, ResponseBody::new(content, self))
     }
 }
 
 impl Drop for Exchange {
     fn drop(&mut self) {
-        self.client.activity.request_ended();
-        let status = self.status.or_else(|| StatusCode::from_u16(CLIENT_LEFT).ok());
-        self.snapshot.responses.response(status.unwrap_or_default());
+        self.client.activity.ended();
+        if self.is_multiplexed() {
+            self.client.activity.note_outcome(self.status.is_some());
+        }
+        let status =
+            self.status.or_else(|| StatusCode::from_u16(CLIENT_LEFT).ok()).unwrap_or_default();
+        let Snapshot { routes, unrouted, .. } = &*self.snapshot;
+        let responses = self.route.map_or(unrouted, |route| &routes[route].responses);
+        responses.response(status);
+        if let Some((log, entry)) =
+            self.client.worker.proxy.access_log.as_ref().zip(self.entry.take())
+        {
+            log.write(&entry, responses.name(), status);
+        }
     }
 }

@@ -1,5 +1,6 @@
 //! The headers in which proxies tell an upstream about the client.
 
+use std::net::IpAddr;
 use std::sync::Once;
 
 use http::header::{Entry, HOST, VIA};
@@ -8,7 +9,7 @@ use http::{HeaderMap, HeaderName, HeaderValue, Version};
 use smallvec::SmallVec;
 use tracing::warn;
 
-use super::connection::Client;
+use super::client::{Client, Scheme};
 use crate::identity::Identifier;
 
 const X_FORWARDED_FOR: HeaderName = HeaderName::from_static("x-forwarded-for");
@@ -28,8 +29,11 @@ const ADDRESS_HEADERS: [&str; 8] = [
 ];
 
 /// Removes everything in which an untrusted peer could claim to be someone else.
-pub fn strip_claims(headers: &mut HeaderMap, identifier: &Identifier) {
+pub fn strip_claims(headers: &mut HeaderMap, peer: IpAddr, identifier: &Identifier) {
     static HINT: Once = Once::new();
+    if identifier.proxies.trusted.contains(peer) {
+        return;
+    }
 
     let is_claim = |name: &&HeaderName| {
         let name = name.as_str();
@@ -62,10 +66,15 @@ fn same_variable(a: &str, b: &str) -> bool {
 /// Adds this hop. What a trusted proxy said about the scheme and the host stands.
 pub fn add_ours(head: &mut Parts, client: &Client) {
     let headers = &mut head.headers;
-    let via = if head.version == Version::HTTP_10 { "1.0 tidegate" } else { "1.1 tidegate" };
+    let via = match head.version {
+        Version::HTTP_10 => "1.0 tidegate",
+        Version::HTTP_2 => "2 tidegate",
+        _ => "1.1 tidegate",
+    };
+    let scheme = if client.scheme == Scheme::Https { "https" } else { "http" };
     extend_list(headers, VIA, &HeaderValue::from_static(via));
     extend_list(headers, X_FORWARDED_FOR, &client.ip_text);
-    headers.entry(X_FORWARDED_PROTO).or_insert(HeaderValue::from_static("http"));
+    headers.entry(X_FORWARDED_PROTO).or_insert(HeaderValue::from_static(scheme));
     if let Some(host) = headers.get(HOST).cloned() {
         headers.entry(X_FORWARDED_HOST).or_insert(host);
     }

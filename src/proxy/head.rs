@@ -3,28 +3,52 @@
 use std::net::Ipv6Addr;
 
 use http::header::{
-    CONNECTION, CONTENT_LENGTH, HOST, PROXY_AUTHENTICATE, PROXY_AUTHORIZATION, TE,
+    CONNECTION, CONTENT_LENGTH, COOKIE, HOST, PROXY_AUTHENTICATE, PROXY_AUTHORIZATION, TE,
     TRANSFER_ENCODING, UPGRADE,
 };
 use http::uri::PathAndQuery;
 use http::{HeaderMap, HeaderName, HeaderValue, Method, Uri, Version, request, response};
+use hyper::upgrade::OnUpgrade;
 use smallvec::SmallVec;
 
-use super::problem::Problem;
+use super::reply::Problem;
 
-/// Leaves `head` with at most one valid `Host`, a target in origin form and no hop-by-hop fields.
-pub fn accept_request(head: &mut request::Parts) -> Result<(), Problem<'static>> {
+/// Bounds the work of reading a path in every way that a backend might.
+const MAX_PATH: usize = 8 * 1024;
+
+/// Leaves `head` with at most one valid `Host`, a target in origin form, one way to tell where
+/// its body ends, and no hop-by-hop fields. Returns the client's end of a WebSocket, if it asks
+/// for one: after any other upgrade, such as to h2c, requests would pass unlimited.
+pub fn accept_request(
+    head: &mut request::Parts,
+    has_body: bool,
+) -> Result<Option<OnUpgrade>, Problem<'static>> {
     if head.method == Method::CONNECT {
         return Err(Problem::Unsupported("CONNECT is not supported."));
     }
+    if head.uri.path().len() > MAX_PATH {
+        return Err(Problem::PathTooLong);
+    }
     settle_host(head)?;
+    if head.version == Version::HTTP_2 {
+        settle_http2(&mut head.headers, has_body)?;
+    }
+    let websocket = head.extensions.remove::<OnUpgrade>().filter(|_| {
+        head.method == Method::GET
+            && !has_body
+            && has_token(&head.headers, &CONNECTION, "upgrade")
+            && has_token(&head.headers, &UPGRADE, "websocket")
+    });
     let wants_trailers = has_token(&head.headers, &TE, "trailers");
     strip_hop_by_hop(&mut head.headers)
         .map_err(|UnknownCoding| Problem::Unsupported("The only transfer coding is chunked."))?;
     if wants_trailers {
         head.headers.insert(TE, HeaderValue::from_static("trailers"));
     }
-    Ok(())
+    if websocket.is_some() {
+        head.headers.insert(UPGRADE, HeaderValue::from_static("websocket"));
+    }
+    Ok(websocket)
 }
 
 pub fn accept_response(head: &mut response::Parts) -> Result<(), UnknownCoding> {
@@ -56,22 +80,55 @@ fn tokens<'a>(
 /// RFC 9112, section 3.2.
 fn settle_host(head: &mut request::Parts) -> Result<(), Problem<'static>> {
     const INVALID: Problem<'static> = Problem::BadRequest("The request needs one valid Host.");
+    const BAD_TARGET: Problem<'static> = Problem::BadRequest("The request target is not valid.");
     let mut hosts = head.headers.get_all(HOST).into_iter();
     match (hosts.next(), hosts.next()) {
         (Some(host), None) if host.to_str().is_ok_and(is_valid_host) => {}
-        (None, _) if head.version != Version::HTTP_11 => {}
+        (None, _) if head.version == Version::HTTP_10 => {}
+        (None, _) if head.version == Version::HTTP_2 && head.uri.authority().is_some() => {}
         _ => return Err(INVALID),
     }
     if let Some(authority) = head.uri.authority() {
         if head.uri.scheme().is_none() || !is_valid_host(authority.as_str()) {
-            return Err(Problem::BadRequest("The request target is not valid."));
+            return Err(BAD_TARGET);
         }
-        head.headers.insert(HOST, HeaderValue::from_str(authority.as_str()).or(Err(INVALID))?);
-        head.uri = match head.uri.query() {
-            Some(query) => format!("{}?{query}", head.uri.path()).parse(),
-            None => head.uri.path().parse::<Uri>(),
+        let host = HeaderValue::from_str(authority.as_str()).or(Err(INVALID))?;
+        let other = head.headers.insert(HOST, host).filter(|other| other != authority.as_str());
+        // RFC 9113, section 8.3.1.
+        if other.is_some() && head.version == Version::HTTP_2 {
+            return Err(INVALID);
         }
-        .or(Err(INVALID))?;
+        head.uri = origin_form(&head.uri).ok_or(BAD_TARGET)?;
+    }
+    match target(head) {
+        "*" if head.method == Method::OPTIONS => Ok(()),
+        target if target.starts_with('/') => Ok(()),
+        _ => Err(BAD_TARGET),
+    }
+}
+
+pub fn origin_form(uri: &Uri) -> Option<Uri> {
+    match uri.path_and_query()? {
+        rootless if rootless.as_str().starts_with('?') => {
+            format!("/{}", rootless.as_str()).parse().ok()
+        }
+        target => Some(target.clone().into()),
+    }
+}
+
+/// HTTP/2 allows things that would be read differently once they are written as HTTP/1.
+fn settle_http2(headers: &mut HeaderMap, has_body: bool) -> Result<(), Problem<'static>> {
+    let mut lengths = headers.get_all(CONTENT_LENGTH).into_iter().map(HeaderValue::as_bytes);
+    match (lengths.next(), lengths.next()) {
+        (None | Some(b"0"), None) => {}
+        (Some(length), None) if has_body && length.iter().all(u8::is_ascii_digit) => {}
+        _ => return Err(Problem::BadRequest("The Content-Length is not valid.")),
+    }
+    let crumbs: Vec<_> = headers.get_all(COOKIE).into_iter().map(HeaderValue::as_bytes).collect();
+    if crumbs.len() > 1
+        && let Ok(cookie) = HeaderValue::try_from(crumbs.join(&b"; "[..]))
+    {
+        headers.insert(COOKIE, cookie);
     }
     Ok(())
 }
@@ -120,7 +177,7 @@ fn strip_hop_by_hop(headers: &mut HeaderMap) -> Result<(), UnknownCoding> {
     Ok(())
 }
 
-fn is_hop_by_hop(name: &HeaderName) -> bool {
+pub fn is_hop_by_hop(name: &HeaderName) -> bool {
     matches!(
         *name,
         CONNECTION | TE | TRANSFER_ENCODING | UPGRADE | PROXY_AUTHENTICATE | PROXY_AUTHORIZATION

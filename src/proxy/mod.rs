@@ -1,95 +1,92 @@
 //! Moves HTTP. Start at `handle.rs`, which shows a whole request from top to bottom.
 
-mod activity;
-mod annotate;
-mod body;
-mod connection;
+mod client;
 mod exchange;
 mod forwarding;
 mod handle;
 mod head;
-mod problem;
-mod socket;
-mod upload;
+mod reply;
+mod route;
+mod rules;
+mod snapshot;
+mod tally;
+mod tunnel;
 mod upstream;
 mod worker;
 
 use std::sync::Arc;
-use std::time::Duration;
 
 use arc_swap::ArcSwap;
+use futures_util::future::join_all;
 
-pub use self::annotate::ResponseStyle;
-pub use self::upstream::Origin;
-use self::upstream::Upstream;
+pub use self::client::Scheme;
+pub use self::head::is_hop_by_hop;
+pub use self::reply::ResponseStyle;
+pub use self::route::{Route, Routes};
+pub use self::rules::{Bounds, Rules, Timeouts};
+use self::snapshot::Snapshot;
+pub use self::upstream::{Origin, Target, Trust};
 pub use self::worker::Workers;
 use crate::algorithm::Timestamp;
-use crate::identity::Identifier;
-use crate::policy::Policy;
 use crate::store::Backend;
-use crate::telemetry::{Metrics, Recorder, RouteRecorder};
+use crate::telemetry::{AccessLog, Metrics};
 
-/// The part of the config that requests are handled by.
-#[derive(Debug)]
-pub struct Rules {
-    pub policy: Policy,
-    pub identifier: Identifier,
-    pub upstream: Origin,
-    pub style: ResponseStyle,
-    pub timeouts: Timeouts,
-}
-
-#[derive(Clone, Copy, Debug)]
-pub struct Timeouts {
-    /// To open a connection to an upstream.
-    pub connect: Duration,
-    /// From the end of the request to the head of the response.
-    pub response: Duration,
-    /// For a client's connection with no request on it.
-    pub idle: Duration,
-    /// For a client to send a request head.
-    pub header: Duration,
-    /// For a body that is due but does not move.
-    pub stall: Duration,
-    /// For silence in a stream of unknown length.
-    pub stream: Duration,
-}
-
-/// The rules with their live parts attached. A request sees one snapshot from start to finish.
-struct Snapshot {
-    rules: Rules,
-    upstream: Arc<Upstream>,
-    recorder: Recorder,
-    responses: RouteRecorder,
-}
+/// The most that a message's head may take up, and so the most that is buffered of a body.
+const MAX_HEAD_BYTES: usize = 64 * 1024;
 
 /// What all workers share.
 pub struct Proxy {
     snapshot: ArcSwap<Snapshot>,
     backend: Backend,
     metrics: Arc<Metrics>,
+    access_log: Option<AccessLog>,
     workers: usize,
 }
 
 impl Proxy {
-    pub fn new(rules: Rules, backend: Backend, metrics: Arc<Metrics>, workers: usize) -> Self {
-        let snapshot = Snapshot {
-            upstream: Arc::new(Upstream::new(rules.upstream.clone(), workers)),
-            recorder: Recorder::new(&metrics, &rules.policy),
-            responses: RouteRecorder::new(&metrics, "default"),
-            rules,
-        };
-        Self { snapshot: ArcSwap::from_pointee(snapshot), backend, metrics, workers }
+    pub async fn new(
+        rules: Rules,
+        backend: Backend,
+        metrics: Arc<Metrics>,
+        access_log: Option<AccessLog>,
+        workers: usize,
+    ) -> Self {
+        let snapshot = Snapshot::new(rules, &metrics, workers, None).await;
+        Self { snapshot: ArcSwap::from_pointee(snapshot), backend, metrics, access_log, workers }
+    }
+
+    /// Requests under way finish by the old rules. Usage and upstream connections carry over.
+    pub async fn reload(&self, mut rules: Rules) {
+        let old = self.snapshot.load_full();
+        // The listener is there until a restart, and cannot do without a certificate.
+        rules.tls = rules.tls.or_else(|| old.rules.tls.clone());
+        let new = Snapshot::new(rules, &self.metrics, self.workers, Some(&old)).await;
+        self.metrics.forget_all_but(new.rules.policy.all_limits(), new.rules.routes.names());
+        self.snapshot.store(Arc::new(new));
+    }
+
+    pub fn timeouts(&self) -> Timeouts {
+        self.snapshot.load().rules.timeouts
     }
 
     /// Lets go of recovered keys and of idle upstream connections. To be called now and then.
     pub fn tidy(&self, now: Timestamp) {
         let snapshot = self.snapshot.load_full();
         let census = self.backend.sweep(now);
-        for limit in &snapshot.rules.policy.limits {
+        for limit in snapshot.rules.policy.all_limits() {
             let keys = census.get(&limit.counter.id()).copied().unwrap_or_default();
             snapshot.recorder.active_keys(limit, keys);
         }
-        snapshot.upstream.close_idle();
+        snapshot.hosts.values().for_each(|host| host.close_idle());
+    }
+
+    /// Looks up the upstreams' names again. To be called now and then.
+    pub async fn resolve(&self) {
+        let snapshot = self.snapshot.load_full();
+        join_all(snapshot.hosts.values().map(|host| host.resolve())).await;
+    }
+
+    pub fn access_log(&self) -> Option<&AccessLog> {
+        self.access_log.as_ref()
     }
 }

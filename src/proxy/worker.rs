@@ -5,9 +5,9 @@
 //! the fewest. `SO_REUSEPORT` would spread them less evenly, and let a second instance take half
 //! of the traffic unnoticed.
 
-use std::net::IpAddr;
+use std::net::SocketAddr;
 use std::sync::Arc;
-use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::time::Duration;
 use std::{future, io, thread};
 
@@ -15,82 +15,116 @@ use futures_util::future::try_join_all;
 use tokio::net::{TcpListener, TcpStream};
 use tokio::runtime::{Builder, Handle};
 use tokio::time::sleep;
+use tokio_util::sync::CancellationToken;
+use tokio_util::task::TaskTracker;
+use tokio_util::task::task_tracker::TaskTrackerToken;
 use tracing::{debug, warn};
 
-use super::{Proxy, connection};
+use super::Proxy;
+use super::client::{self, Addresses, Scheme};
+use super::tally::{Counted, Tally};
 use crate::clock;
 use crate::store::Store;
 use crate::telemetry::log::Throttle;
 
 /// After a failure such as running out of descriptors, accepting again at once would spin.
 const ACCEPT_PAUSE: Duration = Duration::from_millis(100);
+/// Closing an idle connection at once would fail a request that is already on its way.
+const IDLE_GRACE: Duration = Duration::from_secs(1);
 
 pub struct Worker {
     pub index: usize,
     pub proxy: Arc<Proxy>,
     pub store: Store,
+    pub addresses: Addresses,
+    pub drain: Drain,
     runtime: Handle,
-    connections: AtomicUsize,
+    connections: Tally,
+}
+
+/// A connection's place on its worker, and among those that a drain waits for.
+pub struct Seat {
+    _worker: Counted,
+    _process: TaskTrackerToken,
+}
+
+#[derive(Default)]
+pub struct Drain {
+    begun: AtomicBool,
+    closing: CancellationToken,
+}
+
+impl Drain {
+    /// From then on, each response says that it is its connection's last.
+    pub fn has_begun(&self) -> bool {
+        self.begun.load(Relaxed)
+    }
+
+    /// Returns when connections should close as soon as they are idle.
+    pub fn closing(&self) -> impl Future<Output = ()> {
+        self.closing.cancelled()
+    }
 }
 
 impl Worker {
-    async fn start(index: usize, proxy: Arc<Proxy>) -> io::Result<Arc<Self>> {
+    async fn start(index: usize, proxy: Arc<Proxy>, addresses: Addresses) -> io::Result<Arc<Self>> {
         let runtime = Builder::new_current_thread().enable_all().build()?;
         let handle = runtime.handle().clone();
         let thread = thread::Builder::new().name(format!("worker-{index}"));
         thread.spawn(move || runtime.block_on(future::pending::<()>()))?;
         let store = handle.spawn(proxy.backend.clone().attach()).await?;
-        Ok(Arc::new(Self {
-            index,
-            proxy,
-            store,
-            runtime: handle,
-            connections: AtomicUsize::new(0),
-        }))
-    }
-
-    fn adopt(self: &Arc<Self>, stream: std::net::TcpStream, ip: IpAddr) {
-        self.connections.fetch_add(1, Relaxed);
-        let worker = self.clone();
-        self.runtime.spawn(async move {
-            let served =
-                async { connection::serve(worker.clone(), TcpStream::from_std(stream)?, ip).await };
-            if let Err(error) = served.await {
-                debug!("a client's connection failed: {error:#}");
-            }
-            worker.connections.fetch_sub(1, Relaxed);
-        });
+        let (drain, connections) = Default::default();
+        Ok(Arc::new(Self { index, proxy, store, addresses, drain, runtime: handle, connections }))
     }
 }
 
 #[derive(Clone)]
-pub struct Workers(Arc<[Arc<Worker>]>);
+pub struct Workers {
+    all: Arc<[Arc<Worker>]>,
+    connections: TaskTracker,
+    listeners: TaskTracker,
+    stop_accepting: CancellationToken,
+}
 
 impl Workers {
     pub async fn start(proxy: &Arc<Proxy>) -> io::Result<Self> {
-        let workers = (0..proxy.workers).map(|index| Worker::start(index, proxy.clone()));
-        Ok(Self(try_join_all(workers).await?.into()))
+        let addresses = Addresses::default();
+        let all =
+            (0..proxy.workers).map(|index| Worker::start(index, proxy.clone(), addresses.clone()));
+        let (connections, listeners, stop_accepting) = Default::default();
+        Ok(Self { all: try_join_all(all).await?.into(), connections, listeners, stop_accepting })
     }
 
-    pub fn listen(&self, listener: std::net::TcpListener) -> io::Result<()> {
-        let Some(first) = self.0.first() else { return Ok(()) };
+    pub fn listen(&self, listener: std::net::TcpListener, scheme: Scheme) -> io::Result<()> {
+        let Some(first) = self.all.first() else { return Ok(()) };
         let _context = first.runtime.enter();
-        tokio::spawn(self.clone().accept(TcpListener::from_std(listener)?));
+        self.listeners.spawn(self.clone().accept(TcpListener::from_std(listener)?, scheme));
         Ok(())
     }
 
-    async fn accept(self, listener: TcpListener) {
+    pub fn connections(&self) -> usize {
+        self.connections.len()
+    }
+
+    /// Stops accepting, and returns when every connection has ended.
+    pub async fn drain(&self) {
+        self.all.iter().for_each(|worker| worker.drain.begun.store(true, Relaxed));
+        self.stop_accepting.cancel();
+        self.listeners.close();
+        self.listeners.wait().await;
+        self.connections.close();
+        if tokio::time::timeout(IDLE_GRACE, self.connections.wait()).await.is_err() {
+            self.all.iter().for_each(|worker| worker.drain.closing.cancel());
+            self.connections.wait().await;
+        }
+    }
+
+    async fn accept(self, listener: TcpListener, scheme: Scheme) {
         static FAILURES: Throttle = Throttle::new();
-        loop {
-            let accepted = listener.accept().await;
+        while let Some(accepted) = self.stop_accepting.run_until_cancelled(listener.accept()).await
+        {
             match accepted.and_then(|(stream, peer)| Ok((stream.into_std()?, peer))) {
-                Ok((stream, peer)) => {
-                    let idlest =
-                        self.0.iter().min_by_key(|worker| worker.connections.load(Relaxed));
-                    if let Some(worker) = idlest {
-                        worker.adopt(stream, peer.ip().to_canonical());
-                    }
-                }
+                Ok((stream, peer)) => self.assign(stream, peer, scheme),
                 Err(error) if error.kind() == io::ErrorKind::ConnectionAborted => {}
                 Err(error) => {
                     if FAILURES.allows(clock::now()) {
@@ -100,5 +134,35 @@ impl Workers {
                 }
             }
         }
+        // Closing the listener would reset the clients that the kernel has already accepted.
+        let Ok(listener) = listener.into_std() else { return };
+        while let Ok((stream, peer)) = listener.accept() {
+            if stream.set_nonblocking(true).is_ok() {
+                self.assign(stream, peer, scheme);
+            }
+        }
+    }
+
+    fn assign(&self, stream: std::net::TcpStream, peer: SocketAddr, scheme: Scheme) {
+        let Some(worker) = self.all.iter().min_by_key(|worker| worker.connections.get()) else {
+            return;
+        };
+        if self.connections() >= worker.proxy.snapshot.load().rules.bounds.connections {
+            worker.proxy.metrics.connection_refused("total");
+            if let Ok(stream) = TcpStream::from_std(stream) {
+                tokio::spawn(client::turn_away(stream, scheme));
+            }
+            return;
+        }
+        let seat = Seat { _worker: worker.connections.add(), _process: self.connections.token() };
+        let (own, peer) = (worker.clone(), peer.ip().to_canonical());
+        worker.runtime.spawn(async move {
+            let served = async {
+                client::serve(own, TcpStream::from_std(stream)?, peer, scheme, seat).await
+            };
+            if let Err(error) = served.await {
+                debug!("a client's connection ended: {error:#}");
+            }
+        });
     }
 }

@@ -172,10 +172,10 @@ impl<V: Default> Locked<'_, V> {
         result
     }
 
-    /// Ranks the `nth` key anew, without changing when it expires.
+    /// Ranks the `nth` key anew. If its rate has been lowered, it now has to live longer.
     pub fn rank(&mut self, nth: usize, worth: Worth) {
         if let Some(entry) = self.entry(nth) {
-            entry.slope = worth.slope;
+            (entry.expires, entry.slope) = (entry.expires.max(worth.expires), worth.slope);
         }
     }
 

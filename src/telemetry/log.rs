@@ -1,11 +1,14 @@
 //! The operator's log, on standard error.
 
-use std::io::{IsTerminal, stderr};
+use std::io::{self, IsTerminal, stderr};
+use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 
 use tracing::level_filters::LevelFilter;
 use tracing_subscriber::EnvFilter;
 
+use super::Metrics;
+use super::sink::Sink;
 use crate::algorithm::Timestamp;
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -15,15 +18,30 @@ pub enum Format {
     Json,
 }
 
-/// `RUST_LOG` chooses the level.
-pub fn init(format: Format) {
-    let filter =
-        EnvFilter::builder().with_default_directive(LevelFilter::INFO.into()).from_env_lossy();
-    let log =
-        tracing_subscriber::fmt().with_env_filter(filter).with_target(false).with_writer(stderr);
-    match format {
-        Format::Text => log.with_ansi(stderr().is_terminal()).init(),
-        Format::Json => log.json().flatten_event(true).init(),
+/// Writes out the last lines when it is dropped.
+pub struct Log(Arc<Sink>);
+
+impl Log {
+    /// `RUST_LOG` chooses the level.
+    pub fn start(format: Format, metrics: &Metrics) -> io::Result<Self> {
+        let sink = Sink::start(stderr(), metrics.dropped_lines("main"))?;
+        let filter =
+            EnvFilter::builder().with_default_directive(LevelFilter::INFO.into()).from_env_lossy();
+        let log = tracing_subscriber::fmt()
+            .with_env_filter(filter)
+            .with_target(false)
+            .with_writer(sink.clone());
+        match format {
+            Format::Text => log.with_ansi(stderr().is_terminal()).init(),
+            Format::Json => log.json().flatten_event(true).init(),
+        }
+        Ok(Self(sink))
+    }
+}
+
+impl Drop for Log {
+    fn drop(&mut self) {
+        self.0.flush();
     }
 }
 

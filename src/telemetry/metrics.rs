@@ -1,10 +1,13 @@
 //! The metric families. Every label value comes from the config or from a fixed set.
 
-use prometheus::core::Collector;
+use foldhash::{HashMap, HashSet};
+use prometheus::core::{Collector, MetricVec, MetricVecBuilder};
 use prometheus::{
-    Histogram, HistogramOpts, HistogramVec, IntCounter, IntCounterVec, IntGaugeVec, Opts, Registry,
-    Result, TextEncoder,
+    Histogram, HistogramOpts, HistogramVec, IntCounter, IntCounterVec, IntGauge, IntGaugeVec, Opts,
+    Registry, Result, TextEncoder,
 };
+
+use crate::policy::Limit;
 
 const CHECK_SECONDS: [f64; 11] =
     [0.00001, 0.00005, 0.0001, 0.00025, 0.0005, 0.001, 0.0025, 0.01, 0.05, 0.25, 1.0];
@@ -18,8 +21,12 @@ pub struct Metrics {
     pub(super) decisions: IntCounterVec,
     pub(super) remaining: HistogramVec,
     pub(super) active_keys: IntGaugeVec,
-    pub check_duration: Histogram,
-    pub upstream_duration: Histogram,
+    pub(super) check_duration: Histogram,
+    pub(super) upstream_duration: Histogram,
+    reloads: IntCounterVec,
+    refused_connections: IntCounterVec,
+    dropped_lines: IntCounterVec,
+    pub connections: IntGauge,
     pub junk_addresses: IntCounter,
 }
 
@@ -41,7 +48,7 @@ impl Metrics {
             "junk_addresses_total",
             "Unreadable client addresses from trusted proxies.",
         );
-        Ok(Self {
+        let metrics = Self {
             requests: counters("requests_total", "Requests answered.", &["route", "code"])?,
             // The library joins label values with no separator. With the fixed word first, no
             // limit's name can make two series one.
@@ -59,8 +66,60 @@ impl Metrics {
                 &UPSTREAM_SECONDS,
             )?,
             junk_addresses: register(&registry, junk)?,
+            reloads: counters(
+                "config_reloads_total",
+                "Attempts to reload the config.",
+                &["result"],
+            )?,
+            refused_connections: counters(
+                "connections_refused_total",
+                "Connections turned away at a bound.",
+                &["bound"],
+            )?,
+            dropped_lines: counters(
+                "log_lines_dropped_total",
+                "Lines that a log could not take.",
+                &["log"],
+            )?,
+            connections: register(
+                &registry,
+                IntGauge::new("connections", "Open connections from clients."),
+            )?,
             registry,
-        })
+        };
+        // A series that starts at zero shows its first increase.
+        for (family, labels) in [
+            (&metrics.reloads, ["success", "failure"]),
+            (&metrics.refused_connections, ["total", "per_address"]),
+        ] {
+            labels.iter().for_each(|label| drop(family.with_label_values(&[label])));
+        }
+        Ok(metrics)
+    }
+
+    pub fn reloaded(&self, valid: bool) {
+        self.reloads.with_label_values(&[if valid { "success" } else { "failure" }]).inc();
+    }
+
+    pub fn connection_refused(&self, bound: &'static str) {
+        self.refused_connections.with_label_values(&[bound]).inc();
+    }
+
+    pub(super) fn dropped_lines(&self, log: &'static str) -> IntCounter {
+        self.dropped_lines.with_label_values(&[log])
+    }
+
+    /// Removes the series of the limits and routes that a reload has done away with.
+    pub fn forget_all_but<'a>(
+        &self,
+        limits: impl Iterator<Item = &'a Limit>,
+        routes: impl Iterator<Item = &'a str>,
+    ) {
+        let limits = limits.map(Limit::name).collect();
+        retain(&self.decisions, "limit", &limits);
+        retain(&self.remaining, "limit", &limits);
+        retain(&self.active_keys, "limit", &limits);
+        retain(&self.requests, "route", &routes.collect());
     }
 
     /// For the parts that keep metrics of their own.
@@ -78,4 +137,15 @@ fn register<C: Collector + Clone + 'static>(registry: &Registry, made: Result<C>
     let collector = made?;
     registry.register(Box::new(collector.clone()))?;
     Ok(collector)
+}
+
+fn retain<B: MetricVecBuilder>(family: &MetricVec<B>, label: &str, kept: &HashSet<&str>) {
+    for series in family.collect().iter().flat_map(prometheus::proto::MetricFamily::get_metric) {
+        let labels: HashMap<_, _> =
+            series.get_label().iter().map(|pair| (pair.name(), pair.value())).collect();
+        if labels.get(label).is_some_and(|value| !kept.contains(value)) {
+            // It fails only if the series is gone already.
+            let _ = family.remove(&labels);
+        }
+    }
 }

@@ -1,6 +1,7 @@
 //! Metric handles for one config, resolved ahead so that a request looks up no labels.
 
 use std::sync::OnceLock;
+use std::time::Duration;
 
 use http::StatusCode;
 use prometheus::{Histogram, IntCounter, IntCounterVec, IntGauge};
@@ -12,6 +13,8 @@ use crate::policy::{Limit, Policy};
 
 pub struct Recorder {
     limits: Vec<LimitHandles>,
+    check_duration: Histogram,
+    upstream_duration: Histogram,
 }
 
 struct LimitHandles {
@@ -29,11 +32,24 @@ impl Recorder {
             remaining: metrics.remaining.with_label_values(&[limit.name()]),
             active_keys: metrics.active_keys.with_label_values(&[limit.name()]),
         };
-        Self { limits: policy.limits.iter().map(handles).collect() }
+        Self {
+            limits: policy.all_limits().map(handles).collect(),
+            check_duration: metrics.check_duration.clone(),
+            upstream_duration: metrics.upstream_duration.clone(),
+        }
     }
 
     /// A limit that had room for a request which another one refused counts it as neither.
-    pub fn decision(&self, plan: &Plan<'_>, answers: &[Answer], verdict: &Verdict<'_>) {
+    pub fn decision(
+        &self,
+        plan: &Plan<'_>,
+        answers: &[Answer],
+        verdict: &Verdict<'_>,
+        took: Duration,
+    ) {
+        if !answers.is_empty() {
+            self.check_duration.observe(took.as_secs_f64());
+        }
         if let Some(Denial::Limit(limit)) = plan.denial {
             self.limits[limit.index].refused.inc();
         }
@@ -48,6 +64,10 @@ impl Recorder {
                 handles.remaining.observe(outcome.remaining as f64 / check.quota.capacity() as f64);
             }
         }
+    }
+
+    pub fn upstream_answered(&self, took: Duration) {
+        self.upstream_duration.observe(took.as_secs_f64());
     }
 
     pub fn active_keys(&self, limit: &Limit, keys: usize) {
@@ -66,6 +86,10 @@ impl RouteRecorder {
     pub fn new(metrics: &Metrics, route: &str) -> Self {
         let by_status = (0..1000).map(|_| OnceLock::new()).collect();
         Self { route: route.into(), family: metrics.requests.clone(), by_status }
+    }
+
+    pub fn name(&self) -> &str {
+        &self.route
     }
 
     pub fn response(&self, status: StatusCode) {

@@ -141,7 +141,15 @@ fn captures_and_endpoints_split_a_limit() {
     on_both_stores(config, |Stack { gate, .. }| {
         let get = |path| gate.get(path);
         assert_buckets(&[
-            &["/channels/a1/messages", "/pins/a1", "/pins/%611", "/pins/A1;v=2"].map(get),
+            &[
+                "/channels/a1/messages",
+                "/pins/a1",
+                "/pins/%611",
+                "/pins/A1;v=2",
+                "/pins/b%5cx/../a1",
+                "/pins/c%252fx/../a1",
+            ]
+            .map(get),
             &[get("/pins/a2")],
             &[
                 get("/orders/1"),

@@ -56,7 +56,7 @@ fn check_says_each_limit_in_words_and_in_json() {
     };
     let words = check(&[]);
     for sentence in [
-        "forwards to http://app:3000",
+        "Forwards all requests to http://app:3000",
         "Each tenant: 20 at once, refilled at 100 per minute; at most 120 in the first minute.",
         "Plan pro: 1000 at once",
         "Applies to POST requests under /api.",

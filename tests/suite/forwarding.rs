@@ -173,6 +173,7 @@ fn an_ambiguous_request_never_reaches_the_upstream() {
         ("POST / HTTP/1.1\r\nHost: a\r\nContent-Length: 1\r\nContent-Length: 2", 400),
         ("POST / HTTP/1.1\r\nHost: a\r\nTransfer-Encoding : chunked", 400),
         ("POST / HTTP/1.1\r\nHost: a\r\nTransfer-Encoding: gzip, chunked", 501),
+        ("GET * HTTP/1.1\r\nHost: a", 400),
         ("CONNECT a:443 HTTP/1.1\r\nHost: a:443", 501),
     ] {
         assert_eq!(
@@ -186,4 +187,38 @@ fn an_ambiguous_request_never_reaches_the_upstream() {
     assert_eq!(gate.get("http://real.test?a").host("decoy.test").status(), 200);
     let seen = upstream.last();
     assert_eq!((&*seen.first_line, seen.header("host")), ("GET /?a HTTP/1.1", Some("real.test")));
+}
+
+#[test]
+fn a_request_with_two_framings_is_forwarded_with_one_and_ends_its_connection() {
+    let Stack { gate, upstream, .. } = &Stack::in_memory("");
+    let call = gate
+        .call("POST", "/")
+        .header("Content-Length", "40")
+        .header("Transfer-Encoding", "chunked");
+    let mut wire = gate.connect();
+    wire.send(call.bytes() + "1\r\na\r\n0\r\n\r\nGET /smuggled HTTP/1.1\r\nHost: a\r\n\r\n");
+    assert_eq!((wire.receive().text(), wire.until_closed()), ("a".into(), vec![]));
+    assert_eq!((upstream.requests().len(), upstream.last().header("content-length")), (1, None));
+}
+
+#[test]
+fn trailers_pass_both_ways_but_carry_no_claims() {
+    let upstream = Upstream::answering(|_| {
+        CHUNKED.replace("\r\n\r\n", "\r\nTrailer: x-sum\r\n\r\n0\r\nX-Sum: 2\r\n\r\n")
+    });
+    let gate = Gate::start(&upstream.url(), "");
+    let call =
+        gate.call("POST", "/").header("Transfer-Encoding", "chunked").header("TE", "trailers");
+    let mut wire = call.header("Trailer", "x-sum, x-real-ip").begin();
+    let reply = wire.send("0\r\nX-Sum: 1\r\nX-Real-IP: 192.0.2.1\r\n\r\n").receive();
+    assert_eq!(upstream.last().trailers, [("x-sum".into(), "1".into())]);
+    assert_eq!(reply.trailers, [("x-sum".into(), "2".into())]);
+}
+
+#[test]
+fn a_request_without_a_host_is_limited_as_the_host_that_the_upstream_sees() {
+    let Stack { gate, .. } =
+        &Stack::in_memory("limits.a = { rate = 'deny', match.host = '127.0.0.1' }");
+    assert_eq!(gate.connect().send("GET / HTTP/1.0\r\n\r\n").receive().status(), 403);
 }

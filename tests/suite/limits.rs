@@ -167,6 +167,7 @@ fn no_spelling_of_a_path_dodges_its_limit() {
                 "/login/../x",
                 "/login?a=b",
                 "/%2flogin",
+                "/a%5cb/..%2flogin",
                 "http://other.test/login",
             ] {
                 assert_eq!(gate.get(path).status(), 429, "{path}");

@@ -7,14 +7,25 @@
     reason = "a test fails by panicking"
 )]
 
+mod access_log;
+mod bounds;
 mod callers;
 mod commands;
 mod config_errors;
+mod cors;
 mod documents;
+mod faults;
 mod forwarding;
+mod grpc;
+mod lifecycle;
 mod limits;
 mod metrics;
 mod outages;
+mod parsers;
+mod proxy_protocol;
+mod routing;
 mod sharing;
 mod support;
 mod timelines;
+mod versions;
+mod websocket;

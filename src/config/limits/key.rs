@@ -68,12 +68,16 @@ fn check_part(
 }
 
 /// A caller can make up header values without end, so something else has to bound their total.
-pub fn require_backstop(at: &Place<'_>, limits: &[Limit]) -> Result<(), Error> {
+pub fn require_backstop(
+    at: &Place<'_>,
+    limits: &[Limit],
+    context: &mut Context<'_>,
+) -> Result<(), Error> {
     let chosen = |limit: &&Limit| limit.key.parts().iter().any(KeyPart::is_callers_choice);
+    let firm = |part: &KeyPart| {
+        matches!(part, KeyPart::Ip | KeyPart::Global) || part.is_verified_identity()
+    };
     let is_backstop = |limit: &Limit| {
-        let firm = |part: &KeyPart| {
-            matches!(part, KeyPart::Ip | KeyPart::Global) || part.is_verified_identity()
-        };
         !chosen(&limit)
             && limit.key.parts().iter().any(firm)
             && matches!(limit.allowances.own, Allowance::Limited(_))
@@ -84,7 +88,21 @@ pub fn require_backstop(at: &Place<'_>, limits: &[Limit]) -> Result<(), Error> {
             .key("key")
             .error("callers choose this key, so a new value would get them a new allowance")
             .help("add a limit that they cannot dodge:\n\n[limits.backstop]\nkey = \"ip\"\nrate = \"1000/min\"")),
-        _ => Ok(()),
+        Some(limit) => {
+            let sure = |other: &&Limit| {
+                let everywhere = other.matches.0.iter().any(Matcher::is_unconditional);
+                other.key.parts().iter().all(firm)
+                    && (everywhere || other.matches.to_string() == limit.matches.to_string())
+            };
+            if !limits.iter().filter(sure).any(is_backstop) {
+                context.warnings.push(format!(
+                    "callers choose the key of `{}`; check that another limit covers all its requests",
+                    limit.name()
+                ));
+            }
+            Ok(())
+        }
+        None => Ok(()),
     }
 }
 

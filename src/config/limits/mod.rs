@@ -44,7 +44,7 @@ pub fn build(
     let limits =
         limits.map(|(index, (name, section))| section.build(&at.key(&name), index, &name, context));
     let limits: Vec<_> = limits.collect::<Result<_, _>>()?;
-    key::require_backstop(at, &limits)?;
+    key::require_backstop(at, &limits, context)?;
     if limits.is_empty() {
         context.warnings.push("there are no limits, so every request is forwarded".into());
     }
@@ -56,7 +56,7 @@ impl LimitSection {
         Self { rate: Some(Text(rate)), burst: burst.map(Within), ..Self::default() }
     }
 
-    fn build(
+    pub fn build(
         self,
         at: &Place<'_>,
         index: usize,

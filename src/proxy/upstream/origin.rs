@@ -1,30 +1,61 @@
-//! Where an upstream is.
+//! Where an upstream is, and how it is spoken to.
 
+use std::fmt;
+use std::path::PathBuf;
 use std::str::FromStr;
-use std::{fmt, io};
 
+use http::Uri;
 use http::uri::Authority;
-use http::{HeaderValue, Uri};
-use tokio::net::TcpStream;
 
-#[derive(Clone, Debug, PartialEq, Eq)]
-pub struct Origin {
-    authority: Authority,
-    port: u16,
+use super::Trust;
+
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub enum Origin {
+    Tcp { scheme: Scheme, authority: Authority, port: u16 },
+    Unix(PathBuf),
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub enum Scheme {
+    Http,
+    Https,
+    /// HTTP/2 without TLS.
+    H2c,
+}
+
+/// An origin, with the authorities that may vouch for it if it uses TLS.
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub struct Target {
+    pub origin: Origin,
+    pub trust: Option<Trust>,
 }
 
 impl Origin {
-    /// The `Host` for a request that came without one.
-    pub(super) fn authority(&self) -> HeaderValue {
-        HeaderValue::from_str(self.authority.as_str())
-            .unwrap_or(HeaderValue::from_static("localhost"))
+    pub fn uses_tls(&self) -> bool {
+        self.scheme() == Scheme::Https
     }
 
-    pub(super) async fn connect(&self) -> io::Result<TcpStream> {
-        let host = self.authority.host().trim_matches(['[', ']']);
-        let stream = TcpStream::connect((host, self.port)).await?;
-        stream.set_nodelay(true)?;
-        Ok(stream)
+    pub(super) fn scheme(&self) -> Scheme {
+        match self {
+            Self::Tcp { scheme, .. } => *scheme,
+            Self::Unix(_) => Scheme::Http,
+        }
+    }
+
+    /// The `Host` for a request that came without one.
+    pub(in crate::proxy) fn authority(&self) -> &str {
+        match self {
+            Self::Tcp { authority, .. } => authority.as_str(),
+            Self::Unix(_) => "localhost",
+        }
+    }
+
+    /// The name or address, without brackets.
+    pub(super) fn host(&self) -> &str {
+        match self {
+            Self::Tcp { authority, .. } => authority.host().trim_matches(['[', ']']),
+            Self::Unix(_) => "localhost",
+        }
     }
 }
 
@@ -32,11 +63,20 @@ impl FromStr for Origin {
     type Err = &'static str;
 
     fn from_str(text: &str) -> Result<Self, Self::Err> {
-        const EXPECTED: &str = "expected a URL such as `http://127.0.0.1:3000`";
-        let uri: Uri = text.trim().parse().or(Err(EXPECTED))?;
-        let (Some("http"), Some(authority)) = (uri.scheme_str(), uri.authority()) else {
-            return Err(EXPECTED);
+        const EXPECTED: &str = "expected a URL such as `http://127.0.0.1:3000`\n\
+                                it starts with `http://`, `https://`, `h2c://` or `unix:`";
+        let (scheme, rest) = text.split_once(':').ok_or(EXPECTED)?;
+        let (scheme, default_port) = match &*scheme.to_lowercase() {
+            "http" => (Scheme::Http, 80),
+            "https" => (Scheme::Https, 443),
+            "h2c" => (Scheme::H2c, 80),
+            "unix" if !rest.is_empty() => {
+                return Ok(Self::Unix(rest.strip_prefix("//").unwrap_or(rest).into()));
+            }
+            _ => return Err(EXPECTED),
         };
+        let uri: Uri = text.parse().or(Err(EXPECTED))?;
+        let authority = uri.scheme().and(uri.authority()).ok_or(EXPECTED)?;
         if authority.as_str().contains('@') {
             return Err("an upstream takes no user name or password");
         }
@@ -44,16 +84,21 @@ impl FromStr for Origin {
             return Err("an upstream has no path: each request keeps its own");
         }
         let port = match authority.port_u16() {
-            None if authority.as_str() == authority.host() => 80,
+            None if authority.as_str() == authority.host() => default_port,
             Some(port @ 1..) if !authority.host().is_empty() => port,
             _ => return Err(EXPECTED),
         };
-        Ok(Self { authority: authority.clone(), port })
+        Ok(Self::Tcp { scheme, authority: authority.clone(), port })
     }
 }
 
 impl fmt::Display for Origin {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "http://{}", self.authority)
+        match self {
+            Self::Tcp { scheme: Scheme::Http, authority, .. } => write!(f, "http://{authority}"),
+            Self::Tcp { scheme: Scheme::Https, authority, .. } => write!(f, "https://{authority}"),
+            Self::Tcp { scheme: Scheme::H2c, authority, .. } => write!(f, "h2c://{authority}"),
+            Self::Unix(path) => write!(f, "unix:{}", path.display()),
+        }
     }
 }

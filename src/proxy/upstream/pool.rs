@@ -1,76 +1,151 @@
-//! Connections to one upstream, kept by each worker for itself.
+//! The connections to one address of one upstream, kept by each worker for itself.
 
+use std::fmt;
 use std::sync::Arc;
 use std::time::Duration;
 
-use hyper::client::conn::http1::{Builder, SendRequest};
-use hyper_util::rt::TokioIo;
 use parking_lot::Mutex;
 use tokio::time::{Instant, timeout};
+use tracing::{info, warn};
 
-use super::{Failure, Origin};
-use crate::proxy::connection::MAX_HEAD_BYTES;
-use crate::proxy::upload::Upload;
+use super::transport::{Address, Connection, Protocol};
+use super::{Failure, Target};
+use crate::proxy::Rules;
+use crate::proxy::tally::{Counted, Tally};
 
 /// Shorter than the keep-alive of Node.js, Apache and uvicorn (5 s), so that we are the ones to
 /// close, and a request that cannot be repeated does not race with their closing.
 const MAX_IDLE: Duration = Duration::from_secs(4);
+/// How long an address that could not be reached is passed over.
+const PASSED_OVER: Duration = Duration::from_secs(5);
 
 pub struct Pool {
-    pub origin: Origin,
-    /// For each worker, its idle connections from the oldest to the newest.
-    idle: Box<[Mutex<Vec<Idle>>]>,
+    pub target: Target,
+    pub address: Address,
+    pub health: Health,
+    open: Tally,
+    /// For each worker and protocol, the idle connections from the oldest to the newest.
+    idle: Box<[Mutex<[Vec<Idle>; 2]>]>,
 }
 
 struct Idle {
-    sender: SendRequest<Upload>,
+    open: Box<Open>,
     expires: Instant,
+}
+
+struct Open {
+    connection: Connection,
+    /// What was asked for when it was opened.
+    wanted: Protocol,
+    worker: usize,
+    _counted: Counted,
 }
 
 /// A connection in use. Dropping it closes the connection.
 pub struct Lease {
-    pub sender: SendRequest<Upload>,
+    open: Box<Open>,
     pool: Arc<Pool>,
-    worker: usize,
+    pub reused: bool,
 }
 
 impl Pool {
-    pub fn new(origin: Origin, workers: usize) -> Self {
-        Self { origin, idle: (0..workers).map(|_| Mutex::default()).collect() }
+    pub fn new(target: Target, address: Address, workers: usize) -> Self {
+        let idle = (0..workers).map(|_| Mutex::default()).collect();
+        Self { target, address, health: Health::default(), open: Tally::default(), idle }
     }
 
-    pub fn take_idle(self: &Arc<Self>, worker: usize) -> Option<Lease> {
-        let (mut idle, now) = (self.idle[worker].lock(), Instant::now());
+    pub fn take_idle(
+        self: &Arc<Self>,
+        worker: usize,
+        protocol: Protocol,
+        now: Instant,
+    ) -> Option<Lease> {
+        let idle = &mut self.idle[worker].lock()[protocol as usize];
         let mut newest_first = std::iter::from_fn(|| idle.pop());
-        let usable = newest_first.find(|idle| idle.expires > now && idle.sender.is_ready())?;
-        Some(Lease { sender: usable.sender, pool: self.clone(), worker })
+        let usable =
+            newest_first.find(|idle| idle.expires > now && idle.open.connection.is_ready())?;
+        Some(Lease { open: usable.open, pool: self.clone(), reused: true })
     }
 
     pub async fn connect(
         self: &Arc<Self>,
         worker: usize,
-        within: Duration,
+        wanted: Protocol,
+        rules: &Rules,
     ) -> Result<Lease, Failure> {
-        let stream =
-            timeout(within, self.origin.connect()).await.or(Err(Failure::ConnectTimeout))?;
-        let stream = TokioIo::new(stream.map_err(Failure::Connect)?);
-        let (sender, connection) =
-            Builder::new().writev(false).max_buf_size(MAX_HEAD_BYTES).handshake(stream).await?;
-        tokio::spawn(connection);
-        Ok(Lease { sender, pool: self.clone(), worker })
+        let room = || self.open.add_below(rules.bounds.upstream_connections);
+        let counted =
+            room().or_else(|| self.close_any_idle().and_then(|()| room())).ok_or(Failure::Busy)?;
+
+        self.health.trying(Instant::now() + rules.timeouts.connect);
+        let opening =
+            timeout(rules.timeouts.connect, Connection::open(&self.target, &self.address, wanted));
+        let connection = opening.await.unwrap_or(Err(Failure::ConnectTimeout));
+        let until = connection.is_err().then(|| Instant::now() + PASSED_OVER);
+        match (&connection, self.health.pass_over_until(until)) {
+            (Err(error), false) => {
+                warn!(upstream = %self, error = error as &dyn std::error::Error, "an upstream is unreachable");
+            }
+            (Ok(_), true) => info!(upstream = %self, "the upstream is reachable again"),
+            _ => {}
+        }
+        let open = Box::new(Open { connection: connection?, wanted, worker, _counted: counted });
+        Ok(Lease { open, pool: self.clone(), reused: false })
     }
 
     pub fn close_idle(&self, now: Instant) {
         for idle in &self.idle {
-            idle.lock().retain(|idle| idle.expires > now);
+            idle.lock().iter_mut().for_each(|idle| idle.retain(|idle| idle.expires > now));
         }
+    }
+
+    /// Another worker may be sitting on a connection that it does not need.
+    fn close_any_idle(&self) -> Option<()> {
+        self.idle.iter().find_map(|idle| idle.lock().iter_mut().find_map(Vec::pop)).map(drop)
+    }
+}
+
+impl fmt::Display for Pool {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{} ({})", self.target.origin, self.address)
     }
 }
 
 impl Lease {
-    /// Keeps the connection for another request, once the response has been read to its end.
-    pub fn release(self) {
-        let idle = Idle { sender: self.sender, expires: Instant::now() + MAX_IDLE };
-        self.pool.idle[self.worker].lock().push(idle);
+    pub fn pool(&self) -> &Arc<Pool> {
+        &self.pool
+    }
+
+    pub(super) fn connection(&mut self) -> &mut Connection {
+        &mut self.open.connection
+    }
+
+    /// Keeps the connection for another request, once this one is over in both directions.
+    pub(super) fn release(self) {
+        let Open { worker, wanted, .. } = *self.open;
+        let idle = Idle { open: self.open, expires: Instant::now() + MAX_IDLE };
+        self.pool.idle[worker].lock()[wanted as usize].push(idle);
+    }
+}
+
+/// Until when an address is passed over, if its last connection failed.
+#[derive(Default)]
+pub struct Health(Mutex<Option<Instant>>);
+
+impl Health {
+    pub fn is_worth_trying(&self, now: Instant) -> bool {
+        self.0.lock().is_none_or(|until| until <= now)
+    }
+
+    /// One request finds out whether the address is back, while the others keep away.
+    fn trying(&self, at_most_until: Instant) {
+        if let Some(until) = &mut *self.0.lock() {
+            *until = at_most_until;
+        }
+    }
+
+    /// Returns whether it had been failing.
+    fn pass_over_until(&self, until: Option<Instant>) -> bool {
+        std::mem::replace(&mut *self.0.lock(), until).is_some()
     }
 }

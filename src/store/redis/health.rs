@@ -11,12 +11,17 @@ use super::Failure;
 use crate::algorithm::OnFailure;
 
 pub struct Health {
-    /// How many workers' links are down, and since when the first of them has been.
-    down: Mutex<Option<(usize, Instant)>>,
+    outage: Mutex<Option<Outage>>,
     unreadable: Once,
     up: IntGauge,
     errors: IntCounterVec,
     fallbacks: [IntCounter; 3],
+}
+
+struct Outage {
+    since: Instant,
+    links_down: usize,
+    rejection_logged: bool,
 }
 
 impl Health {
@@ -37,33 +42,32 @@ impl Health {
         let fallbacks =
             ["local", "open", "closed"].map(|mode| fallbacks.with_label_values(&[mode]));
         up.set(1);
-        Ok(Self { down: Mutex::new(None), unreadable: Once::new(), up, errors, fallbacks })
+        Ok(Self { outage: Mutex::new(None), unreadable: Once::new(), up, errors, fallbacks })
     }
 
-    pub fn count(&self, failure: &Failure) {
+    /// `was_up` tells a link's first failure from its failures to reconnect.
+    pub fn link_failed(&self, failure: &Failure, was_up: bool) {
         self.errors.with_label_values(&[failure.kind()]).inc();
-    }
-
-    pub fn link_lost(&self, failure: &Failure) {
-        let mut down = self.down.lock();
-        let (links, _) = down.get_or_insert_with(|| {
+        let mut outage = self.outage.lock();
+        let outage = outage.get_or_insert_with(|| {
             warn!(cause = %failure, "Redis is unavailable; limits follow on_failure until it is back");
             self.up.set(0);
-            (0, Instant::now())
+            Outage { since: Instant::now(), links_down: 0, rejection_logged: failure.is_rejection() }
         });
-        *links += 1;
+        outage.links_down += usize::from(was_up);
+        if failure.is_rejection() && !std::mem::replace(&mut outage.rejection_logged, true) {
+            warn!(cause = %failure, "Redis answers, but turns us away");
+        }
     }
 
     pub fn link_restored(&self) {
-        let mut down = self.down.lock();
-        match &mut *down {
-            Some((1, since)) => {
-                info!(after = ?since.elapsed(), "Redis is back; counts are shared again");
-                self.up.set(1);
-                *down = None;
-            }
-            Some((links, _)) => *links -= 1,
-            None => {}
+        let mut outage = self.outage.lock();
+        if let Some(outage) = &mut *outage {
+            outage.links_down -= 1;
+        }
+        if let Some(over) = outage.take_if(|outage| outage.links_down == 0) {
+            info!(after = ?over.since.elapsed(), "Redis is back; counts are shared again");
+            self.up.set(1);
         }
     }
 

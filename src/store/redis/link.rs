@@ -81,10 +81,7 @@ async fn maintain(
             }
             Err(failure) => Err(failure),
         };
-        shared.health.count(&failure);
-        if !std::mem::replace(&mut down, true) {
-            shared.health.link_lost(&failure);
-        }
+        shared.health.link_failed(&failure, !std::mem::replace(&mut down, true));
         sleep_until(next_attempt).await;
         attempt = Session::open(&shared, &queue).await;
     }

@@ -32,6 +32,17 @@ pub struct Settings {
     pub timeout: Duration,
 }
 
+impl PartialEq for Settings {
+    fn eq(&self, other: &Self) -> bool {
+        fn parts(settings: &Settings) -> impl PartialEq {
+            let login = settings.server.redis_settings();
+            let server = (settings.server.addr(), login.db(), login.username(), login.password());
+            (server, &settings.prefix, settings.timeout)
+        }
+        parts(self) == parts(other)
+    }
+}
+
 pub struct Shared {
     settings: Settings,
     health: Health,

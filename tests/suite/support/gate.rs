@@ -4,6 +4,7 @@ use std::fs;
 use std::net::SocketAddr;
 use std::process::Command;
 
+use rustix::process::Signal;
 use tempfile::TempDir;
 
 use super::{Call, Process, Wire, eventually};
@@ -18,20 +19,49 @@ pub struct Gate {
     pub process: Process,
     pub address: SocketAddr,
     pub admin: SocketAddr,
-    _folder: TempDir,
+    pub folder: TempDir,
+    preamble: String,
 }
 
 impl Gate {
-    /// `config` is everything but the upstream and the ports.
-    pub fn start(upstream: &str, config: &str) -> Self {
+    /// `config` is everything but the ports and the upstreams, which are separated by spaces.
+    pub fn start(upstreams: &str, config: &str) -> Self {
+        Self::launch(tidegate(), upstreams, config)
+    }
+
+    pub fn launch(mut command: Command, upstreams: &str, config: &str) -> Self {
+        let mut preamble = String::from("listen = '127.0.0.1:0'\nadmin.listen = '127.0.0.1:0'\n");
+        if !upstreams.is_empty() {
+            preamble += &format!("upstream = {:?}\n", upstreams.split(' ').collect::<Vec<_>>());
+        }
         let folder = TempDir::new().unwrap();
-        let ports = "listen = '127.0.0.1:0'\nadmin.listen = '127.0.0.1:0'";
-        let config = format!("upstream = '{upstream}'\n{ports}\n{config}");
-        fs::write(folder.path().join("tidegate.toml"), config).unwrap();
-        let process = Process::spawn(tidegate().arg("run").current_dir(&folder));
+        fs::write(folder.path().join("tidegate.toml"), [&preamble, config].concat()).unwrap();
+        let process = Process::spawn(command.arg("run").current_dir(&folder));
         let address = Self::announced(&process, "listening");
         let admin = Self::announced(&process, "serving metrics");
-        Self { process, address, admin, _folder: folder }
+        Self { process, address, admin, folder, preamble }
+    }
+
+    /// Replaces the config file, as an editor would.
+    pub fn rewrite(&self, config: &str) {
+        let draft = self.folder.path().join("draft");
+        fs::write(&draft, [&self.preamble, config].concat()).unwrap();
+        fs::rename(draft, self.folder.path().join("tidegate.toml")).unwrap();
+    }
+
+    pub fn reload(&self, config: &str) {
+        let reloads = self.metric("config_reloads_total");
+        self.rewrite(config);
+        self.process.signal(Signal::HUP);
+        eventually("the config is reloaded", || self.metric("config_reloads_total") > reloads);
+    }
+
+    pub fn url(&self) -> String {
+        format!("http://{}", self.address)
+    }
+
+    pub fn tls_url(&self) -> String {
+        format!("https://{}", Self::announced(&self.process, "listening for HTTPS"))
     }
 
     /// The address in the log line that has `words`.

@@ -1,7 +1,9 @@
 //! The servers, clients and waiting that tests share.
 
+mod authority;
 mod client;
 mod gate;
+mod http2;
 mod message;
 mod nginx;
 mod process;
@@ -11,11 +13,13 @@ mod upstream;
 use std::thread;
 use std::time::{Duration, Instant};
 
+pub use self::authority::Authority;
 pub use self::client::{Call, Wire};
 pub use self::gate::{Gate, tidegate};
+pub use self::http2::{Http2, serve_http2};
 pub use self::message::Message;
 pub use self::nginx::Nginx;
-pub use self::process::{Port, Process, run};
+pub use self::process::{Port, Process, curl, run};
 pub use self::redis::Redis;
 pub use self::upstream::Upstream;
 

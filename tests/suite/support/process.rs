@@ -51,6 +51,12 @@ impl Process {
         kill_process(Pid::from_child(&self.child), signal).unwrap();
     }
 
+    pub fn resident_megabytes(&self) -> u64 {
+        let output =
+            run(Command::new("ps").args(["-o", "rss=", "-p", &self.child.id().to_string()]), "");
+        String::from_utf8(output.stdout).unwrap().trim().parse::<u64>().unwrap() / 1024
+    }
+
     pub fn wait(&mut self) -> ExitStatus {
         eventually("the process exits", || self.child.try_wait().unwrap().is_some());
         self.child.wait().unwrap()
@@ -79,6 +85,16 @@ pub fn run(command: &mut Command, input: &str) -> Output {
         command.spawn().unwrap_or_else(|error| panic!("{MISSING}: {command:?}: {error}"));
     child.stdin.take().unwrap().write_all(input.as_bytes()).unwrap();
     child.wait_with_output().unwrap()
+}
+
+/// Runs curl. Returns what it printed, or else its complaint.
+pub fn curl(arguments: &[&str]) -> Result<String, String> {
+    let output = run(
+        Command::new("curl").args(["-sS", "--max-time", "30", "--noproxy", "*"]).args(arguments),
+        "",
+    );
+    let text = |bytes: &[u8]| String::from_utf8_lossy(bytes).into_owned();
+    if output.status.success() { Ok(text(&output.stdout)) } else { Err(text(&output.stderr)) }
 }
 
 /// An ephemeral port for a server that cannot pick its own.

@@ -3,30 +3,51 @@
 use std::io;
 use std::pin::Pin;
 use std::sync::Arc;
+use std::sync::atomic::Ordering::Relaxed;
 use std::task::{Context, Poll, ready};
 use std::time::Duration;
 
+use bytes::Bytes;
+use socket2::{SockRef, TcpKeepalive};
 use tokio::io::{AsyncRead, AsyncWrite, ReadBuf};
 use tokio::net::TcpStream;
 use tokio::time::{Instant, Sleep, sleep};
 
-use super::connection::Client;
+use super::Client;
 
 /// Closing a socket with unread input sends a reset, which destroys a response that the client
 /// has yet to read. So input is thrown away until it ends, pauses this long, or has gone on for
 /// `MAX_LINGER`.
 const LINGER_PAUSE: Duration = Duration::from_secs(2);
 const MAX_LINGER: Duration = Duration::from_secs(30);
+/// Finds a client that vanished from a silent stream.
+const KEEPALIVE: TcpKeepalive =
+    TcpKeepalive::new().with_time(Duration::from_secs(60)).with_interval(Duration::from_secs(10));
 
 pub struct Socket {
     stream: TcpStream,
+    /// What was read along with a PROXY header.
+    unread: Bytes,
     client: Arc<Client>,
+    resets_on_drop: bool,
     lingering: Option<(Pin<Box<Sleep>>, Instant)>,
 }
 
 impl Socket {
-    pub fn new(stream: TcpStream, client: Arc<Client>) -> Self {
-        Self { stream, client, lingering: None }
+    pub fn new(stream: TcpStream, unread: Bytes, client: Arc<Client>) -> io::Result<Self> {
+        stream.set_nodelay(true)?;
+        SockRef::from(&stream).set_tcp_keepalive(&KEEPALIVE)?;
+        // The kernel would take megabytes, and a slow reader would then look like a stalled one.
+        #[cfg(target_os = "linux")]
+        SockRef::from(&stream).set_tcp_notsent_lowat(128 * 1024)?;
+        Ok(Self { stream, unread, client, resets_on_drop: false, lingering: None })
+    }
+
+    fn reset_on_drop(&mut self, reset: bool) -> io::Result<()> {
+        if std::mem::replace(&mut self.resets_on_drop, reset) == reset {
+            return Ok(());
+        }
+        SockRef::from(&self.stream).set_linger(reset.then_some(Duration::ZERO))
     }
 }
 
@@ -36,7 +57,12 @@ impl AsyncRead for Socket {
         cx: &mut Context<'_>,
         buffer: &mut ReadBuf<'_>,
     ) -> Poll<io::Result<()>> {
-        ready!(Pin::new(&mut self.stream).poll_read(cx, buffer))?;
+        if self.unread.is_empty() {
+            ready!(Pin::new(&mut self.stream).poll_read(cx, buffer))?;
+        } else {
+            let length = self.unread.len().min(buffer.remaining());
+            buffer.put_slice(&self.unread.split_to(length));
+        }
         self.client.activity.bytes_arrived();
         Poll::Ready(Ok(()))
     }
@@ -48,6 +74,9 @@ impl AsyncWrite for Socket {
         cx: &mut Context<'_>,
         bytes: &[u8],
     ) -> Poll<io::Result<usize>> {
+        if self.client.end_of_stream_matters.load(Relaxed) {
+            self.reset_on_drop(true)?;
+        }
         Pin::new(&mut self.stream).poll_write(cx, bytes)
     }
 
@@ -55,7 +84,8 @@ impl AsyncWrite for Socket {
         Pin::new(&mut self.stream).poll_flush(cx)
     }
 
-    fn poll_shutdown(self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<io::Result<()>> {
+    fn poll_shutdown(mut self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<io::Result<()>> {
+        self.reset_on_drop(false)?;
         let Self { stream, lingering, .. } = self.get_mut();
         if lingering.is_none() {
             ready!(Pin::new(&mut *stream).poll_shutdown(cx))?;

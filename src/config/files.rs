@@ -1,0 +1,33 @@
+//! The files that a config was read from, and whether they still say the same.
+//!
+//! Editors and Kubernetes replace a file rather than write to it, so content is compared.
+
+use std::hash::BuildHasher;
+use std::path::{Path, PathBuf};
+use std::{fs, io};
+
+use foldhash::quality::FixedState;
+use parking_lot::Mutex;
+
+/// Records every file that is asked for, even by a load that then fails.
+#[derive(Default)]
+pub struct Files(Mutex<Vec<(PathBuf, Option<u64>)>>);
+
+impl Files {
+    pub(super) fn read(&self, path: &Path) -> io::Result<Vec<u8>> {
+        let content = fs::read(path);
+        self.0.lock().push((path.into(), fingerprint(&content)));
+        content
+    }
+
+    /// Something that stands for the files' present content, if that is not what was read.
+    pub fn change(&self) -> Option<impl Eq + use<>> {
+        let files = self.0.lock();
+        let now: Vec<_> = files.iter().map(|(path, _)| fingerprint(&fs::read(path))).collect();
+        files.iter().map(|(_, then)| then).ne(&now).then_some(now)
+    }
+}
+
+fn fingerprint(content: &io::Result<Vec<u8>>) -> Option<u64> {
+    content.as_ref().ok().map(|content| FixedState::default().hash_one(content))
+}

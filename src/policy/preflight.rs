@@ -1,0 +1,38 @@
+//! CORS preflights. A browser cannot show the page a refused one, so they get a limit of their own.
+
+use http::header::{ACCESS_CONTROL_REQUEST_METHOD, AUTHORIZATION, COOKIE, ORIGIN};
+use http::{HeaderValue, Method};
+
+use super::{Caller, Limit, Request};
+
+/// Web origins such as `https://app.example.com`, in lower case as browsers send them.
+#[derive(Clone, Debug, Default)]
+pub struct Origins(pub Vec<String>);
+
+impl Origins {
+    pub fn contains(&self, origin: &HeaderValue) -> bool {
+        self.0.iter().any(|own| own == origin)
+    }
+}
+
+#[derive(Debug)]
+pub struct Preflights {
+    pub origins: Origins,
+    pub api_key_header: http::HeaderName,
+    pub limit: Limit,
+}
+
+impl Preflights {
+    /// A true preflight has no body and no credentials, so it cannot do an ordinary request's work.
+    pub fn include(&self, request: &Request<'_>, caller: &Caller) -> bool {
+        let headers = request.headers;
+        request.method == Method::OPTIONS
+            && !request.has_body
+            && !caller.is_authenticated()
+            && headers.get(ORIGIN).is_some_and(|origin| self.origins.contains(origin))
+            && headers.contains_key(ACCESS_CONTROL_REQUEST_METHOD)
+            && ![&AUTHORIZATION, &COOKIE, &self.api_key_header]
+                .iter()
+                .any(|&name| headers.contains_key(name))
+    }
+}

@@ -1,0 +1,48 @@
+//! The side that faces clients: from an accepted socket to a stream of requests.
+
+mod activity;
+mod admission;
+mod connection;
+mod proxy_protocol;
+mod socket;
+mod streams;
+
+use std::net::IpAddr;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+
+use http::HeaderValue;
+
+pub use self::activity::Activity;
+use self::admission::AddressSlot;
+pub use self::admission::{Addresses, turn_away};
+pub use self::connection::serve;
+pub use self::streams::stream_activity;
+use super::worker::{Seat, Worker};
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Scheme {
+    Http,
+    Https,
+}
+
+/// The other end of a connection: the client itself, or a proxy in front of us. The connection
+/// counts against the bounds for as long as this lives, which a tunnel prolongs.
+pub struct Client {
+    pub worker: Arc<Worker>,
+    pub ip: IpAddr,
+    pub ip_text: HeaderValue,
+    pub scheme: Scheme,
+    pub activity: Activity,
+    end_of_stream_matters: AtomicBool,
+    _seat: Seat,
+    _address: Option<AddressSlot>,
+}
+
+impl Client {
+    /// An HTTP/1.0 client takes the end of the stream for the end of a body of unknown length, so
+    /// any other way of closing has to be a reset.
+    pub fn end_of_stream_matters(&self) {
+        self.end_of_stream_matters.store(true, Relaxed);
+    }
+}

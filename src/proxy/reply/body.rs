@@ -1,0 +1,106 @@
+//! The body of a response on its way to the client.
+
+use std::pin::Pin;
+use std::task::{Context, Poll, ready};
+
+use bytes::Bytes;
+use http_body::{Body, Frame, SizeHint};
+
+use crate::proxy::exchange::Exchange;
+use crate::proxy::tunnel::Tunnel;
+use crate::proxy::upstream::{CutShort, Download};
+
+pub enum Content {
+    Whole(Bytes),
+    Relayed(Download),
+    /// No body, but a tunnel that opens once the head has been sent.
+    Tunnel(Box<Tunnel>),
+}
+
+impl Content {
+    pub fn size_hint(&self) -> SizeHint {
+        match self {
+            Self::Whole(bytes) => SizeHint::with_exact(bytes.len() as u64),
+            Self::Relayed(download) => download.size_hint(),
+            Self::Tunnel(_) => SizeHint::with_exact(0),
+        }
+    }
+
+    fn is_end_stream(&self) -> bool {
+        match self {
+            Self::Whole(bytes) => bytes.is_empty(),
+            Self::Relayed(download) => download.is_end_stream(),
+            Self::Tunnel(_) => true,
+        }
+    }
+}
+
+/// `None` is the empty body that comes before a tunnel.
+pub struct ResponseBody(Option<Sending>);
+
+struct Sending {
+    content: Content,
+    exchange: Exchange,
+    /// hyper has been given a frame and has not come back for the next.
+    handed_over: bool,
+}
+
+impl ResponseBody {
+    pub fn new(content: Content, exchange: Exchange) -> Self {
+        if let Content::Tunnel(tunnel) = content {
+            tokio::spawn(tunnel.run(exchange));
+            return Self(None);
+        }
+        Self(Some(Sending { content, exchange, handed_over: false }))
+    }
+}
+
+impl Sending {
+    fn taken(&mut self) {
+        if std::mem::take(&mut self.handed_over) {
+            self.exchange.activity().frame_taken();
+        }
+    }
+}
+
+impl Drop for Sending {
+    fn drop(&mut self) {
+        self.taken();
+    }
+}
+
+impl Body for ResponseBody {
+    type Data = Bytes;
+    type Error = CutShort;
+
+    fn poll_frame(
+        mut self: Pin<&mut Self>,
+        cx: &mut Context<'_>,
+    ) -> Poll<Option<Result<Frame<Bytes>, CutShort>>> {
+        let Some(sending) = &mut self.0 else { return Poll::Ready(None) };
+        sending.taken();
+        let frame = match &mut sending.content {
+            Content::Whole(bytes) if !bytes.is_empty() => {
+                Some(Ok(Frame::data(std::mem::take(bytes))))
+            }
+            Content::Whole(_) | Content::Tunnel(_) => None,
+            Content::Relayed(download) => ready!(download.poll_frame(cx)),
+        };
+        // HTTP/1 buffers the last frame whatever the client does; HTTP/2 can be kept waiting on it.
+        if frame.is_some()
+            && (!sending.content.is_end_stream() || sending.exchange.is_multiplexed())
+        {
+            sending.handed_over = true;
+            sending.exchange.activity().frame_offered();
+        }
+        Poll::Ready(frame)
+    }
+
+    fn is_end_stream(&self) -> bool {
+        self.0.as_ref().is_none_or(|sending| sending.content.is_end_stream())
+    }
+
+    fn size_hint(&self) -> SizeHint {
+        self.0.as_ref().map_or(SizeHint::with_exact(0), |sending| sending.content.size_hint())
+    }
+}

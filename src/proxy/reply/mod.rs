@@ -1,0 +1,12 @@
+//! What goes back to the client.
+
+mod annotate;
+mod audience;
+mod body;
+mod grpc;
+mod problem;
+
+pub use self::annotate::ResponseStyle;
+pub use self::audience::Audience;
+pub use self::body::{Content, ResponseBody};
+pub use self::problem::{Problem, too_many_connections};

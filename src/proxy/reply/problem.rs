@@ -1,0 +1,210 @@
+//! Every answer that Tidegate gives by itself, as RFC 9457 problem details.
+
+use std::borrow::Cow;
+use std::time::Duration;
+
+use bytes::Bytes;
+use http::header::{CACHE_CONTROL, CONTENT_LENGTH, CONTENT_TYPE, RETRY_AFTER};
+use http::{HeaderMap, HeaderValue, Response, StatusCode};
+use serde::Serialize;
+
+use super::grpc::{self, Code};
+use super::{Audience, Content, ResponseStyle};
+use crate::algorithm::seconds_up;
+use crate::engine::{Denial, Standing};
+use crate::policy::Limit;
+use crate::proxy::upstream::Failure;
+
+const QUOTA_EXCEEDED: &str = "https://iana.org/assignments/http-problem-types#quota-exceeded";
+const REDUCED_CAPACITY: &str =
+    "https://iana.org/assignments/http-problem-types#temporary-reduced-capacity";
+
+pub enum Problem<'p> {
+    BadRequest(&'static str),
+    Unsupported(&'static str),
+    Denied(Denial<'p>),
+    Limited(Standing<'p>, Duration),
+    /// A limit that fails closed could not be checked.
+    StoreDown(&'p Limit),
+    PathTooLong,
+    NoRoute,
+    TooManyConnections,
+    /// The request was admitted, so it has a standing to report.
+    Upstream(Failure, Option<Standing<'p>>),
+}
+
+#[derive(Serialize)]
+struct Details<'a> {
+    r#type: &'static str,
+    title: &'static str,
+    status: u16,
+    detail: &'a str,
+    error: &'static str,
+    message: &'a str,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    retry_after: Option<u64>,
+    #[serde(flatten)]
+    numbers: Option<Numbers<'a>>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    policy: Option<&'a str>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    documentation: Option<&'a str>,
+}
+
+#[derive(Serialize)]
+struct Numbers<'a> {
+    limit: u64,
+    window: String,
+    burst: u64,
+    #[serde(rename = "violated-policies")]
+    violated_policies: [&'a str; 1],
+}
+
+impl Problem<'_> {
+    pub fn status(&self) -> StatusCode {
+        self.summary().0
+    }
+
+    pub fn response(&self, style: &ResponseStyle, audience: &Audience) -> Response<Content> {
+        let mut headers = HeaderMap::with_capacity(8);
+        headers.insert(CACHE_CONTROL, HeaderValue::from_static("no-store"));
+        if let Some(seconds) = self.retry_after() {
+            headers.insert(RETRY_AFTER, seconds.into());
+        }
+        if let Self::Limited(standing, _) | Self::Upstream(_, Some(standing)) = self {
+            style.annotate(&mut headers, standing);
+        }
+        if let Some(origin) = &audience.origin {
+            style.allow_origin(&mut headers, origin);
+        }
+
+        let (mut status, mut body) = (self.status(), Bytes::new());
+        if let Some(dialect) = audience.grpc {
+            let code =
+                if let Self::Limited(..) = self { Code::ResourceExhausted } else { status.into() };
+            grpc::fail(&mut headers, dialect, code, &self.detail(), self.wait());
+            status = StatusCode::OK;
+        } else {
+            headers.insert(CONTENT_TYPE, HeaderValue::from_static("application/problem+json"));
+            body = self.json(style.documentation.as_deref()).into();
+            if audience.head_only {
+                headers.insert(CONTENT_LENGTH, std::mem::take(&mut body).len().into());
+            }
+        }
+        let mut response = Response::new(Content::Whole(body));
+        *response.status_mut() = status;
+        *response.headers_mut() = headers;
+        response
+    }
+
+    fn json(&self, documentation: Option<&str>) -> Vec<u8> {
+        let ((status, error, _), detail) = (self.summary(), self.detail());
+        let (r#type, numbers) = match self {
+            Self::Limited(Standing { limit, quota, .. }, _) => {
+                let numbers = Numbers {
+                    limit: quota.rate().count(),
+                    window: format!("{}s", quota.rate().period().as_secs_f64()),
+                    burst: quota.capacity(),
+                    violated_policies: [limit.name()],
+                };
+                let overloaded = status == StatusCode::SERVICE_UNAVAILABLE;
+                (if overloaded { REDUCED_CAPACITY } else { QUOTA_EXCEEDED }, Some(numbers))
+            }
+            _ => ("about:blank", None),
+        };
+        let details = Details {
+            r#type,
+            title: status.canonical_reason().unwrap_or("Refused"),
+            status: status.as_u16(),
+            detail: &detail,
+            error,
+            message: &detail,
+            retry_after: self.retry_after(),
+            numbers,
+            policy: self.limit().map(Limit::name),
+            documentation: self.limit().and(documentation),
+        };
+        let mut json = Vec::with_capacity(512);
+        // Strings and integers always serialise.
+        let _ = serde_json::to_writer(&mut json, &details);
+        json.push(b'\n');
+        json
+    }
+
+    /// The status, a word for programs and a sentence for people.
+    fn summary(&self) -> (StatusCode, &'static str, &'static str) {
+        use StatusCode as S;
+        let unavailable = |error, detail| (S::SERVICE_UNAVAILABLE, error, detail);
+        match self {
+            Self::Limited(standing, _) => {
+                (standing.limit.status, "rate_limit_exceeded", "Rate limit exceeded.")
+            }
+            Self::BadRequest(why) => (S::BAD_REQUEST, "bad_request", why),
+            Self::Unsupported(why) => (S::NOT_IMPLEMENTED, "not_implemented", why),
+            Self::Denied(_) => (S::FORBIDDEN, "forbidden", "This request is not allowed."),
+            Self::PathTooLong => {
+                (S::URI_TOO_LONG, "uri_too_long", "The path is longer than 8 KiB.")
+            }
+            Self::NoRoute => (S::NOT_FOUND, "not_found", "No route has this host and path."),
+            Self::StoreDown(_) => unavailable("limiter_unavailable", "Limits cannot be checked."),
+            Self::TooManyConnections | Self::Upstream(Failure::Busy, _) => {
+                unavailable("too_many_connections", "Too many connections are open.")
+            }
+            Self::Upstream(Failure::BadRequest, _) => {
+                (S::BAD_REQUEST, "bad_request", "The request is malformed or incomplete.")
+            }
+            Self::Upstream(Failure::UploadStalled, _) => {
+                (S::REQUEST_TIMEOUT, "request_timeout", "The request body stopped arriving.")
+            }
+            Self::Upstream(Failure::ConnectTimeout | Failure::ResponseTimeout, _) => {
+                (S::GATEWAY_TIMEOUT, "gateway_timeout", "The upstream did not answer in time.")
+            }
+            Self::Upstream(..) => {
+                (S::BAD_GATEWAY, "bad_gateway", "The upstream gave no valid response.")
+            }
+        }
+    }
+
+    fn detail(&self) -> Cow<'static, str> {
+        let (_, _, sentence) = self.summary();
+        match self.retry_after() {
+            Some(seconds) => format!("{sentence} Try again in {seconds} s.").into(),
+            None => sentence.into(),
+        }
+    }
+
+    fn wait(&self) -> Option<Duration> {
+        match self {
+            Self::Limited(_, wait) => Some(*wait),
+            Self::StoreDown(_) | Self::TooManyConnections | Self::Upstream(Failure::Busy, _) => {
+                Some(Duration::from_secs(1))
+            }
+            _ => None,
+        }
+    }
+
+    fn retry_after(&self) -> Option<u64> {
+        self.wait().map(|wait| seconds_up(wait).max(1))
+    }
+
+    fn limit(&self) -> Option<&Limit> {
+        match self {
+            Self::Limited(Standing { limit, .. }, _)
+            | Self::Denied(Denial::Limit(limit))
+            | Self::StoreDown(limit) => Some(limit),
+            _ => None,
+        }
+    }
+}
+
+/// A whole HTTP/1 response, for a connection that is not worth parsing.
+pub fn too_many_connections() -> String {
+    let json = Problem::TooManyConnections.json(None);
+    format!(
+        "HTTP/1.1 503 Service Unavailable\r\nconnection: close\r\nretry-after: 1\r\n\
+         cache-control: no-store\r\naccess-control-allow-origin: *\r\n\
+         content-type: application/problem+json\r\ncontent-length: {}\r\n\r\n{}",
+        json.len(),
+        String::from_utf8_lossy(&json)
+    )
+}

@@ -1,0 +1,50 @@
+//! The part of the config that requests are handled by, and that a reload can change.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use rustls::ServerConfig;
+
+use super::{ResponseStyle, Routes};
+use crate::identity::Identifier;
+use crate::policy::Policy;
+
+#[derive(Debug)]
+pub struct Rules {
+    pub policy: Policy,
+    pub identifier: Identifier,
+    pub routes: Routes,
+    pub style: ResponseStyle,
+    pub timeouts: Timeouts,
+    pub bounds: Bounds,
+    pub tls: Option<Arc<ServerConfig>>,
+}
+
+#[derive(Clone, Copy, Debug)]
+pub struct Timeouts {
+    /// To open a connection to an upstream.
+    pub connect: Duration,
+    /// From the end of the request to the head of the response.
+    pub response: Duration,
+    /// For a client's connection with no request on it.
+    pub idle: Duration,
+    /// For a client to finish its handshakes and send a request head.
+    pub header: Duration,
+    /// For a body that is due but does not move.
+    pub stall: Duration,
+    /// For silence in a tunnel, or in a stream of unknown length.
+    pub stream: Duration,
+    /// For requests and tunnels to end once the process is told to stop.
+    pub drain: Duration,
+}
+
+#[derive(Clone, Copy, Debug)]
+pub struct Bounds {
+    pub connections: usize,
+    /// From one address that is not a trusted proxy.
+    pub connections_per_address: usize,
+    /// To one address of one upstream.
+    pub upstream_connections: usize,
+    /// At once on one HTTP/2 connection.
+    pub streams: u32,
+}

@@ -1,0 +1,52 @@
+//! The rules with their live parts attached. A request sees one snapshot from start to finish.
+
+use std::sync::Arc;
+
+use foldhash::HashMap;
+use futures_util::future::join_all;
+
+use super::upstream::{Host, Upstream};
+use super::{Route, Routes, Rules, Target};
+use crate::telemetry::{Metrics, Recorder, RouteRecorder};
+
+pub struct Snapshot {
+    pub rules: Rules,
+    pub recorder: Recorder,
+    /// In the order of the rules' routes.
+    pub routes: Vec<LiveRoute>,
+    pub unrouted: RouteRecorder,
+    /// Routes with the same target share its connections.
+    pub hosts: HashMap<Target, Arc<Host>>,
+}
+
+pub struct LiveRoute {
+    pub upstream: Upstream,
+    pub responses: RouteRecorder,
+}
+
+impl Snapshot {
+    pub async fn new(rules: Rules, metrics: &Metrics, workers: usize, old: Option<&Self>) -> Self {
+        let (mut hosts, mut fresh) = (HashMap::default(), Vec::new());
+        let mut host = |target: &Target| {
+            let host = hosts.entry(target.clone()).or_insert_with(|| {
+                old.and_then(|old| old.hosts.get(target).cloned()).unwrap_or_else(|| {
+                    fresh.push_mut(Arc::new(Host::new(target.clone(), workers))).clone()
+                })
+            });
+            Arc::clone(host)
+        };
+        let live = |route: &Route| LiveRoute {
+            upstream: Upstream::new(route.targets.iter().map(&mut host).collect()),
+            responses: RouteRecorder::new(metrics, &route.name),
+        };
+        let routes = rules.routes.iter().map(live).collect();
+        join_all(fresh.iter().map(|host| host.resolve())).await;
+        Self {
+            recorder: Recorder::new(metrics, &rules.policy),
+            unrouted: RouteRecorder::new(metrics, Routes::NONE),
+            routes,
+            hosts,
+            rules,
+        }
+    }
+}

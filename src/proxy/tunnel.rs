@@ -1,0 +1,50 @@
+//! A WebSocket, once both sides have agreed to it.
+
+use std::time::Duration;
+
+use hyper::upgrade::OnUpgrade;
+use hyper_util::rt::TokioIo;
+use parking_lot::Mutex;
+use tokio::io::{self, AsyncWriteExt};
+use tokio::time::{Instant, sleep_until, timeout};
+use tokio_util::io::InspectReader;
+
+use super::exchange::Exchange;
+use super::upstream::Lease;
+
+const GOODBYE: Duration = Duration::from_secs(5);
+
+pub struct Tunnel {
+    pub client: OnUpgrade,
+    pub upstream: OnUpgrade,
+    pub lease: Lease,
+}
+
+impl Tunnel {
+    /// Copies bytes until either side closes, or both have been silent for too long.
+    pub async fn run(self: Box<Self>, exchange: Exchange) {
+        let Self { client, upstream, lease: _lease } = *self;
+        let Ok((client, upstream)) = tokio::try_join!(client, upstream) else { return };
+        let (from_client, mut to_client) = io::split(TokioIo::new(client));
+        let (from_upstream, mut to_upstream) = io::split(TokioIo::new(upstream));
+
+        let heard = Mutex::new(Instant::now());
+        let watched = |reader| InspectReader::new(reader, |_| *heard.lock() = Instant::now());
+        let (mut from_client, mut from_upstream) = (watched(from_client), watched(from_upstream));
+        let deadline = || *heard.lock() + exchange.snapshot.rules.timeouts.stream;
+        let silence = async {
+            while deadline() > Instant::now() {
+                sleep_until(deadline()).await;
+            }
+        };
+        // WebSocket has no half-close, so the end of one direction is the end of both.
+        tokio::select! {
+            _ = io::copy(&mut from_client, &mut to_upstream) => {}
+            _ = io::copy(&mut from_upstream, &mut to_client) => {}
+            () = silence => {}
+        }
+        drop(exchange);
+        let goodbyes = async { tokio::join!(to_client.shutdown(), to_upstream.shutdown()) };
+        let _ = timeout(GOODBYE, goodbyes).await;
+    }
+}

@@ -1,0 +1,47 @@
+//! The certificate authorities that may vouch for a server.
+
+use std::hash::{Hash, Hasher};
+use std::sync::Arc;
+
+use rustls::crypto::aws_lc_rs::default_provider;
+use rustls::{ClientConfig, RootCertStore};
+use sha2::{Digest, Sha256};
+
+/// Two are equal if they have the same roots, so that a reload keeps its connections.
+#[derive(Clone, Debug)]
+pub struct Trust {
+    digest: [u8; 32],
+    pub(super) http1: Arc<ClientConfig>,
+    pub(super) http2: Arc<ClientConfig>,
+}
+
+impl Trust {
+    pub fn new(roots: RootCertStore) -> Result<Self, rustls::Error> {
+        let keys = roots.roots.iter().map(|root| &root.subject_public_key_info);
+        let digest = keys.fold(Sha256::new(), Sha256::chain_update).finalize().into();
+        let config = ClientConfig::builder_with_provider(default_provider().into())
+            .with_safe_default_protocol_versions()?
+            .with_root_certificates(roots)
+            .with_no_client_auth();
+        let offering = |protocols: &[&str]| {
+            let mut config = config.clone();
+            config.alpn_protocols = protocols.iter().map(|&name| name.into()).collect();
+            Arc::new(config)
+        };
+        Ok(Self { digest, http1: offering(&["http/1.1"]), http2: offering(&["h2", "http/1.1"]) })
+    }
+}
+
+impl PartialEq for Trust {
+    fn eq(&self, other: &Self) -> bool {
+        self.digest == other.digest
+    }
+}
+
+impl Eq for Trust {}
+
+impl Hash for Trust {
+    fn hash<H: Hasher>(&self, state: &mut H) {
+        self.digest.hash(state);
+    }
+}

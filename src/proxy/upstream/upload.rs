@@ -1,0 +1,151 @@
+//! The body of a request on its way to the upstream.
+
+use std::pin::Pin;
+use std::sync::Arc;
+use std::task::{Context, Poll};
+use std::time::Duration;
+
+use bytes::Bytes;
+use http_body::{Body, Frame, SizeHint};
+use hyper::body::Incoming;
+use parking_lot::Mutex;
+use tokio::sync::Notify;
+use tokio::time::{Instant, sleep_until};
+
+use super::Failure;
+use crate::proxy::client::Client;
+use crate::proxy::{Timeouts, forwarding};
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Phase {
+    WaitingForClient,
+    WaitingForUpstream,
+    Done,
+    /// The client's body ended early or was malformed.
+    Broken,
+}
+
+/// Where an upload stands and since when, so that a delay is blamed on the right side.
+pub struct Progress {
+    state: Mutex<(Phase, Instant)>,
+    dropped: Notify,
+}
+
+impl Progress {
+    pub fn phase(&self) -> Phase {
+        self.state.lock().0
+    }
+
+    /// Returns when hyper has finished with the body, one way or another.
+    pub async fn over(&self) {
+        self.dropped.notified().await;
+    }
+
+    fn set(&self, phase: Phase) {
+        let mut state = self.state.lock();
+        // A poll that finds nothing new is not progress.
+        if (state.0, phase) != (Phase::WaitingForClient, Phase::WaitingForClient) {
+            *state = (phase, Instant::now());
+        }
+    }
+}
+
+/// Returns when the wait for a response has gone on too long, saying whose fault that is.
+/// `patience` is how long the client may pause.
+pub async fn overdue(
+    upload: Option<&Progress>,
+    patience: Duration,
+    timeouts: &Timeouts,
+) -> Failure {
+    let sent = Instant::now();
+    let mut now = sent;
+    loop {
+        let (phase, since) = upload.map_or((Phase::Done, sent), |progress| *progress.state.lock());
+        let (allowed, failure) = match phase {
+            Phase::WaitingForClient => (patience, Failure::UploadStalled),
+            Phase::WaitingForUpstream => (timeouts.stall, Failure::ResponseTimeout),
+            Phase::Done => (timeouts.response, Failure::ResponseTimeout),
+            Phase::Broken => return Failure::BadRequest,
+        };
+        let deadline = since.max(sent) + allowed;
+        if deadline <= now {
+            return failure;
+        }
+        // The upload may move on meanwhile, to a phase with a shorter wait.
+        let look_again = upload.map_or(deadline, |_| now + timeouts.response.min(timeouts.stall));
+        sleep_until(deadline.min(look_again)).await;
+        now = Instant::now();
+    }
+}
+
+/// `None` stands for no body.
+#[derive(Default)]
+pub struct Upload(Option<Box<Flowing>>);
+
+struct Flowing {
+    body: Incoming,
+    progress: Arc<Progress>,
+    client: Arc<Client>,
+}
+
+impl Drop for Flowing {
+    fn drop(&mut self) {
+        self.client.activity.ended();
+        self.progress.dropped.notify_one();
+    }
+}
+
+impl Upload {
+    pub fn new(body: Option<Incoming>, client: &Arc<Client>) -> Self {
+        Self(body.filter(|body| !body.is_end_stream()).map(|body| {
+            // An upload can outlast its response, and its bytes are not the next request's.
+            client.activity.upload_began();
+            let state = Mutex::new((Phase::WaitingForUpstream, Instant::now()));
+            let progress = Arc::new(Progress { state, dropped: Notify::new() });
+            Box::new(Flowing { body, progress, client: client.clone() })
+        }))
+    }
+
+    pub(super) fn progress(&self) -> Option<Arc<Progress>> {
+        self.0.as_ref().map(|flowing| flowing.progress.clone())
+    }
+}
+
+impl Body for Upload {
+    type Data = Bytes;
+    type Error = hyper::Error;
+
+    fn poll_frame(
+        mut self: Pin<&mut Self>,
+        cx: &mut Context<'_>,
+    ) -> Poll<Option<hyper::Result<Frame<Bytes>>>> {
+        let Some(Flowing { body, progress, client }) = self.0.as_deref_mut() else {
+            return Poll::Ready(None);
+        };
+        let mut polled = Pin::new(&mut *body).poll_frame(cx);
+        progress.set(match &mut polled {
+            Poll::Pending => Phase::WaitingForClient,
+            Poll::Ready(None) => Phase::Done,
+            Poll::Ready(Some(Err(_))) => Phase::Broken,
+            Poll::Ready(Some(Ok(frame))) => {
+                // Some servers merge trailers into the headers.
+                if let Some(trailers) = frame.trailers_mut() {
+                    let identifier = &client.worker.proxy.snapshot.load().rules.identifier;
+                    forwarding::strip_claims(trailers, client.ip, identifier);
+                }
+                // HTTP/1 does not come back for more once it has sent the announced length.
+                let complete = body.is_end_stream() || body.size_hint().exact() == Some(0);
+                if frame.is_data() && !complete { Phase::WaitingForUpstream } else { Phase::Done }
+            }
+        });
+        polled
+    }
+
+    fn is_end_stream(&self) -> bool {
+        self.0.as_ref().is_none_or(|flowing| flowing.body.is_end_stream())
+    }
+
+    fn size_hint(&self) -> SizeHint {
+        self.0.as_ref().map_or(SizeHint::with_exact(0), |flowing| flowing.body.size_hint())
+    }
+}

@@ -1,0 +1,46 @@
+//! A private certificate authority.
+
+use std::fs;
+
+use rcgen::{BasicConstraints, CertificateParams, CertifiedIssuer, DnType, IsCa, KeyPair};
+use tempfile::TempDir;
+
+/// The paths of its own certificate, and of one that it has issued for 127.0.0.1.
+pub struct Authority {
+    pub ca: String,
+    pub cert: String,
+    pub key: String,
+    _folder: TempDir,
+}
+
+impl Authority {
+    pub fn new() -> Self {
+        let folder = TempDir::new().unwrap();
+        let save = |name: &str, pem: String| {
+            let path = folder.path().join(name);
+            fs::write(&path, pem).unwrap();
+            path.display().to_string()
+        };
+        let mut own = CertificateParams::default();
+        own.is_ca = IsCa::Ca(BasicConstraints::Unconstrained);
+        own.distinguished_name.push(DnType::CommonName, "test authority");
+        let issuer = CertifiedIssuer::self_signed(own, KeyPair::generate().unwrap()).unwrap();
+        let key = KeyPair::generate().unwrap();
+        let cert = CertificateParams::new(["127.0.0.1".into()]).unwrap().signed_by(&key, &issuer);
+        Self {
+            ca: save("ca.pem", issuer.pem()),
+            cert: save("cert.pem", cert.unwrap().pem()),
+            key: save("key.pem", key.serialize_pem()),
+            _folder: folder,
+        }
+    }
+
+    pub fn tls_section(&self) -> String {
+        format!("[tls]\nlisten = '127.0.0.1:0'\ncert = '{}'\nkey = '{}'\n", self.cert, self.key)
+    }
+
+    /// nginx's directives for serving with this certificate.
+    pub fn nginx(&self) -> String {
+        format!("ssl_certificate {}; ssl_certificate_key {};", self.cert, self.key)
+    }
+}
