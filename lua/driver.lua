@@ -1,78 +1,128 @@
 -- Decides a batch of requests in order, charging each to all of its limits or to none.
 --
 -- KEYS     every key that the batch touches, once each
--- ARGV[1]  for each request, the number of its checks and then each CHECK
+-- ARGV[1]  the holder of any slots; then for each request, its number of checks and each CHECK
 -- reply    the time, then an OUTCOME for each check
 --
--- Numbers travel as packed doubles, because Lua prints no more than 14 digits.
--- src/store/redis/script.rs is the other end.
+-- Numbers travel packed, because Lua prints no more than 14 digits. src/store/redis/script.rs is
+-- the other end, and says what each operation does.
 
-local algorithm = require('token_bucket')
-local pack, unpack = struct.pack, struct.unpack
+local pack, unpack, max = struct.pack, struct.unpack, math.max
 
-local VERSION = 1 -- the first byte of every stored value
-local CHECK = '<I4dddd' -- position in KEYS, count, period, capacity, cost
-local OUTCOME = '<ddd' -- wait, remaining, reset
-local UNREADABLE = pack(OUTCOME, -1, 0, 0)
+local ALGORITHMS = { 'bucket', 'bucket', 'fixed_window', 'sliding_window', 'sliding_log', 'slots' }
+local CHARGE, SHADOW, REFUSE, ADD, ABSORB, REFUND, RENEW, RESET = 1, 2, 3, 5, 6, 7, 8, 9
+-- Position in KEYS, algorithm, operation; count, period, capacity, units, need, ban; and a number
+-- that is the queue, a refund's mark, or a holder's bound.
+local CHECK = '<I4BBddddddd'
+local OUTCOME = '<dddd' -- wait, delay, remaining, reset
+local UNREADABLE = pack(OUTCOME, -1, 0, 0, 0)
+-- A value starts with the format's version, and whether the start of a ban comes next.
+local PLAIN, BANNED = '\1\0', '\1\1'
 
 local time = redis.call('TIME')
 local now = time[1] * 1e6 + time[2]
+local batch = ARGV[1]
+local holder, position = unpack('<d', batch)
 
 -- However many requests share a key, it is read once here and written once at the end.
-local values, unreadable, resets = {}, {}, {}
+local values, expiries = {}, {}
 for key = 1, #KEYS do
   local value = redis.pcall('GET', KEYS[key])
   if type(value) == 'table' then
     if not value.err:find('WRONGTYPE', 1, true) then
       return value
     end
-    unreadable[key] = true
-  elseif value and not (value:byte() == VERSION and algorithm.reads(value)) then
-    unreadable[key] = true
+    value = ''
   end
   values[key] = value
 end
 
--- After a rate is lowered, a key's old expiry would refill it early.
-local function expires_before(key, reset)
-  return values[key] and now + (redis.call('PTTL', KEYS[key]) + 1000) * 1000 < reset
+-- Reads the check's key. Returns the wait, which is 0 if the check fits, or false if the key holds
+-- something that is not ours to change.
+local function open(check)
+  local algorithm, start = check.algorithm, 3
+  local value = check.operation ~= RESET and values[check.key]
+  check.banned_until = false
+  if value then
+    local header = value:sub(1, 2)
+    start = header == PLAIN and 3 or header == BANNED and 11
+    if not start or #value < start - 1 or not algorithm.reads(#value - start + 1) then
+      return false
+    end
+    local ends = header == BANNED and check.ban > 0 and unpack('<d', value, 3) + check.ban
+    check.banned_until = ends and ends > now and ends
+  end
+  algorithm.open(check, value, start)
+  local fits = algorithm.room(check) >= check.need
+  local ready = fits and now or algorithm.when_room_for(check, check.need)
+  return max(ready, check.banned_until or now) - now
 end
 
-local batch, position = ARGV[1], 1
+-- Returns whether anything changed.
+local function apply(check, admitted)
+  local algorithm, operation, units = check.algorithm, check.operation, check.units
+  if operation <= REFUSE and check.wait > 0 then
+    if check.ban == 0 or check.banned_until then
+      return false
+    end
+    check.banned_until, check.wait = now + check.ban, max(check.wait, check.ban)
+  elseif operation == ADD or operation <= SHADOW and admitted and units > 0 then
+    algorithm.spend(check, units)
+  elseif operation == ABSORB then
+    algorithm.spend(check, math.min(units, algorithm.room(check)))
+  elseif operation == REFUND then
+    algorithm.refund(check, units, check.bound)
+  elseif operation == RENEW then
+    algorithm.renew(check, units)
+  else
+    return operation == RESET
+  end
+  return true
+end
+
+local function close(check, changed)
+  local algorithm, key, banned_until = check.algorithm, check.key, check.banned_until
+  local remaining, reset = algorithm.room(check), algorithm.when_room_for(check, check.capacity)
+  local queued = changed and check.wait == 0 and check.queues and check.operation <= SHADOW
+  local delay = queued and algorithm.when_room_for(check, check.bound) - now or 0
+  local expires = algorithm.expires and algorithm.expires(check, reset) or reset
+  if banned_until then
+    remaining, reset, expires = 0, max(reset, banned_until), max(expires, banned_until)
+  end
+  if changed then
+    local header = banned_until and BANNED .. pack('<d', banned_until - check.ban) or PLAIN
+    values[key], expiries[key] = header .. algorithm.pack(check), expires
+  elseif check.wait > 0 and check.operation <= REFUSE and not (expiries[key] or algorithm.renew)
+  then
+    -- After a rate is lowered, the key's old expiry would refill it early.
+    expiries[key] = now + (redis.call('PTTL', KEYS[key]) + 1000) * 1000 < expires and expires or nil
+  end
+  return pack(OUTCOME, check.wait, delay, remaining, reset)
+end
+
 local reply, checks = { pack('<d', now) }, {}
 while position <= #batch do
+  local admitted = true
   local size
   size, position = unpack('<I4', batch, position)
-
-  local admitted = true
   for i = 1, size do
-    local check = checks[i] or {}
-    checks[i] = check
-    check.key, check.count, check.period, check.capacity, check.cost, position =
-      unpack(CHECK, batch, position)
-    check.wait = not unreadable[check.key] and algorithm.open(check, values[check.key], now)
-    admitted = admitted and check.wait == 0
+    local check = checks[i] or { now = now, holder = holder }
+    local kind
+    check.key, kind, check.operation, check.count, check.period, check.capacity, check.units,
+      check.need, check.ban, check.bound, position = unpack(CHECK, batch, position)
+    checks[i], check.algorithm, check.queues = check, require(ALGORITHMS[kind]), kind == 2
+    check.wait = open(check)
+    admitted = admitted and not (check.operation == CHARGE and check.wait and check.wait > 0)
   end
-
   for i = 1, size do
-    local check, outcome = checks[i], UNREADABLE
-    if check.wait then
-      local spent = admitted and check.cost > 0 and algorithm.spend(check, VERSION)
-      local remaining, reset = algorithm.standing(check, now)
-      if spent then
-        values[check.key], resets[check.key] = spent, reset
-      elseif check.wait > 0 and expires_before(check.key, reset) then
-        resets[check.key] = reset
-      end
-      outcome = pack(OUTCOME, check.wait, remaining, reset)
-    end
-    reply[#reply + 1] = outcome
+    local check = checks[i]
+    reply[#reply + 1] = check.wait and close(check, apply(check, admitted)) or UNREADABLE
   end
 end
 
--- A key lives until its limit is fully replenished, when it says no more than its absence.
-for key, reset in pairs(resets) do
-  redis.call('SET', KEYS[key], values[key], 'PXAT', string.format('%d', reset / 1000 + 1))
+-- A key lives until it says no more than its absence would.
+for key, expires in pairs(expiries) do
+  redis.call('SET', KEYS[key], values[key], 'PXAT', string.format('%d', expires / 1000 + 1))
 end
 
 return table.concat(reply)

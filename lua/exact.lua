@@ -1,6 +1,7 @@
 -- Integer arithmetic that stays exact where a product would not fit in a double.
 
-local exact = {}
+-- Debts stop growing at MAX_USED.
+local exact = { MAX_USED = 1e14 }
 
 local floor = math.floor
 local SAFE = 2 ^ 52
@@ -31,6 +32,11 @@ function exact.divide(a, b, c, d)
     end
   end
   return quotient, remainder
+end
+
+function exact.divide_up(a, b, c, d)
+  local quotient, remainder = exact.divide(a, b, c, d)
+  return remainder > 0 and quotient + 1 or quotient
 end
 
 return exact

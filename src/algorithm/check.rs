@@ -1,11 +1,12 @@
 //! What the engine asks of a store, and what the store answers.
 
+use std::sync::Arc;
 use std::time::Duration;
 
 use sha2::{Digest as _, Sha256};
 use smallvec::SmallVec;
 
-use super::{Quota, Timestamp};
+use super::{Algorithm, Quota, Timestamp};
 
 /// Stands for whoever is counted. 96 bits put forging another caller's digest out of reach.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
@@ -18,17 +19,17 @@ impl From<Sha256> for Digest {
     }
 }
 
-/// One limit's set of counters. It depends on the name alone, so it outlives any reload.
-#[derive(Clone, Debug)]
+/// One limit's set of counters. It depends on the name and algorithm alone, so it outlives reloads.
+#[derive(Debug)]
 pub struct Counter {
     name: Box<str>,
     id: [u8; 8],
 }
 
 impl Counter {
-    pub fn new(name: &str) -> Self {
-        let hash = Sha256::digest(name);
-        Self { name: name.into(), id: std::array::from_fn(|i| hash[i]) }
+    pub fn new(name: &str, algorithm: Algorithm) -> Arc<Self> {
+        let hash = Sha256::new_with_prefix([algorithm as u8]).chain_update(name).finalize();
+        Arc::new(Self { name: name.into(), id: std::array::from_fn(|i| hash[i]) })
     }
 
     pub fn name(&self) -> &str {
@@ -59,19 +60,74 @@ pub enum OnFailure {
     Closed,
 }
 
+/// Who shares a limit's allowance.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub enum Scope {
+    /// The fleet, through the shared store.
+    #[default]
+    Shared,
+    /// Nobody: each instance has all of it.
+    Local,
+    /// The fleet, with each instance keeping to its share.
+    Partitioned,
+}
+
 /// A request's claim on one limit.
-#[derive(Clone, Copy, Debug)]
-pub struct Check<'a> {
-    pub counter: &'a Counter,
+#[derive(Clone, Debug)]
+pub struct Check {
+    pub counter: Arc<Counter>,
     pub caller: Digest,
     pub quota: Quota,
+    /// With `reserved`, at most the capacity.
     pub cost: u64,
+    /// Units that this request has to leave for others.
+    pub reserved: u64,
+    /// How long a refusal keeps the caller out.
+    pub ban: Option<Duration>,
+    /// If not, it is charged when it fits, and has no say in whether the request passes.
+    pub enforced: bool,
+    /// Whether the charge is open to change until the request is over.
+    pub settles: bool,
+    /// Roughly, how many callers share the key. Narrow keys are charged first.
+    pub breadth: u8,
+    pub scope: Scope,
     pub on_failure: OnFailure,
 }
 
-impl Check<'_> {
+impl Check {
+    /// For one unit, with nothing special about it.
+    pub fn new(name: &str, caller: Digest, quota: Quota) -> Self {
+        Self {
+            counter: Counter::new(name, quota.algorithm()),
+            caller,
+            quota,
+            cost: 1,
+            reserved: 0,
+            ban: None,
+            enforced: true,
+            settles: quota.algorithm() == Algorithm::Concurrency,
+            breadth: 0,
+            scope: Scope::Shared,
+            on_failure: OnFailure::Local,
+        }
+    }
+
     pub fn key(&self) -> Key {
         Key { counter: self.counter.id, caller: self.caller }
+    }
+
+    /// The room that there has to be. What is free always fits.
+    pub fn need(&self) -> u64 {
+        if self.cost == 0 { 0 } else { self.cost + self.reserved }
+    }
+
+    /// Room that this request cannot use, or not at once.
+    pub fn withheld(&self) -> u64 {
+        self.reserved + self.quota.queue()
+    }
+
+    pub fn is_slot(&self) -> bool {
+        self.quota.algorithm() == Algorithm::Concurrency
     }
 }
 
@@ -80,6 +136,8 @@ impl Check<'_> {
 pub struct Outcome {
     /// `None` if this limit has room for the cost; otherwise how long until it will.
     pub wait: Option<Duration>,
+    /// How long an admitted request has to stand in the queue.
+    pub delay: Duration,
     /// Whole units left, after the charge if there was one.
     pub remaining: u64,
     /// When the limit is fully replenished, by the store's clock.

@@ -2,12 +2,50 @@
 //!
 //! `lua/` holds the same arithmetic for Redis, and property tests keep the two identical.
 
+mod adaptive;
+mod bucket;
 mod check;
+mod fixed_window;
 mod quota;
+mod rate;
+mod share;
+mod sliding_log;
+mod sliding_window;
+mod slots;
 mod time;
-mod token_bucket;
+mod usage;
 
-pub use check::{Answer, Answers, Check, Counter, Digest, Key, OnFailure, Outcome};
-pub use quota::{MAX_UNITS, Quota, Rate};
+pub use adaptive::{Adaptive, Dial, Sample};
+pub use check::{Answer, Answers, Check, Counter, Digest, Key, OnFailure, Outcome, Scope};
+pub use quota::{Algorithm, MAX_LOG_COUNT, MAX_UNITS, Quota};
+pub use rate::Rate;
+pub use share::{Portion, Share};
 pub use time::{Timestamp, micros, seconds_up};
-pub use token_bucket::Bucket;
+pub use usage::Usage;
+
+/// Debts stop growing here, so that they stay exact in Lua.
+const MAX_USED: u64 = 100 * MAX_UNITS;
+
+/// What every algorithm can say and do. Each holds usage rather than what is left, so that raising
+/// a number gives the difference at once, and its default is a caller who has used nothing.
+///
+/// For one key, time stands still while the clock is behind the last change. That way no interval
+/// is credited twice.
+trait Meter {
+    /// Whole units free.
+    fn room(&self, quota: Quota, now: Timestamp) -> u64;
+
+    /// The first moment from `now` with room for `units`, which is at most the capacity.
+    fn when_room_for(&self, units: u64, quota: Quota, now: Timestamp) -> Timestamp;
+
+    /// Takes `units`, whether there is room or not.
+    fn spend(&mut self, units: u64, quota: Quota, now: Timestamp);
+
+    /// Gives back up to `units` of the charge after which the reset was `mark`.
+    fn refund(&mut self, units: u64, mark: Timestamp, quota: Quota, now: Timestamp);
+
+    /// When this says no more than the default does, given its `reset`.
+    fn expires(&self, reset: Timestamp, _: Quota, _now: Timestamp) -> Timestamp {
+        reset
+    }
+}

@@ -1,95 +1,142 @@
 //! The numbers of a limit, in ranges where Rust and Lua both compute exactly.
 
-use std::fmt;
-use std::num::NonZeroU64;
 use std::time::Duration;
 
-use super::micros;
+use super::Rate;
 
 /// The largest count, capacity or cost.
 pub const MAX_UNITS: u64 = 1_000_000_000_000;
+/// A sliding log keeps 16 bytes for each request in its window, and Redis copies them all.
+pub const MAX_LOG_COUNT: u64 = 10_000;
 
-/// So many units per period.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-pub struct Rate {
-    count: NonZeroU64,
-    period_micros: NonZeroU64,
+/// The numbers are the script's names for them.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
+pub enum Algorithm {
+    #[default]
+    TokenBucket = 1,
+    LeakyBucket = 2,
+    FixedWindow = 3,
+    SlidingWindow = 4,
+    SlidingLog = 5,
+    Concurrency = 6,
 }
 
-impl Rate {
-    pub const MAX_PERIOD: Duration = Duration::from_secs(366 * 86_400);
+impl Algorithm {
+    /// Those that measure a rate.
+    pub const RATES: [Self; 5] = [
+        Self::TokenBucket,
+        Self::LeakyBucket,
+        Self::FixedWindow,
+        Self::SlidingWindow,
+        Self::SlidingLog,
+    ];
 
-    /// `None` if either number is zero or beyond its maximum.
-    pub fn new(count: u64, period: Duration) -> Option<Self> {
-        let rate = Self {
-            count: NonZeroU64::new(count)?,
-            period_micros: NonZeroU64::new(micros(period))?,
-        };
-        (count <= MAX_UNITS && period <= Self::MAX_PERIOD).then_some(rate)
-    }
-
-    pub fn count(self) -> u64 {
-        self.count.get()
-    }
-
-    pub fn period(self) -> Duration {
-        Duration::from_micros(self.period_micros())
-    }
-
-    pub fn period_micros(self) -> u64 {
-        self.period_micros.get()
-    }
-
-    /// "minute", or "5 minutes".
-    pub fn period_in_words(self) -> String {
-        const UNITS: [(u64, &str); 6] = [
-            (604_800_000_000, "week"),
-            (86_400_000_000, "day"),
-            (3_600_000_000, "hour"),
-            (60_000_000, "minute"),
-            (1_000_000, "second"),
-            (1_000, "millisecond"),
-        ];
-        let period = self.period_micros();
-        let fitting = UNITS.into_iter().find(|(size, _)| period.is_multiple_of(*size));
-        let (size, unit) = fitting.unwrap_or((1, "microsecond"));
-        match period / size {
-            1 => unit.into(),
-            many => format!("{many} {unit}s"),
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::TokenBucket => "token-bucket",
+            Self::LeakyBucket => "leaky-bucket",
+            Self::FixedWindow => "fixed-window",
+            Self::SlidingWindow => "sliding-window",
+            Self::SlidingLog => "sliding-log",
+            Self::Concurrency => "concurrency",
         }
     }
-}
 
-impl fmt::Display for Rate {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "{} per {}", self.count, self.period_in_words())
+    pub fn is_bucket(self) -> bool {
+        matches!(self, Self::TokenBucket | Self::LeakyBucket)
     }
 }
 
-/// A rate, and how much of it may be spent at once.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub struct Quota {
+    algorithm: Algorithm,
     rate: Rate,
-    capacity: NonZeroU64,
+    /// At least 1, and more than `queue`.
+    capacity: u64,
+    queue: u32,
 }
 
 impl Quota {
-    /// `None` if the capacity is zero or beyond [`MAX_UNITS`].
-    pub fn new(rate: Rate, capacity: u64) -> Option<Self> {
-        let capacity = NonZeroU64::new(capacity).filter(|units| units.get() <= MAX_UNITS)?;
-        Some(Self { rate, capacity })
+    /// Like each of the constructors, `None` if a number is zero or beyond its maximum.
+    pub fn token_bucket(rate: Rate, burst: u64) -> Option<Self> {
+        let valid = (1..=MAX_UNITS).contains(&burst) && !rate.is_monthly();
+        valid.then_some(Self { algorithm: Algorithm::TokenBucket, rate, capacity: burst, queue: 0 })
+    }
+
+    /// A token bucket that is `queue` deeper, and makes those who dip into that part wait.
+    pub fn leaky_bucket(rate: Rate, burst: u64, queue: u32) -> Option<Self> {
+        let capacity = Self::token_bucket(rate, burst)?.capacity + u64::from(queue);
+        Some(Self { algorithm: Algorithm::LeakyBucket, rate, capacity, queue })
+    }
+
+    pub fn window(algorithm: Algorithm, rate: Rate) -> Option<Self> {
+        let valid = match algorithm {
+            Algorithm::FixedWindow => true,
+            Algorithm::SlidingWindow => !rate.is_monthly(),
+            Algorithm::SlidingLog => !rate.is_monthly() && rate.count() <= MAX_LOG_COUNT,
+            _ => false,
+        };
+        valid.then_some(Self { algorithm, rate, capacity: rate.count(), queue: 0 })
+    }
+
+    /// Nobody knows when a slot will be free. Its "period" is when a caller is told to try again.
+    pub fn concurrency(slots: u64) -> Option<Self> {
+        let rate = Rate::new(slots, Duration::from_secs(1))?;
+        Some(Self { algorithm: Algorithm::Concurrency, rate, capacity: slots, queue: 0 })
+    }
+
+    pub fn algorithm(self) -> Algorithm {
+        self.algorithm
     }
 
     pub fn rate(self) -> Rate {
         self.rate
     }
 
+    /// The most that can be in use, a queue included.
     pub fn capacity(self) -> u64 {
-        self.capacity.get()
+        self.capacity
     }
 
-    /// The most that a new caller can spend in one period: all of the capacity, and its refill.
-    pub fn first_period_max(self) -> u64 {
-        self.capacity() + self.rate.count()
+    /// The most that passes at once.
+    pub fn burst(self) -> u64 {
+        self.capacity - self.queue()
+    }
+
+    pub fn queue(self) -> u64 {
+        self.queue.into()
+    }
+
+    pub(super) fn with_capacity(self, capacity: u64) -> Self {
+        Self { capacity: capacity.max(self.queue() + 1), ..self }
+    }
+
+    /// These numbers times `factor`, which is at most 1, but still with room for `cost`.
+    pub fn scaled(self, factor: f64, cost: u64) -> Self {
+        let burst =
+            ((self.burst() as f64 * factor).round() as u64).max(cost).clamp(1, self.burst());
+        let rate = match self.algorithm {
+            _ if self.algorithm.is_bucket() => {
+                let period = Duration::try_from_secs_f64(self.rate.period().as_secs_f64() / factor);
+                Rate::new(self.rate.count(), period.unwrap_or(Duration::MAX).min(Rate::MAX_PERIOD))
+            }
+            _ if self.rate.is_monthly() => Rate::monthly(burst),
+            _ => Rate::new(burst, self.rate.period()),
+        };
+        Self { rate: rate.unwrap_or(self.rate), capacity: burst + self.queue(), ..self }
+    }
+
+    /// The most that a new caller can get through in the span of one period; `None` for slots.
+    pub fn first_period_max(self) -> Option<u64> {
+        match self.algorithm {
+            Algorithm::TokenBucket | Algorithm::LeakyBucket => {
+                Some(self.burst() + self.rate.count())
+            }
+            // A full count on each side of a boundary.
+            Algorithm::FixedWindow => Some(2 * self.capacity),
+            Algorithm::SlidingWindow => Some(2 * self.capacity - 1),
+            Algorithm::SlidingLog => Some(self.capacity),
+            Algorithm::Concurrency => None,
+        }
     }
 }

@@ -2,10 +2,13 @@
 
 mod check;
 mod demo;
+mod explain;
 mod listen;
 mod reload;
 mod run;
 mod serve;
+mod tools;
+mod words;
 
 use std::env;
 use std::io::{self, Write};
@@ -13,6 +16,7 @@ use std::path::PathBuf;
 use std::process::ExitCode;
 
 use clap::{Args, Parser, Subcommand};
+use serde::Serialize;
 
 use crate::config::{self, Config, Files};
 
@@ -35,6 +39,38 @@ enum Command {
     Demo(demo::Demo),
     /// Validate a config, and say each limit in plain words
     Check(check::Check),
+    /// Show who sent a request, where it would go, and which limits apply and why
+    Explain(explain::Explain),
+    /// Make API keys
+    #[command(subcommand)]
+    Key(tools::Key),
+    /// Print the config's JSON Schema, for editors
+    Schema,
+    /// Print a completion script for a shell
+    Completions { shell: clap_complete::Shell },
+}
+
+#[derive(Args)]
+struct Output {
+    /// Print JSON
+    #[arg(long)]
+    json: bool,
+}
+
+impl Output {
+    fn print(
+        &self,
+        report: &impl Serialize,
+        in_words: impl FnOnce(&mut dyn Write) -> io::Result<()>,
+    ) -> anyhow::Result<()> {
+        let mut out = io::stdout().lock();
+        if self.json {
+            writeln!(out, "{}", serde_json::to_string_pretty(report)?)?;
+        } else {
+            in_words(&mut out)?;
+        }
+        Ok(())
+    }
 }
 
 #[derive(Args)]
@@ -61,6 +97,10 @@ pub fn main() -> ExitCode {
         Command::Run(run) => run.execute(),
         Command::Demo(demo) => demo.execute(),
         Command::Check(check) => check.execute(),
+        Command::Explain(explain) => explain.execute(),
+        Command::Key(key) => key.execute(),
+        Command::Schema => tools::schema(),
+        Command::Completions { shell } => tools::completions(shell),
     };
     let Err(error) = result else { return ExitCode::SUCCESS };
     // Whoever reads our output has seen enough, as `head` does.

@@ -14,13 +14,16 @@ use tracing::{info, warn};
 use super::listen;
 use super::reload::Reloader;
 use crate::admin::Admin;
+use crate::algorithm::Dial;
 use crate::clock;
 use crate::config::{Config, Files, Server};
 use crate::proxy::{Proxy, Scheme, Workers};
-use crate::store::{Backend, Memory, redis};
+use crate::store::{Backend, Memory, Store, redis};
 use crate::telemetry::log::Log;
 use crate::telemetry::{AccessLog, Metrics};
 
+/// For telling Redis what is still owed, and that this instance is gone.
+const FAREWELL: Duration = Duration::from_secs(2);
 const TIDY_INTERVAL: Duration = Duration::from_secs(2);
 const RESOLVE_INTERVAL: Duration = Duration::from_secs(2);
 
@@ -28,6 +31,7 @@ pub struct Running {
     pub addresses: Vec<SocketAddr>,
     pub admin_address: Option<SocketAddr>,
     server: Server,
+    store: Store,
     proxy: Arc<Proxy>,
     workers: Workers,
     admin: Arc<Admin>,
@@ -39,12 +43,16 @@ pub struct Running {
 impl Running {
     pub async fn start(Config { server, rules, warnings }: Config) -> anyhow::Result<Self> {
         let (stop, hangup) = (Stop::new()?, signal(SignalKind::hangup())?);
-        let metrics = Arc::new(Metrics::new()?);
+        let metrics = Arc::new(Metrics::new(&server.privacy)?);
         let log = Log::start(server.log_format, &metrics)?;
         warnings.iter().for_each(|warning| warn!("{warning}"));
         listen::claim_descriptors();
 
         let backend = open_store(&server, &metrics).await?;
+        let store = backend.clone().attach().await;
+        if let Store::Redis(client) = &store {
+            client.join().await;
+        }
         let access_log =
             server.access_log.as_ref().map(|settings| AccessLog::open(settings, &metrics));
         let access_log =
@@ -81,6 +89,7 @@ impl Running {
             addresses,
             admin_address,
             server,
+            store,
             proxy,
             workers,
             admin,
@@ -93,7 +102,7 @@ impl Running {
     /// Serves until the process is told to stop, and then drains. `source` is the config's file,
     /// and all that was read with it.
     pub async fn wait(self, source: Option<(PathBuf, Files)>) -> anyhow::Result<()> {
-        let Self { server, proxy, workers, admin, mut stop, hangup, _log, .. } = self;
+        let Self { server, store, proxy, workers, admin, mut stop, hangup, _log, .. } = self;
         let reloading = async {
             let Some((path, files)) = source else { return std::future::pending().await };
             let (proxy, metrics) = (proxy.clone(), admin.metrics.clone());
@@ -112,11 +121,22 @@ impl Running {
                 () = stop.requested() => {}
             }
         };
+        let housekeeping = async {
+            if let Store::Redis(client) = &store {
+                client.keep_house().await;
+            }
+            std::future::pending::<Infallible>().await
+        };
         tokio::select! {
             () = serving => {}
+            never = housekeeping => match never {},
+            never = every(Dial::TICK, async || proxy.adapt()) => match never {},
             Err(error) = reloading => return Err(error),
             never = tidying => match never {},
             never = every(RESOLVE_INTERVAL, async || proxy.resolve().await) => match never {},
+        }
+        if let Store::Redis(client) = &store {
+            let _ = timeout(FAREWELL, client.leave()).await;
         }
         info!(connections_cut = workers.connections(), "stopped");
         proxy.access_log().inspect(|log| log.flush());
@@ -152,8 +172,8 @@ async fn open_store(server: &Server, metrics: &Metrics) -> anyhow::Result<Backen
     let Some(settings) = server.redis.clone() else {
         return Ok(Backend::Memory(Arc::new(Memory::new(server.max_keys))));
     };
-    let address = settings.server.addr().to_string();
+    let address = settings.servers.to_string();
     let shared = redis::Shared::new(settings, server.max_keys, metrics.registry())?;
-    shared.verify().await.with_context(|| format!("Redis at {address} turned us away"))?;
+    shared.verify().await.with_context(|| format!("{address} turned us away"))?;
     Ok(Backend::Redis(Arc::new(shared)))
 }

@@ -1,6 +1,7 @@
 //! `[cors]`.
 
 use http::Uri;
+use schemars::JsonSchema;
 use serde::Deserialize;
 
 use super::limits::{Context, LimitSection};
@@ -13,7 +14,7 @@ use crate::policy::{Limit, Origins, Preflights};
 const LIMIT: &str = "cors.preflight";
 const DEFAULT_RATE: &str = "50/s";
 
-#[derive(Deserialize)]
+#[derive(Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields, expecting = "a table")]
 pub struct CorsSection {
     origins: List<Text<WebOrigin>>,

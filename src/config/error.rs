@@ -31,7 +31,7 @@ impl Error {
     }
 
     pub(super) fn help(self, help: impl Into<String>) -> Self {
-        Self { help: Some(help.into()), ..self }
+        Self { help: Some(help.into()).filter(|help| !help.is_empty()), ..self }
     }
 
     /// Points at the first line of `span`.

@@ -5,6 +5,7 @@ use std::net::{Ipv4Addr, SocketAddr};
 use std::num::NonZeroUsize;
 use std::path::PathBuf;
 
+use schemars::JsonSchema;
 use serde::Deserialize;
 
 use super::cors::CorsSection;
@@ -22,8 +23,9 @@ use super::{Config, Error, RateSpec, Server};
 use crate::policy::Policy;
 use crate::proxy::{Origin, Rules};
 
-#[derive(Default, Deserialize)]
+#[derive(Default, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields, expecting = "a table")]
+#[schemars(title = "Tidegate config")]
 pub struct File {
     listen: Option<List<Text<SocketAddr>>>,
     upstream: Option<List<Text<Origin>>>,
@@ -63,12 +65,14 @@ impl File {
         server::check_ports(&at, &listen, &tls_listen, admin_listen)?;
 
         let (proxies, deny, exempt) = self.client.build(&at.key("client"))?;
-        let (identifier, sources) = self.identity.build(&at, proxies, self.tenants)?;
+        let mut warnings = Vec::new();
+        let (identifier, sources) =
+            self.identity.build(&at, proxies, self.tenants, &mut warnings)?;
         let mut context = limits::Context {
             identifier: &identifier,
             sources,
             on_failure: self.redis.as_ref().map(RedisSection::on_failure),
-            warnings: Vec::new(),
+            warnings,
         };
         let limits = limits::build(&at.key("limits"), self.limits, &mut context)?;
         let preflights =
@@ -84,6 +88,7 @@ impl File {
             workers: self.workers.map_or_else(cores, |Within(workers)| workers as usize),
             log_format: self.log.format(),
             access_log: self.log.access(&at.key("log"))?,
+            privacy: self.log.privacy(),
             redis: self.redis.map(|redis| redis.build(&at.key("redis"))).transpose()?,
             max_keys: self.memory.max_keys(),
         };

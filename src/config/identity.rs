@@ -5,15 +5,17 @@ use std::path::PathBuf;
 
 use http::HeaderName;
 use ipnet::IpNet;
+use schemars::JsonSchema;
 use serde::Deserialize;
 
 use super::Error;
+use super::credentials::{JwtSection, LookupSection};
 use super::source::{Place, Source};
 use super::value::{List, Parse, Text};
-use crate::identity::{GatewayHeaders, Identifier, Proxies, Tenants};
+use crate::identity::{GatewayHeaders, Identifier, Jwt, Proxies, Tenants};
 use crate::policy::{ApiKeyId, Networks};
 
-#[derive(Default, Deserialize)]
+#[derive(Default, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields, expecting = "a table")]
 pub struct ClientSection {
     trusted_proxies: List<Text<IpNet>>,
@@ -48,15 +50,17 @@ fn header_or(given: Option<Text<HeaderName>>, default: &'static str) -> HeaderNa
     given.map_or(HeaderName::from_static(default), |Text(name)| name)
 }
 
-#[derive(Default, Deserialize)]
+#[derive(Default, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields, expecting = "a table")]
 pub struct IdentitySection {
     api_key_header: Option<Text<HeaderName>>,
     tenants_file: Option<PathBuf>,
     headers: HeadersSection,
+    jwt: Option<JwtSection>,
+    lookup: Option<LookupSection>,
 }
 
-#[derive(Default, Deserialize)]
+#[derive(Default, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields, expecting = "a table")]
 struct HeadersSection {
     tenant: Option<Text<HeaderName>>,
@@ -64,14 +68,14 @@ struct HeadersSection {
     plan: Option<Text<HeaderName>>,
 }
 
-#[derive(Default, Deserialize)]
+#[derive(Default, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields, expecting = "a table")]
 pub struct TenantSection {
     plan: Option<String>,
     api_keys: List<Text<ApiKeyId>>,
 }
 
-#[derive(Default, Deserialize)]
+#[derive(Default, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields, expecting = "a table")]
 struct TenantsFile {
     tenants: BTreeMap<String, TenantSection>,
@@ -99,6 +103,7 @@ impl IdentitySection {
         root: &Place<'_>,
         proxies: Proxies,
         listed: BTreeMap<String, TenantSection>,
+        warnings: &mut Vec<String>,
     ) -> Result<(Identifier, Sources), Error> {
         let name = |header: Option<Text<HeaderName>>| header.map(|Text(name)| name);
         let HeadersSection { tenant, user, plan } = self.headers;
@@ -115,15 +120,27 @@ impl IdentitySection {
             let file: TenantsFile = source.deserialize()?;
             add_tenants(&source.root(), file.tenants, &mut tenants)?;
         }
+        let api_key_header = header_or(self.api_key_header, "x-api-key");
+        let at = root.key("identity");
+        let jwt = self.jwt.map(|jwt| jwt.build(&at.key("jwt"), warnings)).transpose()?;
+        let lookup = self
+            .lookup
+            .map(|it| it.build(&at.key("lookup"), api_key_header.clone()))
+            .transpose()?;
+
+        let (claims, looks_up) = (jwt.as_ref().map(Jwt::claims), lookup.is_some());
         let sources = Sources {
             // A tenants file may be empty today.
-            api_keys: tenants.have_keys() || self.tenants_file.is_some(),
-            users: gateway.user.is_some(),
-            unlisted_tenants: gateway.tenant.is_some(),
-            unlisted_plans: gateway.plan.is_some(),
+            api_keys: looks_up || tenants.have_keys() || self.tenants_file.is_some(),
+            users: looks_up || gateway.user.is_some() || claims.is_some_and(|it| it.user.is_some()),
+            unlisted_tenants: looks_up
+                || gateway.tenant.is_some()
+                || claims.is_some_and(|it| it.tenant.is_some()),
+            unlisted_plans: looks_up
+                || gateway.plan.is_some()
+                || claims.is_some_and(|it| it.plan.is_some()),
         };
-        let api_key_header = header_or(self.api_key_header, "x-api-key");
-        Ok((Identifier { proxies, api_key_header, gateway, tenants }, sources))
+        Ok((Identifier { proxies, api_key_header, gateway, tenants, jwt, lookup }, sources))
     }
 }
 

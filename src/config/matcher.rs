@@ -6,6 +6,7 @@ use http::header::UPGRADE;
 use http::{HeaderName, Method};
 use ipnet::IpNet;
 use regex::bytes::Regex;
+use schemars::JsonSchema;
 use serde::Deserialize;
 
 use super::Error;
@@ -16,7 +17,7 @@ use super::value::{List, Parse, Text};
 use crate::policy::{HostPattern, Matcher, Matchers, PathPattern, ValueTest};
 use crate::proxy::is_hop_by_hop;
 
-#[derive(Default, Deserialize)]
+#[derive(Default, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields, expecting = "a table such as `{ path = \"/api\" }`")]
 pub struct MatcherSection {
     host: Option<List<Text<HostPattern>>>,
@@ -31,7 +32,7 @@ pub struct MatcherSection {
     tenant: Option<List<String>>,
 }
 
-#[derive(Deserialize)]
+#[derive(Deserialize, JsonSchema)]
 #[serde(untagged, expecting = "expected a regular expression, or `true` or `false` for presence")]
 enum Expectation {
     Present(bool),
@@ -46,6 +47,15 @@ pub fn build(
     let matchers = sections.into_iter().enumerate();
     let matchers = matchers.map(|(index, section)| section.build(&at.item(index), context));
     Ok(Matchers(matchers.collect::<Result<_, _>>()?))
+}
+
+/// The `match` field of the table at `at`, which must not be an empty list.
+pub fn build_some(
+    at: &Place<'_>,
+    sections: List<MatcherSection>,
+    context: &mut Context<'_>,
+) -> Result<Matchers, Error> {
+    build(&at.key("match"), List(listed(at, "match", Some(sections))?), context)
 }
 
 impl MatcherSection {

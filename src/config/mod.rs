@@ -3,6 +3,7 @@
 //! Each section's module has its shape as written, and the step that turns it into what runs.
 
 mod cors;
+mod credentials;
 mod error;
 mod file;
 mod files;
@@ -12,6 +13,7 @@ mod matcher;
 mod rate;
 mod redact;
 mod routes;
+mod schema;
 mod server;
 mod source;
 mod store;
@@ -25,12 +27,14 @@ pub use self::error::Error;
 use self::file::File;
 pub use self::file::Quick;
 pub use self::files::Files;
+pub use self::limits::quota;
 pub use self::rate::RateSpec;
+pub use self::schema::schema;
 use self::source::Source;
 pub use self::value::Parse;
 use crate::proxy::Rules;
 use crate::store::redis;
-use crate::telemetry::{AccessSettings, log};
+use crate::telemetry::{Destination, Privacy, log};
 
 pub struct Config {
     pub server: Server,
@@ -48,7 +52,8 @@ pub struct Server {
     pub admin_listen: Option<SocketAddr>,
     pub workers: usize,
     pub log_format: log::Format,
-    pub access_log: Option<AccessSettings>,
+    pub access_log: Option<Destination>,
+    pub privacy: Privacy,
     pub redis: Option<redis::Settings>,
     pub max_keys: usize,
 }
@@ -63,6 +68,7 @@ impl Server {
             workers,
             log_format,
             access_log,
+            privacy,
             redis,
             max_keys,
         } = self;
@@ -71,7 +77,11 @@ impl Server {
             ("tls.listen", *tls_listen == other.tls_listen),
             ("admin.listen", *admin_listen == other.admin_listen),
             ("workers", *workers == other.workers),
-            ("[log]", *log_format == other.log_format && *access_log == other.access_log),
+            (
+                "[log]",
+                *log_format == other.log_format
+                    && (access_log, privacy) == (&other.access_log, &other.privacy),
+            ),
             ("[redis]", *redis == other.redis),
             ("memory.max_keys", *max_keys == other.max_keys),
         ];

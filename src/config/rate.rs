@@ -34,7 +34,12 @@ impl Parse for RateSpec {
                         write \"deny\" to refuse everything, or \"unlimited\" for no limit"
                 .into());
         }
-        let period = period(rest)?;
+        let Some(period) = period(rest)? else {
+            let rate = Rate::monthly(count / scale).filter(|_| count % scale == 0);
+            let rate =
+                rate.ok_or(format!("a rate per month has a whole count up to {MAX_UNITS}"))?;
+            return Ok(Self::Limited { rate, whole_count: rate.count() });
+        };
 
         // 0.2 per second is 1 per 5 seconds.
         let common = gcd(count, scale);
@@ -63,8 +68,8 @@ fn decimal(text: &str) -> Result<(u64, u64), String> {
     digits.parse().ok().zip(scale).ok_or_else(RateSpec::unexpected)
 }
 
-/// What follows the number: `/min`, `r/s`, ` requests per 5 minutes`.
-fn period(text: &str) -> Result<Duration, String> {
+/// What follows the number: `/min`, `r/s`, ` requests per 5 minutes`. `None` is a month.
+fn period(text: &str) -> Result<Option<Duration>, String> {
     if text.is_empty() {
         return Err("a rate needs a unit of time\n\
                     add `/s`, `/min`, `/hour`, `/day` or `/week`, in quotes"
@@ -74,17 +79,20 @@ fn period(text: &str) -> Result<Duration, String> {
         .filter(|(noun, _)| ["", "r", "req", "reqs", "request", "requests"].contains(&noun.trim()))
         .ok_or_else(RateSpec::unexpected)?;
     let period = period.trim();
-    if period.contains("mo") {
-        return Err("months differ in length\nwrite `/30days`".into());
+    if ["month", "mo", "1month", "1 month"].contains(&period) {
+        return Ok(None);
+    } else if period.contains("mo") {
+        return Err("months differ in length\nwrite `/month`, or a number of days".into());
     }
     let one = if period.starts_with(|c: char| c.is_ascii_digit()) { "" } else { "1" };
     let period = span(&format!("{one}{period}")).ok();
-    period.filter(|period| !period.is_zero() && period.subsec_nanos() % 1_000_000 == 0).ok_or_else(
-        || {
+    period
+        .filter(|period| !period.is_zero() && period.subsec_nanos() % 1_000_000 == 0)
+        .map(Some)
+        .ok_or_else(|| {
             "unknown period\nuse `s`, `min`, `hour`, `day` or `week`, or a multiple such as `5min`"
                 .into()
-        },
-    )
+        })
 }
 
 fn gcd(a: u64, b: u64) -> u64 {

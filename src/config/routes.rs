@@ -3,6 +3,7 @@
 use std::path::PathBuf;
 
 use foldhash::{HashMap, HashSet};
+use schemars::JsonSchema;
 use serde::Deserialize;
 
 use super::matcher::parsed;
@@ -12,7 +13,7 @@ use super::{Error, tls};
 use crate::policy::{HostPattern, PathPattern};
 use crate::proxy::{Origin, Route, Routes, Target, Trust};
 
-#[derive(Default, Deserialize)]
+#[derive(Default, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields, expecting = "a table, written [[routes]]")]
 pub struct RouteSection {
     pub name: Option<String>,
@@ -116,7 +117,8 @@ impl Builder<'_> {
         if let Some(trust) = self.trusts.get(&ca_file) {
             return Ok(trust.clone());
         }
-        let trust = tls::trust(&at.key("upstream_ca_file"), ca_file.as_deref())?;
+        let roots = tls::roots(&at.key("upstream_ca_file"), ca_file.as_deref())?;
+        let trust = Trust::new(roots).map_err(|error| at.error(error.to_string()))?;
         self.trusts.insert(ca_file, trust.clone());
         Ok(trust)
     }

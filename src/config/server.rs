@@ -5,14 +5,15 @@ use std::time::Duration;
 
 use http::Uri;
 use rustix::process::{Resource, getrlimit};
+use schemars::JsonSchema;
 use serde::Deserialize;
 
 use super::Error;
 use super::source::Place;
-use super::value::{List, Parse, Secret, Text, Within, word};
+use super::value::{List, Parse, Secret, Text, Within, span, word};
 use crate::policy::Origins;
 use crate::proxy::{Bounds, ResponseStyle, Timeouts};
-use crate::telemetry::{AccessSettings, log};
+use crate::telemetry::{Destination, Privacy, log};
 
 /// Something must listen, and no two things on one address.
 pub fn check_ports(
@@ -39,7 +40,7 @@ pub fn check_ports(
     Ok(())
 }
 
-#[derive(Default, Deserialize)]
+#[derive(Default, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields, expecting = "a table")]
 pub struct TimeoutsSection {
     connect: Option<Text<Duration>>,
@@ -70,7 +71,7 @@ impl TimeoutsSection {
 
 type Count = Within<1, 100_000_000>;
 
-#[derive(Default, Deserialize)]
+#[derive(Default, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields, expecting = "a table")]
 pub struct BoundsSection {
     connections: Option<Count>,
@@ -94,11 +95,12 @@ impl BoundsSection {
     }
 }
 
-#[derive(Default, Deserialize)]
+#[derive(Default, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields, expecting = "a table")]
 pub struct ResponseSection {
     documentation: Option<Text<Link>>,
     headers: Option<List<Text<HeaderSet>>>,
+    retry_jitter: Option<Text<Jitter>>,
 }
 
 impl ResponseSection {
@@ -108,8 +110,21 @@ impl ResponseSection {
         ResponseStyle {
             documentation: self.documentation.map(|Text(Link(url))| url),
             x_ratelimit: sets.contains(&HeaderSet::XRateLimit),
+            ietf_10: sets.contains(&HeaderSet::Ietf10),
+            retry_jitter: self.retry_jitter.map_or(Duration::ZERO, |Text(Jitter(span))| span),
             origins,
         }
+    }
+}
+
+/// Unlike other durations, it can be zero.
+struct Jitter(Duration);
+
+impl Parse for Jitter {
+    const EXPECTED: &'static str = Duration::EXPECTED;
+
+    fn parse(text: &str) -> Result<Self, String> {
+        span(text).map(Self)
     }
 }
 
@@ -127,17 +142,22 @@ impl Parse for Link {
 #[derive(Clone, Copy, PartialEq, Eq)]
 enum HeaderSet {
     XRateLimit,
+    Ietf10,
 }
 
 impl Parse for HeaderSet {
-    const EXPECTED: &'static str = "\"x-ratelimit\"";
+    const EXPECTED: &'static str = "\"x-ratelimit\" or \"ietf-10\"";
 
     fn parse(text: &str) -> Result<Self, String> {
-        word(text, "set of headers", &[("x-ratelimit", Self::XRateLimit)])
+        word(
+            text,
+            "set of headers",
+            &[("x-ratelimit", Self::XRateLimit), ("ietf-10", Self::Ietf10)],
+        )
     }
 }
 
-#[derive(Default, Deserialize)]
+#[derive(Default, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields, expecting = "a table")]
 pub struct AdminSection {
     listen: Option<Text<SocketAddr>>,
@@ -149,7 +169,7 @@ impl AdminSection {
     }
 }
 
-#[derive(Default, Deserialize)]
+#[derive(Default, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields, expecting = "a table")]
 pub struct LogSection {
     format: Option<Text<log::Format>>,
@@ -163,31 +183,23 @@ impl LogSection {
         self.format.map(|Text(format)| format).unwrap_or_default()
     }
 
-    pub fn access(self, at: &Place<'_>) -> Result<Option<AccessSettings>, Error> {
-        let file = match self.access.as_deref().unwrap_or("off") {
-            off if off.eq_ignore_ascii_case("off") => {
-                let unused = [
-                    ("digest_key", self.digest_key.is_some()),
-                    ("raw_addresses", self.raw_addresses),
-                ];
-                let Some((field, _)) = unused.into_iter().find(|(_, given)| *given) else {
-                    return Ok(None);
-                };
-                return Err(at
-                    .key(field)
-                    .error(format!("`{field}` means nothing while `access` is off"))
-                    .help("set `access` to \"stdout\" or to a file"));
+    pub fn access(&self, at: &Place<'_>) -> Result<Option<Destination>, Error> {
+        let given = self.access.as_deref().unwrap_or("off");
+        match &*given.to_lowercase() {
+            "off" => Ok(None),
+            "stdout" => Ok(Some(Destination::Stdout)),
+            "" | "on" | "true" | "stderr" => {
+                Err(at.key("access").error("expected \"off\", \"stdout\" or the path of a file"))
             }
-            stdout if stdout.eq_ignore_ascii_case("stdout") => None,
-            word if ["", "on", "true", "stderr"].contains(&&*word.to_lowercase()) => {
-                return Err(at
-                    .key("access")
-                    .error("expected \"off\", \"stdout\" or the path of a file"));
-            }
-            path => Some(at.source.resolve(path.as_ref())),
-        };
-        let digest_key = self.digest_key.map(|Text(Secret(key))| key);
-        Ok(Some(AccessSettings { file, digest_key, raw_addresses: self.raw_addresses }))
+            _ => Ok(Some(Destination::File(at.source.resolve(given.as_ref())))),
+        }
+    }
+
+    pub fn privacy(self) -> Privacy {
+        Privacy {
+            digest_key: self.digest_key.map(|Text(Secret(key))| key),
+            raw_addresses: self.raw_addresses,
+        }
     }
 }
 

@@ -8,15 +8,15 @@ use rustls::crypto::aws_lc_rs::default_provider;
 use rustls::pki_types::pem::PemObject;
 use rustls::pki_types::{CertificateDer, PrivateKeyDer};
 use rustls::{RootCertStore, ServerConfig};
+use schemars::JsonSchema;
 use serde::Deserialize;
 
 use super::Error;
 use super::matcher::parsed;
 use super::source::Place;
 use super::value::{List, Text};
-use crate::proxy::Trust;
 
-#[derive(Deserialize)]
+#[derive(Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields, expecting = "a table")]
 pub struct TlsSection {
     listen: List<Text<SocketAddr>>,
@@ -49,7 +49,7 @@ fn certificates(at: &Place<'_>, path: &Path) -> Result<Vec<CertificateDer<'stati
 }
 
 /// The authorities in `ca_file`, or else the system's.
-pub fn trust(at: &Place<'_>, ca_file: Option<&Path>) -> Result<Trust, Error> {
+pub fn roots(at: &Place<'_>, ca_file: Option<&Path>) -> Result<RootCertStore, Error> {
     let mut roots = RootCertStore::empty();
     roots.add_parsable_certificates(match ca_file {
         Some(path) => certificates(at, path)?,
@@ -60,5 +60,5 @@ pub fn trust(at: &Place<'_>, ca_file: Option<&Path>) -> Result<Trust, Error> {
             .error("there is no certificate authority to verify the server with")
             .help("name a CA file, or install the system's CA certificates"));
     }
-    Trust::new(roots).map_err(|error| at.error(error.to_string()))
+    Ok(roots)
 }

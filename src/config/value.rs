@@ -15,6 +15,7 @@ use super::error::suggest;
 /// A value that is written as a string. An error may have a second line, with the fix.
 pub trait Parse: Sized {
     const EXPECTED: &'static str;
+    const MAY_BE_A_NUMBER: bool = false;
 
     fn parse(text: &str) -> Result<Self, String>;
 

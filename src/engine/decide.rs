@@ -17,8 +17,11 @@ pub struct Standing<'p> {
 
 #[derive(Clone, Copy, Debug)]
 pub enum Verdict<'p> {
-    /// With the limit that has the least left, if any was counted.
-    Admit(Option<Standing<'p>>),
+    /// With the limit that has the least left, if any was counted, and the time to stand in a queue.
+    Admit {
+        standing: Option<Standing<'p>>,
+        delay: Duration,
+    },
     /// With the refusing limit that has the longest wait.
     Refuse(Standing<'p>, Duration),
     Deny(Denial<'p>),
@@ -30,7 +33,7 @@ impl<'p> Verdict<'p> {
     /// The limit that decided, or that came nearest to it.
     pub fn limit(&self) -> Option<&'p Limit> {
         match *self {
-            Self::Admit(standing) => standing.map(|standing| standing.limit),
+            Self::Admit { standing, .. } => standing.map(|standing| standing.limit),
             Self::Refuse(Standing { limit, .. }, _)
             | Self::Deny(Denial::Limit(limit))
             | Self::Unavailable(limit) => Some(limit),
@@ -46,17 +49,20 @@ pub fn decide<'p>(plan: &Plan<'p>, answers: &[Answer]) -> Verdict<'p> {
     if let Some(position) = answers.iter().position(|answer| *answer == Answer::Unavailable) {
         return Verdict::Unavailable(plan.limits[position]);
     }
-    let standings =
-        plan.limits.iter().zip(&plan.checks).zip(answers).filter_map(|((limit, check), answer)| {
-            Some(Standing { limit, quota: check.quota, outcome: answer.outcome()? })
-        });
-    let tightest = standings.max_by_key(|Standing { outcome, .. }| {
-        (outcome.wait, Reverse(outcome.remaining), outcome.reset)
-    });
+    let (mut tightest, mut delay) = (None::<Standing<'p>>, Duration::ZERO);
+    for ((limit, check), answer) in plan.limits.iter().zip(&plan.checks).zip(answers) {
+        let Some(mut outcome) = answer.outcome().filter(|_| check.enforced) else { continue };
+        outcome.remaining = outcome.remaining.saturating_sub(check.withheld());
+        delay = delay.max(outcome.delay);
+        let rank = |outcome: Outcome| (outcome.wait, Reverse(outcome.remaining), outcome.reset);
+        if tightest.is_none_or(|other| rank(outcome) > rank(other.outcome)) {
+            tightest = Some(Standing { limit, quota: check.quota, outcome });
+        }
+    }
     match tightest {
         Some(standing @ Standing { outcome: Outcome { wait: Some(wait), .. }, .. }) => {
             Verdict::Refuse(standing, wait)
         }
-        standing => Verdict::Admit(standing),
+        standing => Verdict::Admit { standing, delay },
     }
 }

@@ -4,6 +4,8 @@
 
 mod decide;
 mod plan;
+mod tuning;
 
 pub use decide::{Standing, Verdict, decide};
-pub use plan::{Denial, Plan, plan};
+pub use plan::{Bearing, Denial, Plan, bearing, plan};
+pub use tuning::Tuning;

@@ -1,10 +1,9 @@
 //! From a request to the checks that it must pass.
 
-use std::slice;
-
 use smallvec::SmallVec;
 
-use crate::algorithm::Check;
+use super::Tuning;
+use crate::algorithm::{Answer, Check};
 use crate::policy::{Allowance, Caller, Effect, Limit, Policy, Request};
 
 #[derive(Debug, Default)]
@@ -13,12 +12,21 @@ pub struct Plan<'p> {
     pub denial: Option<Denial<'p>>,
     /// The limit behind each of `checks`.
     pub limits: SmallVec<[&'p Limit; 2]>,
-    pub checks: SmallVec<[Check<'p>; 2]>,
+    pub checks: SmallVec<[Check; 2]>,
+    /// Limits that would deny the request, were they enforced.
+    pub would_deny: Vec<&'p Limit>,
 }
 
 impl<'p> Plan<'p> {
-    pub fn check_of(&self, limit: &Limit) -> Option<&Check<'p>> {
+    pub fn check_of(&self, limit: &Limit) -> Option<&Check> {
         self.checks.get(self.limits.iter().position(|own| own.index == limit.index)?)
+    }
+
+    /// The shadow and soft limits that would have refused.
+    pub fn objections(&self, answers: &[Answer]) -> impl Iterator<Item = &'p Limit> {
+        let answered = self.limits.iter().zip(answers);
+        let refusing = answered.filter(|(limit, answer)| !limit.is_enforced() && answer.refuses());
+        refusing.map(|(limit, _)| limit).chain(&self.would_deny).copied()
     }
 }
 
@@ -28,7 +36,43 @@ pub enum Denial<'p> {
     Limit(&'p Limit),
 }
 
-pub fn plan<'p>(policy: &'p Policy, request: &Request<'_>, caller: &Caller) -> Plan<'p> {
+/// What one limit has to do with a request.
+#[derive(Clone, Copy, Debug)]
+pub enum Bearing<'p> {
+    Unmatched,
+    Excepted,
+    ReplacedBy(&'p Limit),
+    Applies,
+}
+
+pub fn bearing<'p>(
+    policy: &'p Policy,
+    limit: &Limit,
+    request: &Request<'_>,
+    caller: &Caller,
+) -> Bearing<'p> {
+    if !limit.matches.hold(request, caller, Effect::Tightens) {
+        return Bearing::Unmatched;
+    }
+    if limit.except.hold(request, caller, Effect::Loosens) {
+        return Bearing::Excepted;
+    }
+    // Standing aside loosens this limit, so the other has to apply beyond doubt.
+    let replaces = |other: &&Limit| {
+        other.is_enforced()
+            && other.matches.hold(request, caller, Effect::Loosens)
+            && !other.except.hold(request, caller, Effect::Tightens)
+    };
+    let mut others = limit.replaced_by.iter().map(|&index| &policy.limits[index]);
+    others.find(replaces).map_or(Bearing::Applies, Bearing::ReplacedBy)
+}
+
+pub fn plan<'p>(
+    policy: &'p Policy,
+    tuning: &Tuning,
+    request: &Request<'_>,
+    caller: &Caller,
+) -> Plan<'p> {
     let denied = |denial| Plan { denial: Some(denial), ..Plan::default() };
     if policy.deny.contains(caller.ip) {
         return denied(Denial::Address);
@@ -37,27 +81,24 @@ pub fn plan<'p>(policy: &'p Policy, request: &Request<'_>, caller: &Caller) -> P
     if policy.exempt.contains(caller.ip) {
         return plan;
     }
-    let limits = match &policy.preflights {
-        Some(preflights) if preflights.include(request, caller) => {
-            slice::from_ref(&preflights.limit)
-        }
-        _ => &policy.limits,
-    };
-    for limit in limits {
-        if !limit.matches.hold(request, caller, Effect::Tightens)
-            || limit.except.hold(request, caller, Effect::Loosens)
-        {
-            continue;
-        }
-        let quota = match limit.allowances.of(caller) {
-            Allowance::Limited(quota) => quota,
+    for limit in policy.candidates(request, caller) {
+        let Bearing::Applies = bearing(policy, limit, request, caller) else { continue };
+        let quota = match limit.allowances.of(caller).0 {
+            Allowance::Limited(quota) => tuning.adapt(limit, quota),
             Allowance::Unlimited => continue,
-            Allowance::Deny => return denied(Denial::Limit(limit)),
+            Allowance::Deny if limit.is_enforced() => return denied(Denial::Limit(limit)),
+            Allowance::Deny => {
+                plan.would_deny.push(limit);
+                continue;
+            }
         };
-        for caller in limit.key.digests(&limit.matches, request, caller) {
-            let (counter, on_failure) = (&limit.counter, limit.on_failure);
+        let cost = limit.costs.of(request, caller);
+        let reserve =
+            limit.reserve.as_ref().filter(|it| !it.matches.hold(request, caller, Effect::Loosens));
+        let reserved = reserve.map_or(0, |reserve| reserve.units(quota));
+        for digest in limit.key.digests(&limit.matches, request, caller) {
             plan.limits.push(limit);
-            plan.checks.push(Check { counter, caller, quota, cost: 1, on_failure });
+            plan.checks.push(limit.check(digest, quota, cost, reserved));
         }
     }
     plan

@@ -1,6 +1,9 @@
-//! Who is calling: the address behind trusted proxies, an API key, a gateway's word.
+//! Who is calling: the address behind trusted proxies, an API key, a token, a gateway's word.
 
 mod address;
+mod jwks;
+mod jwt;
+mod lookup;
 mod tenants;
 
 use std::net::IpAddr;
@@ -8,10 +11,13 @@ use std::sync::Arc;
 
 use http::header::AUTHORIZATION;
 use http::{HeaderMap, HeaderName, HeaderValue};
+use serde_json::Value;
 
-pub use address::{Address, Proxies};
-pub use tenants::{Tenant, Tenants};
-
+pub use self::address::{Address, Proxies};
+pub use self::jwks::Jwks;
+pub use self::jwt::{ClaimNames, Jwt, Keys, VerifyingKey};
+pub use self::lookup::Lookup;
+pub use self::tenants::{Tenant, Tenants};
 use crate::policy::{ApiKeyId, Caller};
 
 /// Headers in which an authenticating gateway names the caller.
@@ -28,54 +34,133 @@ impl GatewayHeaders {
     }
 }
 
+/// What one source of identity vouches for.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+struct Names {
+    tenant: Option<Arc<str>>,
+    user: Option<Arc<str>>,
+    plan: Option<Arc<str>>,
+}
+
+/// Why a credential earned its sender nothing, in a word or two.
+pub type Rejection = &'static str;
+
 #[derive(Debug)]
 pub struct Identifier {
     pub proxies: Proxies,
     pub api_key_header: HeaderName,
     pub gateway: GatewayHeaders,
     pub tenants: Tenants,
+    pub jwt: Option<Jwt>,
+    pub lookup: Option<Arc<Lookup>>,
 }
 
 impl Identifier {
     /// `client` is the address from [`Proxies::client`]; `peer` is who holds the connection.
-    pub fn identify(&self, client: IpAddr, peer: IpAddr, headers: &HeaderMap) -> Caller {
-        let mut caller = Caller::anonymous(client);
-        if self.proxies.trusted.contains(peer) {
+    /// A token beats the gateway, and an API key beats both.
+    pub async fn identify(
+        &self,
+        client: IpAddr,
+        peer: IpAddr,
+        headers: &HeaderMap,
+    ) -> (Caller, Option<Rejection>) {
+        let (mut caller, mut rejection) = (Caller::anonymous(client), None);
+        if self.gateway.names().next().is_some() && self.proxies.trusted.contains(peer) {
             let said = |name: &Option<HeaderName>| last_text(headers, name.as_ref()?);
-            caller.tenant = said(&self.gateway.tenant);
-            caller.user = said(&self.gateway.user);
-            caller.plan = said(&self.gateway.plan);
+            let GatewayHeaders { tenant, user, plan } = &self.gateway;
+            self.accept(
+                &mut caller,
+                Names { tenant: said(tenant), user: said(user), plan: said(plan) },
+            );
         }
-        if let Some((key, tenant)) = self.listed_key(headers) {
-            caller.api_key = Some(key);
-            caller.tenant = Some(tenant.name.clone());
+        let mut token_is_key = false;
+        if let Some(jwt) = &self.jwt
+            && let Some(token) = credentials(headers, &AUTHORIZATION).next()
+        {
+            match Box::pin(jwt.verify(token)).await {
+                Ok(names) => {
+                    self.accept(&mut caller, names);
+                    token_is_key = self.api_key_header == AUTHORIZATION;
+                }
+                Err(why) => rejection = Some(why),
+            }
         }
-        if caller.plan.is_none() {
-            caller.plan = caller.tenant.as_deref().and_then(|name| self.tenants.plan_of(name));
+        if (self.tenants.have_keys() || self.lookup.is_some()) && !token_is_key {
+            match self.owner_of_key(client, headers).await {
+                Ok(Some((key, names))) => {
+                    self.accept(&mut caller, names);
+                    (caller.api_key, rejection) = (Some(key), None);
+                }
+                Ok(None) => {}
+                Err(why) => rejection = rejection.or(Some(why)),
+            }
         }
-        caller
+        (caller, rejection)
     }
 
-    /// Looks at every value, so that a decoy beside a real key does not hide it.
-    fn listed_key(&self, headers: &HeaderMap) -> Option<(ApiKeyId, &Tenant)> {
-        if !self.tenants.have_keys() {
-            return None;
+    /// Keeps what has been learnt from endpoints that a reload has left as they were.
+    pub fn inherit(&mut self, old: &Self) {
+        if let Some((new, old)) = self.lookup.as_mut().zip(old.lookup.as_ref()) {
+            Lookup::inherit(new, old);
         }
-        let keys = headers.get_all(&self.api_key_header).into_iter();
-        keys.filter_map(|value| credential(&self.api_key_header, value))
-            .map(ApiKeyId::of)
-            .find_map(|key| Some((key, self.tenants.owner_of(key)?)))
+        if let Some((new, old)) = self.jwt.as_ref().zip(old.jwt.as_ref()) {
+            new.inherit(old);
+        }
+    }
+
+    fn accept(&self, caller: &mut Caller, names: Names) {
+        // A plan goes with its tenant, or two credentials could be mixed into a better one.
+        if names.tenant.is_some() && caller.tenant.is_some() && names.tenant != caller.tenant {
+            caller.plan = None;
+        }
+        let listed = || self.tenants.plan_of(names.tenant.as_deref()?);
+        caller.plan = names.plan.or_else(listed).or(caller.plan.take());
+        caller.tenant = names.tenant.or(caller.tenant.take());
+        caller.user = names.user.or(caller.user.take());
+    }
+
+    async fn owner_of_key(
+        &self,
+        client: IpAddr,
+        headers: &HeaderMap,
+    ) -> Result<Option<(ApiKeyId, Names)>, Rejection> {
+        let mut first = None;
+        // Every value is tried, so that a decoy beside a listed key does not hide it.
+        for key in credentials(headers, &self.api_key_header) {
+            let id = ApiKeyId::of(key);
+            if let Some(Tenant { name, plan }) = self.tenants.owner_of(id) {
+                return Ok(Some((
+                    id,
+                    Names { tenant: Some(name.clone()), user: None, plan: plan.clone() },
+                )));
+            }
+            first.get_or_insert((id, key));
+        }
+        match (first, &self.lookup) {
+            (Some((id, key)), Some(lookup)) => {
+                Ok(Some((id, Box::pin(lookup.owner_of(id, key, client)).await?)))
+            }
+            (Some(_), None) => Err("unknown_key"),
+            (None, _) => Ok(None),
+        }
     }
 }
 
-/// The credential in a header: a Bearer token in `Authorization`, or else the whole value.
-fn credential<'a>(name: &HeaderName, value: &'a HeaderValue) -> Option<&'a [u8]> {
-    let value = value.as_bytes().trim_ascii();
-    if name != AUTHORIZATION {
-        return Some(value);
-    }
-    let (scheme, token) = value.split_at(value.iter().position(u8::is_ascii_whitespace)?);
-    scheme.eq_ignore_ascii_case(b"bearer").then(|| token.trim_ascii())
+/// The credentials in a header: Bearer tokens in `Authorization`, or else whole values.
+fn credentials<'a>(
+    headers: &'a HeaderMap,
+    name: &HeaderName,
+) -> impl Iterator<Item = &'a [u8]> + use<'a> {
+    let bearer = name == AUTHORIZATION;
+    let credential = move |value: &'a HeaderValue| {
+        let value = value.as_bytes().trim_ascii();
+        if !bearer {
+            return Some(value);
+        }
+        let (scheme, token) = value.split_at(value.iter().position(u8::is_ascii_whitespace)?);
+        scheme.eq_ignore_ascii_case(b"bearer").then(|| token.trim_ascii())
+    };
+    headers.get_all(name).into_iter().filter_map(credential).filter(|it| !it.is_empty())
 }
 
 /// If a gateway appends to what the client sent, the last value is the gateway's.
@@ -85,4 +170,13 @@ fn last_text(headers: &HeaderMap, name: &HeaderName) -> Option<Arc<str>> {
     let text =
         str::from_utf8(value).map_or_else(|_| value.escape_ascii().to_string().into(), Arc::from);
     (!value.is_empty()).then_some(text)
+}
+
+/// A name in JSON, where ids are often numbers.
+fn json_name(value: &Value) -> Option<Arc<str>> {
+    match value {
+        Value::String(text) if !text.is_empty() => Some(text.as_str().into()),
+        Value::Number(number) => Some(number.to_string().into()),
+        _ => None,
+    }
 }

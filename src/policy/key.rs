@@ -74,6 +74,18 @@ impl KeySpec {
         &self.parts
     }
 
+    /// Roughly, how many callers share one key: the fewer, the lower.
+    pub fn breadth(&self) -> u8 {
+        let breadth = |part: &KeyPart| match part {
+            KeyPart::Global => 16,
+            KeyPart::Host | KeyPart::Method | KeyPart::Endpoint | KeyPart::Capture(_) => 12,
+            KeyPart::Tenant => 8,
+            _ => 4,
+        };
+        let narrowest: u8 = self.parts.iter().map(breadth).min().unwrap_or(0);
+        narrowest.saturating_sub(self.parts.len().min(3) as u8)
+    }
+
     /// The buckets that a request falls in. There are several only if backends could differ on
     /// which resource its path names: charging each leaves the caller nothing to gain by that.
     pub fn digests(

@@ -1,29 +1,85 @@
 //! One limit, and the numbers that it has for each kind of caller.
 
 use std::collections::BTreeMap;
+use std::sync::Arc;
+use std::time::Duration;
 
 use http::StatusCode;
 
-use super::{Caller, KeySpec, Matchers};
-use crate::algorithm::{Counter, OnFailure, Quota};
+use super::{Caller, Costs, KeySpec, Matchers};
+use crate::algorithm::{Adaptive, Algorithm, Check, Counter, Digest, OnFailure, Quota, Scope};
 
 #[derive(Debug)]
 pub struct Limit {
-    /// The position in [`Policy::limits`](super::Policy::limits).
+    /// The position in [`Policy::all_limits`](super::Policy::all_limits).
     pub index: usize,
-    pub counter: Counter,
+    pub counter: Arc<Counter>,
+    pub algorithm: Algorithm,
     pub key: KeySpec,
     pub matches: Matchers,
     pub except: Matchers,
+    /// The limits that name this one in `replaces`, by index.
+    pub replaced_by: Vec<usize>,
     pub allowances: Allowances,
+    pub costs: Costs,
+    pub ban: Option<Duration>,
+    pub reserve: Option<Reserve>,
+    pub adaptive: Option<Adaptive>,
+    pub mode: Mode,
     /// The status of a refusal.
     pub status: StatusCode,
+    pub scope: Scope,
     pub on_failure: OnFailure,
 }
 
 impl Limit {
     pub fn name(&self) -> &str {
         self.counter.name()
+    }
+
+    pub fn is_enforced(&self) -> bool {
+        self.mode == Mode::Enforce
+    }
+
+    /// Numbers that are set at run time may be smaller than the cost, which then takes all there is.
+    pub fn check(&self, caller: Digest, quota: Quota, cost: u64, reserved: u64) -> Check {
+        let cost = cost.min(quota.capacity());
+        Check {
+            counter: self.counter.clone(),
+            caller,
+            quota,
+            cost,
+            reserved: reserved.min(quota.capacity() - cost),
+            ban: self.ban,
+            enforced: self.is_enforced(),
+            settles: self.algorithm == Algorithm::Concurrency || self.costs.settle(),
+            breadth: self.key.breadth(),
+            scope: self.scope,
+            on_failure: self.on_failure,
+        }
+    }
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub enum Mode {
+    #[default]
+    Enforce,
+    /// Decides, logs and counts. The client sees nothing.
+    Shadow,
+    /// Also warns the client.
+    Soft,
+}
+
+/// The last part of the capacity, which only some requests may use.
+#[derive(Debug)]
+pub struct Reserve {
+    pub share: f64,
+    pub matches: Matchers,
+}
+
+impl Reserve {
+    pub fn units(&self, quota: Quota) -> u64 {
+        (quota.capacity() as f64 * self.share).round() as u64
     }
 }
 
@@ -41,11 +97,33 @@ pub struct Allowances {
     pub tenants: BTreeMap<String, Allowance>,
 }
 
+/// Where a caller's numbers come from.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Tier {
+    Tenant,
+    Plan,
+    Default,
+}
+
 impl Allowances {
     /// The tenant's beats the plan's, which beats the limit's own.
-    pub fn of(&self, caller: &Caller) -> Allowance {
-        let tenant = || self.tenants.get(caller.tenant.as_deref()?);
-        let plan = || self.plans.get(caller.plan.as_deref()?);
-        *tenant().or_else(plan).unwrap_or(&self.own)
+    pub fn of(&self, caller: &Caller) -> (Allowance, Tier) {
+        let tenant = || Some((*self.tenants.get(caller.tenant.as_deref()?)?, Tier::Tenant));
+        let plan = || Some((*self.plans.get(caller.plan.as_deref()?)?, Tier::Plan));
+        tenant().or_else(plan).unwrap_or((self.own, Tier::Default))
+    }
+
+    pub fn quotas(&self) -> impl Iterator<Item = Quota> {
+        let all = [&self.own].into_iter().chain(self.plans.values()).chain(self.tenants.values());
+        all.filter_map(|allowance| allowance.quota())
+    }
+}
+
+impl Allowance {
+    pub fn quota(self) -> Option<Quota> {
+        match self {
+            Self::Limited(quota) => Some(quota),
+            Self::Unlimited | Self::Deny => None,
+        }
     }
 }

@@ -1,5 +1,6 @@
 //! Validated, immutable limits: which requests each covers, who is counted, and by what numbers.
 
+mod cost;
 mod host;
 mod key;
 mod limit;
@@ -11,9 +12,10 @@ mod preflight;
 mod request;
 mod wording;
 
+pub use cost::{Costs, JunkCost, Refunds, StatusPattern};
 pub use host::{HostPattern, normal_host};
 pub use key::{KeyPart, KeySpec};
-pub use limit::{Allowance, Allowances, Limit};
+pub use limit::{Allowance, Allowances, Limit, Mode, Reserve, Tier};
 pub use matcher::{Hit, Matcher, Matchers, ValueTest};
 pub use networks::{Networks, client_network};
 pub use path::Path;
@@ -33,6 +35,29 @@ pub struct Policy {
 }
 
 impl Policy {
+    pub fn limit(&self, name: &str) -> Option<&Limit> {
+        match self.limits.binary_search_by_key(&name, Limit::name) {
+            Ok(index) => self.limits.get(index),
+            Err(_) => {
+                self.preflights.as_ref().map(|it| &it.limit).filter(|limit| limit.name() == name)
+            }
+        }
+    }
+
+    pub fn is_preflight(&self, request: &Request<'_>, caller: &Caller) -> bool {
+        self.preflights.as_ref().is_some_and(|preflights| preflights.include(request, caller))
+    }
+
+    /// The limits that may apply to a request, in order.
+    pub fn candidates(&self, request: &Request<'_>, caller: &Caller) -> &[Limit] {
+        match &self.preflights {
+            Some(preflights) if preflights.include(request, caller) => {
+                std::slice::from_ref(&preflights.limit)
+            }
+            _ => &self.limits,
+        }
+    }
+
     /// In the order of their `index`, with the one for preflights last.
     pub fn all_limits(&self) -> impl Iterator<Item = &Limit> {
         self.limits.iter().chain(self.preflights.as_ref().map(|preflights| &preflights.limit))

@@ -1,8 +1,9 @@
-//! Matchers in plain words.
+//! Matchers and numbers in plain words.
 
 use std::fmt;
 
-use super::{Matcher, Matchers, ValueTest};
+use super::{Allowance, Matcher, Matchers, Tier, ValueTest};
+use crate::algorithm::Algorithm;
 
 impl Matcher {
     pub fn is_unconditional(&self) -> bool {
@@ -52,5 +53,36 @@ impl fmt::Display for Matcher {
 impl fmt::Display for Matchers {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.write_str(&self.0.iter().map(Matcher::to_string).collect::<Vec<_>>().join("; and "))
+    }
+}
+
+impl fmt::Display for Allowance {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let quota = match self {
+            Self::Limited(quota) => quota,
+            Self::Unlimited => return f.write_str("no limit"),
+            Self::Deny => return f.write_str("refused with 403"),
+        };
+        let (rate, burst, period) = (quota.rate(), quota.burst(), quota.rate().period_in_words());
+        match quota.algorithm() {
+            Algorithm::TokenBucket => write!(f, "{burst} at once, refilled at {rate}"),
+            Algorithm::LeakyBucket => {
+                write!(f, "{burst} at once, then {rate} with up to {} waiting", quota.queue())
+            }
+            Algorithm::FixedWindow => write!(f, "{rate} of the clock (UTC)"),
+            Algorithm::SlidingWindow => write!(f, "about {burst} in any {period}"),
+            Algorithm::SlidingLog => write!(f, "at most {burst} in any {period}"),
+            Algorithm::Concurrency => write!(f, "{burst} in flight"),
+        }
+    }
+}
+
+impl Tier {
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::Tenant => "tenant",
+            Self::Plan => "plan",
+            Self::Default => "default",
+        }
     }
 }

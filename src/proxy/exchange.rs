@@ -1,13 +1,17 @@
 //! The guard that lives as long as a request does, however it ends.
 
 use std::sync::Arc;
+use std::time::Duration;
 
 use http::header::CONNECTION;
 use http::request::Parts;
-use http::{HeaderValue, Response, StatusCode, Version};
+use http::{HeaderMap, HeaderValue, Response, StatusCode, Version};
+
+use prometheus::IntGauge;
 
 use super::client::{Activity, Client, stream_activity};
 use super::reply::{Audience, Content, ResponseBody};
+use super::settle::Settlement;
 use super::snapshot::Snapshot;
 use crate::clock;
 use crate::telemetry::AccessEntry;
@@ -20,7 +24,8 @@ pub struct Exchange {
     pub snapshot: Arc<Snapshot>,
     pub route: Option<usize>,
     /// For a gRPC caller whom we turn away, the status that anyone else would have had.
-    pub status: Option<StatusCode>,
+    status: Option<StatusCode>,
+    pub settlement: Option<Box<Settlement>>,
     /// An HTTP/2 stream is timed by itself, apart from its connection.
     stream: Option<Arc<Activity>>,
     entry: Option<Box<AccessEntry>>,
@@ -39,6 +44,7 @@ impl Exchange {
             client,
             route: None,
             status: None,
+            settlement: None,
             stream,
             entry,
         }
@@ -48,6 +54,41 @@ impl Exchange {
     pub fn log(&mut self, add: impl FnOnce(&mut AccessEntry)) {
         if let Some(entry) = &mut self.entry {
             add(entry);
+        }
+    }
+
+    /// Holds no upstream connection. If the client leaves, this is dropped and never returns.
+    pub async fn stand_in_queue(&self, delay: Duration) {
+        struct Place<'a>(&'a IntGauge);
+
+        impl Drop for Place<'_> {
+            fn drop(&mut self) {
+                self.0.dec();
+            }
+        }
+
+        let place = Place(&self.client.worker.proxy.metrics.queued);
+        place.0.inc();
+        tokio::time::sleep(delay).await;
+        self.client.make_sure_it_is_there().await;
+    }
+
+    /// `headers` are the upstream's. Without them the answer is our own, and only our 5xx stand in
+    /// for the upstream's.
+    pub fn answered(&mut self, status: StatusCode, headers: Option<&HeaderMap>) {
+        self.status = Some(status);
+        if let Some(settlement) =
+            self.settlement.as_mut().filter(|_| headers.is_some() || status.is_server_error())
+        {
+            settlement.status(status, &self.snapshot);
+        }
+        headers.inspect(|headers| self.heard(headers));
+    }
+
+    /// The upstream's headers, or its trailers.
+    pub fn heard(&mut self, fields: &HeaderMap) {
+        if let Some(settlement) = &mut self.settlement {
+            settlement.fields(fields, &self.snapshot);
         }
     }
 

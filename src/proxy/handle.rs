@@ -3,19 +3,22 @@
 use std::sync::Arc;
 use std::time::Instant;
 
+use http::header::TE;
 use http::request::Parts;
-use http::{Request, Response};
+use http::{HeaderValue, Request, Response};
 use hyper::body::{Body, Incoming};
 
 use super::client::Client;
 use super::exchange::Exchange;
 use super::reply::{Audience, Content, Problem, ResponseBody};
+use super::settle::{Settlement, Watchers};
 use super::snapshot::Snapshot;
 use super::upstream::{Outbound, Upload};
 use super::{forwarding, head};
-use crate::clock;
 use crate::engine::{self, Verdict};
-use crate::policy::{self, Caller};
+use crate::policy::Caller;
+use crate::store::Charged;
+use crate::telemetry::Decision;
 
 pub async fn handle(client: Arc<Client>, request: Request<Incoming>) -> Response<ResponseBody> {
     let (head, body) = request.into_parts();
@@ -26,11 +29,11 @@ pub async fn handle(client: Arc<Client>, request: Request<Incoming>) -> Response
 
     let response = match respond(&mut exchange, &snapshot, &audience, head, &mut unread).await {
         Ok(response) => {
-            exchange.status = Some(response.status());
+            exchange.answered(response.status(), Some(response.headers()));
             response
         }
         Err(problem) => {
-            exchange.status = Some(problem.status());
+            exchange.answered(problem.status(), None);
             let response = problem.response(&snapshot.rules.style, &audience);
             audience.discard(unread, response, &snapshot.rules.timeouts)
         }
@@ -45,7 +48,7 @@ async fn respond<'s>(
     mut head: Parts,
     body: &mut Option<Incoming>,
 ) -> Result<Response<Content>, Problem<'s>> {
-    let Snapshot { rules, recorder, routes, .. } = snapshot;
+    let Snapshot { rules, tuning, recorder, routes, .. } = snapshot;
 
     // What is left after this is unambiguous, and is what the upstream will see.
     let has_body = body.as_ref().is_some_and(|body| !body.is_end_stream());
@@ -53,49 +56,60 @@ async fn respond<'s>(
     rules.routes.fill_in_host(&mut head);
     forwarding::strip_claims(&mut head.headers, exchange.client.ip, &rules.identifier);
 
-    let caller = identify(exchange, &head);
+    let caller = identify(exchange, &head).await;
     exchange.log(|entry| entry.request(head::host(&head), &caller));
     let (route, plan) = {
-        let (host, target) = (head::host(&head), head::target(&head));
-        let request =
-            policy::Request::new(&head.method, host, target, &head.headers).with_body(has_body);
+        let request = head::view(&head, has_body);
         let route = rules.routes.find(&request).ok_or(Problem::NoRoute)?;
-        (route, engine::plan(&rules.policy, &request, &caller))
+        (route, engine::plan(&rules.policy, tuning, &request, &caller))
     };
     exchange.route = Some(route);
 
     let started = Instant::now();
-    let answers = exchange.client.worker.store.charge(&plan.checks).await;
+    let Charged { answers, receipt } = exchange.client.worker.store.charge(&plan.checks).await;
+    exchange.settlement = receipt.map(|receipt| Settlement::new(receipt, &plan));
     let verdict = engine::decide(&plan, &answers);
-    let decided = Instant::now();
-    recorder.decision(&plan, &answers, &verdict, decided - started);
-    exchange.log(|entry| entry.decision(&plan, &verdict, clock::now()));
+    let decision = Decision { caller: &caller, plan: &plan, answers: &answers, verdict: &verdict };
+    let mut decided = Instant::now();
+    recorder.decision(&decision, decided - started);
+    exchange.log(|entry| entry.decision(&decision));
 
-    let standing = match verdict {
-        Verdict::Admit(standing) => standing,
-        Verdict::Refuse(standing, wait) => return Err(Problem::Limited(standing, wait)),
+    let (standing, delay) = match verdict {
+        Verdict::Admit { standing, delay } => (standing, delay),
+        Verdict::Refuse(standing, wait) => {
+            return Err(Problem::limited(standing, wait, &rules.style));
+        }
         Verdict::Deny(denial) => return Err(Problem::Denied(denial)),
         Verdict::Unavailable(limit) => return Err(Problem::StoreDown(limit)),
     };
+    if !delay.is_zero() {
+        Box::pin(exchange.stand_in_queue(delay)).await;
+        decided = Instant::now();
+    }
 
     forwarding::add_ours(&mut head, &exchange.client);
+    if plan.limits.iter().any(|limit| limit.costs.header.is_some()) {
+        head.headers.insert(TE, HeaderValue::from_static("trailers"));
+    }
     let upload = Upload::new(body.take(), &exchange.client);
     let request = Outbound::new(head, upload, websocket, audience.is_grpc());
-    let forwarded = routes[route].upstream.forward(exchange.client.worker.index, request, rules);
-    let mut response = forwarded.await.map_err(|failure| Problem::Upstream(failure, standing))?;
+    let forwarding = routes[route].upstream.forward(exchange.client.worker.index, request, rules);
+    let response = Watchers::of(&plan, snapshot).watch(std::pin::pin!(forwarding)).await;
+    let mut response = response.map_err(|failure| Problem::Upstream(failure, standing))?;
     recorder.upstream_answered(decided.elapsed());
 
-    if let Some(standing) = standing {
-        rules.style.annotate_admitted(&mut response, &standing);
-    }
+    rules.style.annotate_admitted(&mut response, standing.as_ref(), plan.objections(&answers));
     Ok(response)
 }
 
-fn identify(exchange: &Exchange, head: &Parts) -> Caller {
+async fn identify(exchange: &Exchange, head: &Parts) -> Caller {
     let (identifier, peer) = (&exchange.snapshot.rules.identifier, exchange.client.ip);
+    let metrics = &exchange.client.worker.proxy.metrics;
     let address = identifier.proxies.client(peer, &head.headers);
     if address.stopped_at_junk {
-        exchange.client.worker.proxy.metrics.junk_addresses.inc();
+        metrics.junk_addresses.inc();
     }
-    identifier.identify(address.ip, peer, &head.headers)
+    let (caller, rejection) = identifier.identify(address.ip, peer, &head.headers).await;
+    rejection.inspect(|reason| metrics.credential_rejected(reason));
+    caller
 }

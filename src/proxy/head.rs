@@ -1,6 +1,6 @@
 //! Checks a message's head, and removes what concerns only the connection that it came on.
 
-use std::net::Ipv6Addr;
+use std::net::{IpAddr, Ipv6Addr};
 
 use http::header::{
     CONNECTION, CONTENT_LENGTH, COOKIE, HOST, PROXY_AUTHENTICATE, PROXY_AUTHORIZATION, TE,
@@ -12,6 +12,8 @@ use hyper::upgrade::OnUpgrade;
 use smallvec::SmallVec;
 
 use super::reply::Problem;
+use super::{Rules, forwarding};
+use crate::policy;
 
 /// Bounds the work of reading a path in every way that a backend might.
 const MAX_PATH: usize = 8 * 1024;
@@ -57,11 +59,23 @@ pub fn accept_response(head: &mut response::Parts) -> Result<(), UnknownCoding> 
     strip_hop_by_hop(&mut head.headers)
 }
 
+/// Does to a request without a body all that is done before its limits are looked at.
+pub fn prepare(head: &mut request::Parts, peer: IpAddr, rules: &Rules) -> Result<(), String> {
+    accept_request(head, false).map_err(|problem| problem.detail())?;
+    forwarding::strip_claims(&mut head.headers, peer, &rules.identifier);
+    Ok(())
+}
+
+/// An accepted request, as the policy sees it.
+pub fn view(head: &request::Parts, has_body: bool) -> policy::Request<'_> {
+    policy::Request::new(&head.method, host(head), target(head), &head.headers).with_body(has_body)
+}
+
 pub fn host(head: &request::Parts) -> &str {
     head.headers.get(HOST).and_then(|host| host.to_str().ok()).unwrap_or_default()
 }
 
-pub fn target(head: &request::Parts) -> &str {
+fn target(head: &request::Parts) -> &str {
     head.uri.path_and_query().map_or("/", PathAndQuery::as_str)
 }
 

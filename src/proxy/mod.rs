@@ -8,6 +8,7 @@ mod head;
 mod reply;
 mod route;
 mod rules;
+mod settle;
 mod snapshot;
 mod tally;
 mod tunnel;
@@ -20,7 +21,7 @@ use arc_swap::ArcSwap;
 use futures_util::future::join_all;
 
 pub use self::client::Scheme;
-pub use self::head::is_hop_by_hop;
+pub use self::head::{is_hop_by_hop, prepare, view};
 pub use self::reply::ResponseStyle;
 pub use self::route::{Route, Routes};
 pub use self::rules::{Bounds, Rules, Timeouts};
@@ -60,6 +61,7 @@ impl Proxy {
         let old = self.snapshot.load_full();
         // The listener is there until a restart, and cannot do without a certificate.
         rules.tls = rules.tls.or_else(|| old.rules.tls.clone());
+        rules.identifier.inherit(&old.rules.identifier);
         let new = Snapshot::new(rules, &self.metrics, self.workers, Some(&old)).await;
         self.metrics.forget_all_but(new.rules.policy.all_limits(), new.rules.routes.names());
         self.snapshot.store(Arc::new(new));
@@ -78,6 +80,17 @@ impl Proxy {
             snapshot.recorder.active_keys(limit, keys);
         }
         snapshot.hosts.values().for_each(|host| host.close_idle());
+    }
+
+    /// To be called once every [`Dial::TICK`](crate::algorithm::Dial::TICK).
+    pub fn adapt(&self) {
+        let snapshot = self.snapshot.load();
+        for limit in &snapshot.rules.policy.limits {
+            if let Some((target, dial)) = limit.adaptive.zip(snapshot.tuning.dial(limit)) {
+                dial.tick(&target);
+                snapshot.recorder.adaptive_factor(limit, dial.factor());
+            }
+        }
     }
 
     /// Looks up the upstreams' names again. To be called now and then.

@@ -7,10 +7,12 @@ use futures_util::future::join_all;
 
 use super::upstream::{Host, Upstream};
 use super::{Route, Routes, Rules, Target};
+use crate::engine::Tuning;
 use crate::telemetry::{Metrics, Recorder, RouteRecorder};
 
 pub struct Snapshot {
     pub rules: Rules,
+    pub tuning: Tuning,
     pub recorder: Recorder,
     /// In the order of the rules' routes.
     pub routes: Vec<LiveRoute>,
@@ -25,7 +27,12 @@ pub struct LiveRoute {
 }
 
 impl Snapshot {
-    pub async fn new(rules: Rules, metrics: &Metrics, workers: usize, old: Option<&Self>) -> Self {
+    pub async fn new(
+        rules: Rules,
+        metrics: &Arc<Metrics>,
+        workers: usize,
+        old: Option<&Self>,
+    ) -> Self {
         let (mut hosts, mut fresh) = (HashMap::default(), Vec::new());
         let mut host = |target: &Target| {
             let host = hosts.entry(target.clone()).or_insert_with(|| {
@@ -41,8 +48,14 @@ impl Snapshot {
         };
         let routes = rules.routes.iter().map(live).collect();
         join_all(fresh.iter().map(|host| host.resolve())).await;
+        let tuning = Tuning::new(&rules.policy, old.map(|old| (&old.rules.policy, &old.tuning)));
+        let recorder = Recorder::new(metrics, &rules.policy);
+        for limit in &rules.policy.limits {
+            tuning.dial(limit).inspect(|dial| recorder.adaptive_factor(limit, dial.factor()));
+        }
         Self {
-            recorder: Recorder::new(metrics, &rules.policy),
+            tuning,
+            recorder,
             unrouted: RouteRecorder::new(metrics, Routes::NONE),
             routes,
             hosts,

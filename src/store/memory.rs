@@ -1,12 +1,14 @@
 //! Counts kept in this process.
 
+use std::cmp::Ordering;
+
 use smallvec::SmallVec;
 
-use super::table::{Census, Table, Worth};
-use crate::algorithm::{Answer, Answers, Bucket, Check, Outcome, Timestamp};
+use super::table::{Census, Locked, Table, Worth};
+use crate::algorithm::{Answer, Answers, Check, Outcome, Timestamp, Usage};
 
 pub struct Memory {
-    table: Table<Bucket>,
+    table: Table<Usage>,
 }
 
 impl Memory {
@@ -14,69 +16,114 @@ impl Memory {
         Self { table: Table::new(max_keys) }
     }
 
-    pub fn charge(&self, checks: &[Check<'_>], now: Timestamp) -> Answers {
-        let mut keys = self.table.lock(checks.iter().map(Check::key));
-        let peek = |(nth, check): (usize, &Check<'_>)| match keys.get(nth, now) {
-            Some(bucket) => bucket.peek(check.quota, check.cost, now),
-            None => Bucket::default().peek(check.quota, check.cost, now),
-        };
-        let mut outcomes: SmallVec<[Outcome; 4]> = checks.iter().enumerate().map(peek).collect();
+    pub fn charge(&self, checks: &[Check], now: Timestamp) -> Answers {
+        self.decide(checks, true, now)
+    }
 
-        let admitted = outcomes.iter().all(|outcome| outcome.wait.is_none());
-        for (nth, (check, outcome)) in checks.iter().zip(&mut outcomes).enumerate() {
-            if admitted && check.cost > 0 {
-                *outcome = keys.update(nth, now, |bucket| {
-                    let outcome = bucket.spend(check.quota, check.cost, now);
-                    (Worth::of(outcome, check.quota, now), outcome)
-                });
-            } else if outcome.wait.is_some() {
-                keys.rank(nth, Worth::of(*outcome, check.quota, now));
+    /// Unless `admissible`, the request has been refused elsewhere: this spends nothing, but still
+    /// finds the waits and starts the bans.
+    pub(super) fn decide(&self, checks: &[Check], admissible: bool, now: Timestamp) -> Answers {
+        let mut keys = self.table.lock(checks.iter().map(Check::key));
+        let peek = |(nth, check)| peek(&mut keys, nth, check, now);
+        let outcomes: SmallVec<[Outcome; 4]> = checks.iter().enumerate().map(peek).collect();
+        let fits = |(check, outcome): (&Check, &Outcome)| !check.enforced || outcome.wait.is_none();
+        let admitted = admissible && checks.iter().zip(&outcomes).all(fits);
+
+        let conclude = |(nth, (check, outcome)): (usize, (&Check, Outcome))| match outcome.wait {
+            None if admitted && check.cost > 0 => {
+                change(&mut keys, nth, check, now, |usage| usage.spend(check.cost, check, now))
             }
+            None => outcome,
+            Some(_) => change(&mut keys, nth, check, now, |usage| {
+                if check.ban.is_none() {
+                    return outcome;
+                }
+                usage.ban(now, check, now);
+                usage.peek(check, now)
+            }),
+        };
+        checks.iter().zip(outcomes).enumerate().map(conclude).map(Answer::Counted).collect()
+    }
+
+    pub fn peek(&self, check: &Check, now: Timestamp) -> Outcome {
+        peek(&mut self.table.lock([check.key()]), 0, check, now)
+    }
+
+    /// Changes an earlier charge, whose reset was `mark`, to `cost`.
+    pub fn settle(&self, check: &Check, mark: Timestamp, cost: u64, now: Timestamp) {
+        match cost.cmp(&check.cost) {
+            Ordering::Equal => {}
+            Ordering::Less => {
+                self.change(check, now, |usage| usage.refund(check.cost - cost, mark, check, now))
+            }
+            Ordering::Greater => self.add(check, cost - check.cost, now),
         }
-        outcomes.into_iter().map(Answer::Counted).collect()
+    }
+
+    /// Takes `units`, whether there is room or not.
+    pub(super) fn add(&self, check: &Check, units: u64, now: Timestamp) {
+        self.change(check, now, |usage| usage.spend(units, check, now));
     }
 
     /// Takes on usage that was counted elsewhere, unless what is counted here is more.
-    pub(super) fn adopt(&self, check: &Check<'_>, elsewhere: Bucket, now: Timestamp) {
-        let reset = |bucket: &Bucket| bucket.peek(check.quota, 0, now).reset;
-        self.table.lock([check.key()]).update(0, now, |bucket| {
-            if reset(&elsewhere) > reset(bucket) {
-                *bucket = elsewhere;
+    pub(super) fn adopt(&self, check: &Check, elsewhere: Usage, now: Timestamp) {
+        self.change(check, now, |usage| {
+            let (ours, theirs) = (usage.peek(check, now), elsewhere.peek(check, now));
+            if (theirs.remaining, ours.wait) >= (ours.remaining, theirs.wait) {
+                return ours;
             }
-            (Worth::of(bucket.peek(check.quota, 0, now), check.quota, now), ())
+            *usage = elsewhere;
+            theirs
         });
     }
 
     pub fn sweep(&self, now: Timestamp) -> Census {
         self.table.sweep(now)
     }
+
+    fn change(&self, check: &Check, now: Timestamp, how: impl FnOnce(&mut Usage) -> Outcome) {
+        change(&mut self.table.lock([check.key()]), 0, check, now, how);
+    }
+}
+
+fn peek(keys: &mut Locked<'_, Usage>, nth: usize, check: &Check, now: Timestamp) -> Outcome {
+    match keys.get(nth, now) {
+        Some(usage) => usage.peek(check, now),
+        None => Usage::default().peek(check, now),
+    }
+}
+
+fn change(
+    keys: &mut Locked<'_, Usage>,
+    nth: usize,
+    check: &Check,
+    now: Timestamp,
+    how: impl FnOnce(&mut Usage) -> Outcome,
+) -> Outcome {
+    keys.update(nth, now, |usage| {
+        let outcome = how(usage);
+        (Worth::of(outcome, check, usage.expires(outcome.reset, check, now), now), outcome)
+    })
 }
 
 #[cfg(test)]
 mod tests {
     use std::time::Duration;
 
-    use sha2::{Digest as _, Sha256};
-
     use super::*;
-    use crate::algorithm::{Counter, OnFailure, Quota, Rate};
+    use crate::algorithm::{Digest, Quota, Rate};
 
-    struct Limit(Counter, Quota);
+    struct Limit(Check);
 
     impl Limit {
         fn new(name: &str, burst: u64, seconds_per_token: u64) -> Self {
             let rate = Rate::new(1, Duration::from_secs(seconds_per_token)).unwrap();
-            Self(Counter::new(name), Quota::new(rate, burst).unwrap())
+            Self(Check::new(name, Digest([0; 12]), Quota::token_bucket(rate, burst).unwrap()))
         }
 
         fn admits(&self, memory: &Memory, caller: u64, now: u64) -> bool {
-            let check = Check {
-                counter: &self.0,
-                caller: Sha256::new_with_prefix(caller.to_le_bytes()).into(),
-                quota: self.1,
-                cost: 1,
-                on_failure: OnFailure::Local,
-            };
+            let caller = Digest(std::array::from_fn(|i| caller.to_le_bytes()[i % 8]));
+            let check = Check { caller, ..self.0.clone() };
             let answers = memory.charge(&[check], Timestamp::from_micros(now));
             answers[0].outcome().unwrap().wait.is_none()
         }

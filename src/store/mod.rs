@@ -1,15 +1,18 @@
 //! Where counts live. A store charges a request's checks atomically: all of them, or none.
 
 mod memory;
+mod receipt;
 pub mod redis;
 mod table;
 
 use std::sync::Arc;
 
 pub use memory::Memory;
+pub use receipt::Receipt;
+use receipt::{Item, Via};
 pub use table::Census;
 
-use crate::algorithm::{Answers, Check, Timestamp};
+use crate::algorithm::{Answer, Answers, Check, Timestamp};
 use crate::clock;
 
 /// The state that all workers share.
@@ -20,7 +23,7 @@ pub enum Backend {
 }
 
 impl Backend {
-    /// Gives the calling worker its own way in, so that no request crosses threads.
+    /// Gives the calling thread its own way in, so that no request crosses threads.
     pub async fn attach(self) -> Store {
         match self {
             Self::Memory(memory) => Store::Memory(memory),
@@ -37,18 +40,47 @@ impl Backend {
     }
 }
 
-/// One worker's handle on the [`Backend`].
+/// One thread's handle on the [`Backend`].
+#[derive(Clone)]
 pub enum Store {
     Memory(Arc<Memory>),
-    Redis(redis::Client),
+    Redis(Arc<redis::Client>),
+}
+
+#[derive(Default)]
+pub struct Charged {
+    pub answers: Answers,
+    /// Set if the request was admitted, and one of its checks settles.
+    pub receipt: Option<Receipt>,
 }
 
 impl Store {
-    pub async fn charge(&self, checks: &[Check<'_>]) -> Answers {
+    pub async fn charge(&self, checks: &[Check]) -> Charged {
         match self {
-            _ if checks.is_empty() => Answers::new(),
-            Self::Memory(memory) => memory.charge(checks, clock::now()),
+            _ if checks.is_empty() => Charged::default(),
+            Self::Memory(memory) => {
+                let answers = memory.charge(checks, clock::now());
+                let open = checks.iter().any(|check| check.settles) && admits(checks, &answers);
+                let items = (0..checks.len())
+                    .filter_map(|nth| Item::new(nth, checks, &answers, Via::Memory));
+                Charged {
+                    receipt: open.then(|| Receipt::new(self.clone(), items)).flatten(),
+                    answers,
+                }
+            }
             Self::Redis(client) => client.charge(checks).await,
         }
     }
+
+    /// Makes a charge final, at `cost`. Nothing waits for this.
+    fn close(&self, item: Item, cost: u64) {
+        match self {
+            Self::Memory(memory) => memory.settle(&item.check, item.mark, cost, clock::now()),
+            Self::Redis(client) => client.close(item, cost),
+        }
+    }
+}
+
+fn admits(checks: &[Check], answers: &[Answer]) -> bool {
+    checks.iter().zip(answers).all(|(check, answer)| !(check.enforced && answer.refuses()))
 }

@@ -13,7 +13,7 @@ use hashbrown::HashTable;
 use parking_lot::{Mutex, MutexGuard};
 use smallvec::SmallVec;
 
-use crate::algorithm::{Key, Outcome, Quota, Timestamp, micros};
+use crate::algorithm::{Check, Key, Outcome, Timestamp, micros};
 
 const KEYS_PER_SHARD: usize = 2048;
 /// A full table evicts one in this many of a shard's keys, which spreads the cost of ranking them.
@@ -34,11 +34,12 @@ impl Worth {
     /// Keys rank by the share of their capacity in use rather than by time to recovery, or a flood
     /// on a daily limit would push out everyone who is exhausted on a per-minute one. A caller who
     /// is being refused outranks one who merely spent the last unit.
-    pub fn of(outcome: Outcome, quota: Quota, now: Timestamp) -> Self {
-        let used = 1.0 - outcome.remaining as f32 / quota.capacity() as f32;
-        let weight = if outcome.wait.is_some() { 1000.0 } else { used };
-        let span = micros(outcome.reset.since(now)).max(1);
-        Self { expires: outcome.reset, slope: weight / span as f32 }
+    pub fn of(outcome: Outcome, check: &Check, expires: Timestamp, now: Timestamp) -> Self {
+        let used = 1.0 - outcome.remaining as f32 / check.quota.capacity() as f32;
+        let weight = if outcome.wait.is_some() || check.is_slot() { 1000.0 } else { used.max(0.0) };
+        // A limit that is only being tried out must not push out one that is enforced.
+        let weight = if check.enforced { weight } else { weight / 1e9 };
+        Self { expires, slope: weight / micros(expires.since(now)).max(1) as f32 }
     }
 }
 
@@ -99,6 +100,29 @@ impl<V: Default> Table<V> {
             }
         }
         census
+    }
+
+    /// Removes and returns the values of one shard that are `wanted`, shard after shard.
+    pub fn take_if(
+        &self,
+        wanted: impl Fn(&V) -> bool,
+        now: Timestamp,
+    ) -> impl Iterator<Item = Vec<V>> {
+        self.shards.iter().map(move |shard| {
+            let shard = &mut *shard.lock();
+            let due = shard.entries.iter_mut().filter(|it| it.expires > now && wanted(&it.value));
+            let taken = due.map(|entry| {
+                entry.expires = now;
+                std::mem::take(&mut entry.value)
+            });
+            let taken = taken.collect();
+            self.retain(shard, |entry| entry.expires > now);
+            taken
+        })
+    }
+
+    pub fn is_empty(&self) -> bool {
+        self.len.load(Relaxed) == 0
     }
 
     fn shard_of(&self, hash: u64) -> usize {
@@ -170,13 +194,6 @@ impl<V: Default> Locked<'_, V> {
         let (worth, result) = change(&mut entry.value);
         (entry.expires, entry.slope) = (worth.expires, worth.slope);
         result
-    }
-
-    /// Ranks the `nth` key anew. If its rate has been lowered, it now has to live longer.
-    pub fn rank(&mut self, nth: usize, worth: Worth) {
-        if let Some(entry) = self.entry(nth) {
-            (entry.expires, entry.slope) = (entry.expires.max(worth.expires), worth.slope);
-        }
     }
 
     fn shard(&mut self, nth: usize) -> &mut Shard<V> {

@@ -3,10 +3,12 @@
 use foldhash::{HashMap, HashSet};
 use prometheus::core::{Collector, MetricVec, MetricVecBuilder};
 use prometheus::{
-    Histogram, HistogramOpts, HistogramVec, IntCounter, IntCounterVec, IntGauge, IntGaugeVec, Opts,
-    Registry, Result, TextEncoder,
+    GaugeVec, Histogram, HistogramOpts, HistogramVec, IntCounter, IntCounterVec, IntGauge,
+    IntGaugeVec, Opts, Registry, Result, TextEncoder,
 };
 
+use super::pseudonyms::{Privacy, Pseudonyms};
+use super::tenants::TenantCounters;
 use crate::policy::Limit;
 
 const CHECK_SECONDS: [f64; 11] =
@@ -23,6 +25,12 @@ pub struct Metrics {
     pub(super) active_keys: IntGaugeVec,
     pub(super) check_duration: Histogram,
     pub(super) upstream_duration: Histogram,
+    pub(super) adaptive_factor: GaugeVec,
+    pub(super) junk_costs: IntCounterVec,
+    pub(super) tenants: TenantCounters,
+    pub(super) pseudonyms: Pseudonyms,
+    pub queued: IntGauge,
+    rejected_credentials: IntCounterVec,
     reloads: IntCounterVec,
     refused_connections: IntCounterVec,
     dropped_lines: IntCounterVec,
@@ -31,7 +39,7 @@ pub struct Metrics {
 }
 
 impl Metrics {
-    pub fn new() -> Result<Self> {
+    pub fn new(privacy: &Privacy) -> Result<Self> {
         let registry = Registry::new_custom(Some("tidegate".into()), None)?;
         let counters = |name, help, labels: &[&str]| {
             register(&registry, IntCounterVec::new(Opts::new(name, help), labels))
@@ -66,6 +74,33 @@ impl Metrics {
                 &UPSTREAM_SECONDS,
             )?,
             junk_addresses: register(&registry, junk)?,
+            adaptive_factor: register(
+                &registry,
+                GaugeVec::new(
+                    Opts::new("adaptive_factor", "What a limit's numbers are multiplied by."),
+                    &["limit"],
+                ),
+            )?,
+            junk_costs: counters(
+                "junk_costs_total",
+                "Unreadable costs from the upstream.",
+                &["limit"],
+            )?,
+            tenants: TenantCounters::new(counters(
+                "tenant_decisions_total",
+                "Decisions by tenant.",
+                &["result", "tenant"],
+            )?),
+            pseudonyms: Pseudonyms::new(privacy)?,
+            queued: register(
+                &registry,
+                IntGauge::new("queued_requests", "Requests waiting in a leaky bucket."),
+            )?,
+            rejected_credentials: counters(
+                "credentials_rejected_total",
+                "Keys and tokens that were not accepted.",
+                &["reason"],
+            )?,
             reloads: counters(
                 "config_reloads_total",
                 "Attempts to reload the config.",
@@ -101,6 +136,10 @@ impl Metrics {
         self.reloads.with_label_values(&[if valid { "success" } else { "failure" }]).inc();
     }
 
+    pub fn credential_rejected(&self, reason: &'static str) {
+        self.rejected_credentials.with_label_values(&[reason]).inc();
+    }
+
     pub fn connection_refused(&self, bound: &'static str) {
         self.refused_connections.with_label_values(&[bound]).inc();
     }
@@ -119,6 +158,8 @@ impl Metrics {
         retain(&self.decisions, "limit", &limits);
         retain(&self.remaining, "limit", &limits);
         retain(&self.active_keys, "limit", &limits);
+        retain(&self.adaptive_factor, "limit", &limits);
+        retain(&self.junk_costs, "limit", &limits);
         retain(&self.requests, "route", &routes.collect());
     }
 

@@ -1,11 +1,16 @@
 //! Metrics and logs.
 
 mod access;
+mod decision;
 pub mod log;
 mod metrics;
+mod pseudonyms;
 mod recorder;
 mod sink;
+mod tenants;
 
-pub use access::{AccessEntry, AccessLog, AccessSettings};
+pub use access::{AccessEntry, AccessLog, Destination};
+pub use decision::{Decision, Finding};
 pub use metrics::Metrics;
+pub use pseudonyms::Privacy;
 pub use recorder::{Recorder, RouteRecorder};

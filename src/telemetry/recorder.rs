@@ -1,77 +1,110 @@
 //! Metric handles for one config, resolved ahead so that a request looks up no labels.
 
-use std::sync::OnceLock;
+use std::sync::{Arc, OnceLock};
 use std::time::Duration;
 
 use http::StatusCode;
-use prometheus::{Histogram, IntCounter, IntCounterVec, IntGauge};
+use prometheus::{Gauge, Histogram, IntCounter, IntCounterVec, IntGauge};
+use tracing::info;
 
-use super::Metrics;
-use crate::algorithm::Answer;
-use crate::engine::{Denial, Plan, Verdict};
-use crate::policy::{Limit, Policy};
+use super::log::Throttle;
+use super::pseudonyms::Pseudonym;
+use super::{Decision, Finding, Metrics};
+use crate::algorithm::Algorithm;
+use crate::clock;
+use crate::policy::{Caller, Limit, Policy};
 
 pub struct Recorder {
+    metrics: Arc<Metrics>,
     limits: Vec<LimitHandles>,
-    check_duration: Histogram,
-    upstream_duration: Histogram,
 }
 
+/// Only the series that this limit can move exist.
 struct LimitHandles {
-    allowed: IntCounter,
-    refused: IntCounter,
+    findings: [Option<IntCounter>; 5],
     remaining: Histogram,
     active_keys: IntGauge,
+    junk_costs: Option<IntCounter>,
+    factor: Option<Gauge>,
+    objections: Throttle,
 }
 
 impl Recorder {
-    pub fn new(metrics: &Metrics, policy: &Policy) -> Self {
-        let handles = |limit: &Limit| LimitHandles {
-            allowed: metrics.decisions.with_label_values(&["allowed", limit.name()]),
-            refused: metrics.decisions.with_label_values(&["refused", limit.name()]),
-            remaining: metrics.remaining.with_label_values(&[limit.name()]),
-            active_keys: metrics.active_keys.with_label_values(&[limit.name()]),
+    pub fn new(metrics: &Arc<Metrics>, policy: &Policy) -> Self {
+        let handles = |limit: &Limit| {
+            let name = [limit.name()];
+            let possible = |finding| match finding {
+                Finding::Allowed => true,
+                Finding::Delayed => limit.algorithm == Algorithm::LeakyBucket,
+                refusal => refusal == Finding::refusal(limit.mode),
+            };
+            let counter = |finding: Finding| {
+                metrics.decisions.with_label_values(&[finding.name(), limit.name()])
+            };
+            LimitHandles {
+                findings: Finding::ALL.map(|finding| possible(finding).then(|| counter(finding))),
+                remaining: metrics.remaining.with_label_values(&name),
+                active_keys: metrics.active_keys.with_label_values(&name),
+                junk_costs: limit
+                    .costs
+                    .header
+                    .as_ref()
+                    .map(|_| metrics.junk_costs.with_label_values(&name)),
+                factor: limit.adaptive.map(|_| metrics.adaptive_factor.with_label_values(&name)),
+                objections: Throttle::new(),
+            }
         };
-        Self {
-            limits: policy.all_limits().map(handles).collect(),
-            check_duration: metrics.check_duration.clone(),
-            upstream_duration: metrics.upstream_duration.clone(),
+        Self { limits: policy.all_limits().map(handles).collect(), metrics: metrics.clone() }
+    }
+
+    pub fn decision(&self, decision: &Decision<'_, '_>, took: Duration) {
+        let Decision { caller, plan, answers, .. } = decision;
+        if !answers.is_empty() {
+            self.metrics.check_duration.observe(took.as_secs_f64());
+        }
+        for ((limit, check), answer) in plan.limits.iter().zip(&plan.checks).zip(*answers) {
+            if let Some(outcome) = answer.outcome() {
+                self.limits[limit.index]
+                    .remaining
+                    .observe(outcome.remaining as f64 / check.quota.capacity() as f64);
+            }
+        }
+        let mut gravest = plan.denial.map(|_| Finding::Refused);
+        for (limit, finding) in decision.findings() {
+            self.limits[limit.index].findings[finding as usize].iter().for_each(IntCounter::inc);
+            gravest = gravest.max(Some(finding));
+            if finding.is_refusal() && !limit.is_enforced() {
+                self.objection(limit, caller);
+            }
+        }
+        if let Some(tenant) = &caller.tenant {
+            self.metrics.tenants.count(tenant, gravest.unwrap_or(Finding::Allowed));
         }
     }
 
-    /// A limit that had room for a request which another one refused counts it as neither.
-    pub fn decision(
-        &self,
-        plan: &Plan<'_>,
-        answers: &[Answer],
-        verdict: &Verdict<'_>,
-        took: Duration,
-    ) {
-        if !answers.is_empty() {
-            self.check_duration.observe(took.as_secs_f64());
-        }
-        if let Some(Denial::Limit(limit)) = plan.denial {
-            self.limits[limit.index].refused.inc();
-        }
-        for ((limit, check), answer) in plan.limits.iter().zip(&plan.checks).zip(answers) {
-            let handles = &self.limits[limit.index];
-            if matches!(verdict, Verdict::Admit(_)) {
-                handles.allowed.inc();
-            } else if answer.refuses() {
-                handles.refused.inc();
-            }
-            if let Some(outcome) = answer.outcome() {
-                handles.remaining.observe(outcome.remaining as f64 / check.quota.capacity() as f64);
-            }
+    /// A sample, once a second for each limit. The access log has them all.
+    fn objection(&self, limit: &Limit, caller: &Caller) {
+        if self.limits[limit.index].objections.allows(clock::now()) {
+            let Pseudonym { client, api_key, user, tenant, .. } =
+                self.metrics.pseudonyms.of(caller);
+            info!(limit = limit.name(), client, api_key, user, tenant, "would have refused");
         }
     }
 
     pub fn upstream_answered(&self, took: Duration) {
-        self.upstream_duration.observe(took.as_secs_f64());
+        self.metrics.upstream_duration.observe(took.as_secs_f64());
+    }
+
+    pub fn junk_cost(&self, limit: &Limit) {
+        self.limits[limit.index].junk_costs.iter().for_each(IntCounter::inc);
     }
 
     pub fn active_keys(&self, limit: &Limit, keys: usize) {
         self.limits[limit.index].active_keys.set(keys as i64);
+    }
+
+    pub fn adaptive_factor(&self, limit: &Limit, factor: f64) {
+        self.limits[limit.index].factor.iter().for_each(|gauge| gauge.set(factor));
     }
 }
 

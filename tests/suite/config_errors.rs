@@ -94,7 +94,6 @@ fn mistakes_elsewhere() {
             ),
             ("[tls]\nlisten = '127.0.0.1:1'\nkey = 'k'\ncert = 'absent.pem'", "cannot read"),
             ("cors.origins = '*'", "in full"),
-            ("log.raw_addresses = true", "`access` is off"),
             ("log = { access = 'stdout', digest_key = 'short' }", "16 characters"),
             ("[redis]", "no `url`"),
             ("[redis]\nurl = 'redis://r'\nprefix = '{a}'", "braces"),

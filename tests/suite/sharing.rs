@@ -80,6 +80,6 @@ fn keys_carry_the_prefix_and_expire_when_they_have_recovered() {
     assert_eq!(Gate::start(&upstream.url(), &config).get("/").admitted(2), 2);
     // Stored data depends on this digest of 127.0.0.1 staying as it is.
     let keys: Vec<String> = redis.ask("KEYS *api*");
-    assert_eq!(keys, ["edge:{1WJ7vuO_18VSkAnm}:api"]);
+    assert_eq!(keys, ["edge:{1WJ7vuO_18VSkAnm}:api:t"]);
     assert!((1770..=1800).contains(&redis.ask::<i64>(&format!("TTL {}", keys[0]))));
 }

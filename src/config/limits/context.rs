@@ -60,5 +60,5 @@ impl Context<'_> {
 
 pub fn no_source(at: &Place<'_>, what: &str) -> Error {
     at.error(format!("{what} needs a source of identity, and none provides it"))
-        .help("list `api_keys` under [tenants.NAME], or set up [identity.headers]")
+        .help("list `api_keys` under [tenants.NAME], or set up [identity.jwt], [identity.lookup] or [identity.headers]")
 }

@@ -79,6 +79,7 @@ pub fn require_backstop(
     };
     let is_backstop = |limit: &Limit| {
         !chosen(&limit)
+            && limit.is_enforced()
             && limit.key.parts().iter().any(firm)
             && matches!(limit.allowances.own, Allowance::Limited(_))
     };

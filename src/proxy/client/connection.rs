@@ -68,6 +68,7 @@ pub async fn serve(
         scheme,
         activity: Activity::of_connection(accepted),
         end_of_stream_matters: false.into(),
+        presence_doubted: false.into(),
         _seat: seat,
         _address: address.flatten(),
     });

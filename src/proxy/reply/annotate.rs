@@ -1,23 +1,30 @@
 //! The headers that tell a client where it stands.
 
+use std::time::Duration;
+
 use http::header::{
     ACCESS_CONTROL_ALLOW_CREDENTIALS, ACCESS_CONTROL_ALLOW_ORIGIN, ACCESS_CONTROL_EXPOSE_HEADERS,
     VARY,
 };
 use http::{HeaderMap, HeaderName, HeaderValue, Response, StatusCode};
 
-use crate::algorithm::{Timestamp, seconds_up};
+use crate::algorithm::{Algorithm, Timestamp, seconds_up};
+use crate::clock;
 use crate::engine::Standing;
-use crate::policy::Origins;
+use crate::policy::{Limit, Mode, Origins};
 
 const LIMIT: HeaderName = HeaderName::from_static("x-ratelimit-limit");
 const REMAINING: HeaderName = HeaderName::from_static("x-ratelimit-remaining");
 const RESET: HeaderName = HeaderName::from_static("x-ratelimit-reset");
 const POLICY: HeaderName = HeaderName::from_static("x-ratelimit-policy");
 
+const WARNING: HeaderName = HeaderName::from_static("x-ratelimit-warning");
+const IETF: HeaderName = HeaderName::from_static("ratelimit");
+const IETF_POLICY: HeaderName = HeaderName::from_static("ratelimit-policy");
+
 const EXPOSED: HeaderValue = HeaderValue::from_static(
     "retry-after, x-ratelimit-limit, x-ratelimit-remaining, x-ratelimit-reset, x-ratelimit-policy, \
-     grpc-status, grpc-message",
+     x-ratelimit-warning, ratelimit, ratelimit-policy, grpc-status, grpc-message",
 );
 
 #[derive(Debug)]
@@ -25,19 +32,35 @@ pub struct ResponseStyle {
     /// Where a refused caller can read about the limits.
     pub documentation: Option<String>,
     pub x_ratelimit: bool,
+    pub ietf_10: bool,
+    /// Up to this much is added to a refusal's wait.
+    pub retry_jitter: Duration,
     /// The web origins that may read our answers to requests with credentials.
     pub origins: Origins,
 }
 
 impl ResponseStyle {
-    pub(crate) fn annotate_admitted<B>(&self, response: &mut Response<B>, standing: &Standing<'_>) {
+    /// `objections` are the limits that would have refused, were they enforced.
+    pub(crate) fn annotate_admitted<'p, B>(
+        &self,
+        response: &mut Response<B>,
+        standing: Option<&Standing<'_>>,
+        objections: impl Iterator<Item = &'p Limit>,
+    ) {
         // Our numbers beside the upstream's own refusal would say that there is room.
-        if response.status() != StatusCode::TOO_MANY_REQUESTS {
-            let headers = response.headers_mut();
-            self.annotate(headers, standing);
-            if headers.contains_key(ACCESS_CONTROL_ALLOW_ORIGIN) {
-                headers.append(ACCESS_CONTROL_EXPOSE_HEADERS, EXPOSED);
-            }
+        let standing = standing.filter(|_| response.status() != StatusCode::TOO_MANY_REQUESTS);
+        let headers = response.headers_mut();
+        standing.inspect(|standing| self.annotate(headers, standing));
+
+        let warnings = objections.filter(|limit| limit.mode == Mode::Soft);
+        let warnings: Vec<_> = warnings.map(|limit| format!("{} exceeded", limit.name())).collect();
+        if !warnings.is_empty() {
+            insert(headers, WARNING, warnings.join(", "));
+        }
+        if (standing.is_some() || !warnings.is_empty())
+            && headers.contains_key(ACCESS_CONTROL_ALLOW_ORIGIN)
+        {
+            headers.append(ACCESS_CONTROL_EXPOSE_HEADERS, EXPOSED);
         }
     }
 
@@ -56,12 +79,40 @@ impl ResponseStyle {
     pub(super) fn annotate(&self, headers: &mut HeaderMap, standing: &Standing<'_>) {
         let Standing { limit, quota, outcome } = standing;
         if self.x_ratelimit {
-            headers.insert(LIMIT, quota.capacity().into());
+            headers.insert(LIMIT, quota.burst().into());
             headers.insert(REMAINING, outcome.remaining.into());
             headers.insert(RESET, seconds_up(outcome.reset.since(Timestamp::EPOCH)).into());
-            if let Ok(name) = HeaderValue::from_str(limit.name()) {
-                headers.insert(POLICY, name);
-            }
+            insert(headers, POLICY, limit.name());
         }
+        if self.ietf_10 {
+            let (name, rate, left) = (limit.name(), quota.rate(), outcome.remaining);
+            if quota.algorithm() == Algorithm::Concurrency {
+                insert(
+                    headers,
+                    IETF_POLICY,
+                    format!("\"{name}\";q={};qu=\"concurrent-requests\"", rate.count()),
+                );
+                return insert(headers, IETF, format!("\"{name}\";r={left}"));
+            }
+            // More comes back within one unit's time for a bucket, and within a period otherwise.
+            let now = clock::now();
+            let window = rate.window(now);
+            let window = window.end.since(window.start);
+            let soonest = if quota.algorithm().is_bucket() { rate.time_for(1) } else { window };
+            let more = seconds_up(outcome.wait.unwrap_or(outcome.reset.since(now).min(soonest)));
+            insert(
+                headers,
+                IETF_POLICY,
+                format!("\"{name}\";q={};w={}", rate.count(), seconds_up(window)),
+            );
+            insert(headers, IETF, format!("\"{name}\";r={left};t={more}"));
+        }
+    }
+}
+
+/// Limits have names that are safe in a header, so this does not fail.
+fn insert(headers: &mut HeaderMap, name: HeaderName, value: impl TryInto<HeaderValue>) {
+    if let Ok(value) = value.try_into() {
+        headers.insert(name, value);
     }
 }

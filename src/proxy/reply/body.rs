@@ -86,6 +86,10 @@ impl Body for ResponseBody {
             Content::Whole(_) | Content::Tunnel(_) => None,
             Content::Relayed(download) => ready!(download.poll_frame(cx)),
         };
+        if let Some(trailers) = frame.as_ref().and_then(|frame| frame.as_ref().ok()?.trailers_ref())
+        {
+            sending.exchange.heard(trailers);
+        }
         // HTTP/1 buffers the last frame whatever the client does; HTTP/2 can be kept waiting on it.
         if frame.is_some()
             && (!sending.content.is_end_stream() || sending.exchange.is_multiplexed())

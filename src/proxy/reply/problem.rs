@@ -10,7 +10,8 @@ use serde::Serialize;
 
 use super::grpc::{self, Code};
 use super::{Audience, Content, ResponseStyle};
-use crate::algorithm::seconds_up;
+use crate::algorithm::{Algorithm, Rate, micros, seconds_up};
+use crate::clock;
 use crate::engine::{Denial, Standing};
 use crate::policy::Limit;
 use crate::proxy::upstream::Failure;
@@ -54,13 +55,23 @@ struct Details<'a> {
 #[derive(Serialize)]
 struct Numbers<'a> {
     limit: u64,
-    window: String,
+    /// A limit on concurrency has none.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    window: Option<String>,
     burst: u64,
     #[serde(rename = "violated-policies")]
     violated_policies: [&'a str; 1],
 }
 
-impl Problem<'_> {
+impl<'p> Problem<'p> {
+    /// Jitter keeps those who were refused together from all coming back together.
+    pub fn limited(standing: Standing<'p>, wait: Duration, style: &ResponseStyle) -> Self {
+        Self::Limited(
+            standing,
+            wait + Duration::from_micros(fastrand::u64(..=micros(style.retry_jitter))),
+        )
+    }
+
     pub fn status(&self) -> StatusCode {
         self.summary().0
     }
@@ -103,8 +114,9 @@ impl Problem<'_> {
             Self::Limited(Standing { limit, quota, .. }, _) => {
                 let numbers = Numbers {
                     limit: quota.rate().count(),
-                    window: format!("{}s", quota.rate().period().as_secs_f64()),
-                    burst: quota.capacity(),
+                    window: (quota.algorithm() != Algorithm::Concurrency)
+                        .then(|| window(quota.rate())),
+                    burst: quota.burst(),
                     violated_policies: [limit.name()],
                 };
                 let overloaded = status == StatusCode::SERVICE_UNAVAILABLE;
@@ -165,7 +177,7 @@ impl Problem<'_> {
         }
     }
 
-    fn detail(&self) -> Cow<'static, str> {
+    pub fn detail(&self) -> Cow<'static, str> {
         let (_, _, sentence) = self.summary();
         match self.retry_after() {
             Some(seconds) => format!("{sentence} Try again in {seconds} s.").into(),
@@ -194,6 +206,14 @@ impl Problem<'_> {
             | Self::StoreDown(limit) => Some(limit),
             _ => None,
         }
+    }
+}
+
+fn window(rate: Rate) -> String {
+    let month = rate.is_monthly().then(|| rate.window(clock::now()));
+    match month.map_or(rate.period(), |month| month.end.since(month.start)) {
+        span if span.subsec_nanos() == 0 => format!("{}s", span.as_secs()),
+        span => format!("{}s", span.as_secs_f64()),
     }
 }
 

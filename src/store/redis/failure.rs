@@ -1,7 +1,26 @@
 //! The ways in which a call to Redis fails.
 
-use redis::RedisError;
+use std::sync::Arc;
+
+use redis::{ErrorKind, RedisError, ServerErrorKind};
 use tokio::time::error::Elapsed;
+
+/// Why one request or command got no answer.
+#[derive(Clone, Debug, thiserror::Error)]
+pub enum Miss {
+    /// It did not run.
+    #[error("Redis is unavailable")]
+    Unsent,
+    /// It may have run.
+    #[error("Redis did not answer")]
+    Lost,
+    #[error("the key has moved")]
+    Redirect { host: Box<str>, port: u16, asking: bool },
+    #[error("the key is being moved")]
+    TryAgain,
+    #[error("{0}")]
+    Failed(Arc<Failure>),
+}
 
 #[derive(Debug, thiserror::Error)]
 pub enum Failure {
@@ -9,6 +28,10 @@ pub enum Failure {
     Timeout,
     #[error("the script's answer was cut short")]
     Garbled,
+    #[error("no primary is known")]
+    NoPrimary,
+    #[error("the sentinels know no master of that name")]
+    UnknownMaster,
     #[error("{0}")]
     Redis(RedisError),
 }
@@ -48,13 +71,37 @@ impl Failure {
     pub(super) fn kind(&self) -> &'static str {
         match self {
             Self::Timeout => "timeout",
-            Self::Garbled => "rejected",
+            Self::NoPrimary => "unavailable",
+            Self::Garbled | Self::UnknownMaster => "rejected",
+            // A certificate that cannot be verified comes as an I/O error.
+            Self::Redis(error) if error.to_string().contains("invalid peer certificate") => {
+                "rejected"
+            }
             Self::Redis(error) if error.is_io_error() => "connection",
             Self::Redis(error) => {
                 let said = format!("{} {error}", error.code().unwrap_or_default());
                 let ailment = AILMENTS.iter().find(|(sign, _)| said.contains(sign));
                 ailment.map_or("rejected", |(_, kind)| kind)
             }
+        }
+    }
+
+    /// Where a Cluster sends us instead.
+    pub(super) fn redirect(&self) -> Option<Miss> {
+        let Self::Redis(error) = self else { return None };
+        if error.kind() == ErrorKind::Server(ServerErrorKind::TryAgain) {
+            return Some(Miss::TryAgain);
+        }
+        let (host, port) = error.redirect_node()?.0.rsplit_once(':')?;
+        let asking = error.kind() == ErrorKind::Server(ServerErrorKind::Ask);
+        Some(Miss::Redirect { host: host.into(), port: port.parse().ok()?, asking })
+    }
+
+    /// What this means for a charge that was in the call.
+    pub(super) fn miss(&self) -> Miss {
+        match self.kind() {
+            "out_of_memory" | "read_only" | "unavailable" => Miss::Unsent,
+            _ => Miss::Lost,
         }
     }
 

@@ -1,17 +1,20 @@
 //! Tells operators about outages: in the log once, and in metrics always.
 
-use std::sync::Once;
+use std::sync::{Arc, Once};
 use std::time::Instant;
 
 use parking_lot::Mutex;
 use prometheus::{IntCounter, IntCounterVec, IntGauge, Opts, Registry};
+use tokio::sync::watch;
 use tracing::{info, warn};
 
 use super::Failure;
 use crate::algorithm::OnFailure;
 
 pub struct Health {
-    outage: Mutex<Option<Outage>>,
+    outage: Arc<Mutex<Option<Outage>>>,
+    /// Rung when a link fails, so that the others look to themselves before a request has to.
+    alarm: watch::Sender<()>,
     unreadable: Once,
     up: IntGauge,
     errors: IntCounterVec,
@@ -22,6 +25,24 @@ struct Outage {
     since: Instant,
     links_down: usize,
     rejection_logged: bool,
+}
+
+pub struct Down {
+    outage: Arc<Mutex<Option<Outage>>>,
+    up: IntGauge,
+}
+
+impl Drop for Down {
+    fn drop(&mut self) {
+        let mut outage = self.outage.lock();
+        if let Some(outage) = &mut *outage {
+            outage.links_down -= 1;
+        }
+        if let Some(over) = outage.take_if(|outage| outage.links_down == 0) {
+            info!(after = ?over.since.elapsed(), "Redis is back; counts are shared again");
+            self.up.set(1);
+        }
+    }
 }
 
 impl Health {
@@ -42,11 +63,18 @@ impl Health {
         let fallbacks =
             ["local", "open", "closed"].map(|mode| fallbacks.with_label_values(&[mode]));
         up.set(1);
-        Ok(Self { outage: Mutex::new(None), unreadable: Once::new(), up, errors, fallbacks })
+        Ok(Self {
+            outage: Arc::default(),
+            alarm: watch::Sender::new(()),
+            unreadable: Once::new(),
+            up,
+            errors,
+            fallbacks,
+        })
     }
 
-    /// `was_up` tells a link's first failure from its failures to reconnect.
-    pub fn link_failed(&self, failure: &Failure, was_up: bool) {
+    /// `down` is the link's part in the outage, which lasts until the link drops it.
+    pub fn failed(&self, failure: &Failure, down: &mut Option<Down>) {
         self.errors.with_label_values(&[failure.kind()]).inc();
         let mut outage = self.outage.lock();
         let outage = outage.get_or_insert_with(|| {
@@ -54,21 +82,18 @@ impl Health {
             self.up.set(0);
             Outage { since: Instant::now(), links_down: 0, rejection_logged: failure.is_rejection() }
         });
-        outage.links_down += usize::from(was_up);
+        down.get_or_insert_with(|| {
+            outage.links_down += 1;
+            self.alarm.send_replace(());
+            Down { outage: self.outage.clone(), up: self.up.clone() }
+        });
         if failure.is_rejection() && !std::mem::replace(&mut outage.rejection_logged, true) {
             warn!(cause = %failure, "Redis answers, but turns us away");
         }
     }
 
-    pub fn link_restored(&self) {
-        let mut outage = self.outage.lock();
-        if let Some(outage) = &mut *outage {
-            outage.links_down -= 1;
-        }
-        if let Some(over) = outage.take_if(|outage| outage.links_down == 0) {
-            info!(after = ?over.since.elapsed(), "Redis is back; counts are shared again");
-            self.up.set(1);
-        }
+    pub fn alarms(&self) -> watch::Receiver<()> {
+        self.alarm.subscribe()
     }
 
     pub fn fell_back(&self, mode: OnFailure) {

@@ -6,7 +6,7 @@ use std::time::Duration;
 
 use foldhash::quality::FixedState;
 
-use crate::algorithm::{Answer, Answers, Bucket, Check, Outcome, Timestamp};
+use crate::algorithm::{Check, Outcome, Timestamp, Usage};
 use crate::store::table::{Census, Table, Worth};
 
 /// How long a refusal is repeated, and so how late a reset in Redis can be noticed.
@@ -29,22 +29,17 @@ struct Memo {
     renewing: bool,
 }
 
-impl Memo {
-    fn refusal(&mut self, check: &Check<'_>, now: Timestamp) -> Option<Outcome> {
-        let stands = (self.at..self.until.min(self.at + REFUSAL_STANDS)).contains(&now);
-        if !stands || self.question != question(check) {
-            return None;
-        }
-        if now >= self.at + RENEW_AFTER && !std::mem::replace(&mut self.renewing, true) {
-            return None;
-        }
-        let wait = Some(self.until.since(now));
-        Some(Outcome { wait, remaining: self.remaining, reset: self.redis_reset })
-    }
+fn question(check: &Check) -> u32 {
+    FixedState::default().hash_one((check.quota, check.need(), check.ban)) as u32
 }
 
-fn question(check: &Check<'_>) -> u32 {
-    FixedState::default().hash_one((check.quota, check.cost)) as u32
+#[derive(Debug, PartialEq, Eq)]
+pub enum Recall {
+    /// Redis has just refused this, and would do so again.
+    Refused(Outcome),
+    /// It may well refuse, but only Redis knows for how long.
+    Doubtful,
+    Nothing,
 }
 
 pub struct Heard(Table<Memo>);
@@ -54,67 +49,63 @@ impl Heard {
         Self(Table::new(max_keys))
     }
 
-    pub fn remember(
-        &self,
-        checks: &[Check<'_>],
-        outcomes: &[Outcome],
-        redis_now: Timestamp,
-        now: Timestamp,
-    ) {
-        let mut keys = self.0.lock(checks.iter().map(Check::key));
-        for (nth, (check, &outcome)) in checks.iter().zip(outcomes).enumerate() {
-            let reset = now + outcome.reset.since(redis_now);
-            if reset == now && keys.get(nth, now).is_none() {
-                continue;
+    pub fn remember(&self, check: &Check, outcome: Outcome, redis_now: Timestamp, now: Timestamp) {
+        // Slots come and go too fast for an answer about them to keep.
+        if check.is_slot() {
+            return;
+        }
+        let reset = now + outcome.reset.since(redis_now);
+        self.0.lock([check.key()]).update(0, now, |memo| {
+            *memo = Memo {
+                at: now,
+                until: now + outcome.wait.unwrap_or_default(),
+                reset,
+                redis_reset: outcome.reset,
+                remaining: outcome.remaining,
+                question: question(check),
+                renewing: false,
+            };
+            (Worth::of(outcome, check, reset, now), ())
+        });
+    }
+
+    pub fn recall(&self, check: &Check, now: Timestamp) -> Recall {
+        let mut keys = self.0.lock([check.key()]);
+        let Some(memo) = keys.get(0, now) else { return Recall::Nothing };
+        let waiting = (memo.at..memo.until).contains(&now);
+        if waiting && memo.question == question(check) && now < memo.at + REFUSAL_STANDS {
+            let renews =
+                now >= memo.at + RENEW_AFTER && !std::mem::replace(&mut memo.renewing, true);
+            if !renews {
+                let (wait, delay) = (Some(memo.until.since(now)), Duration::ZERO);
+                return Recall::Refused(Outcome {
+                    wait,
+                    delay,
+                    remaining: memo.remaining,
+                    reset: memo.redis_reset,
+                });
             }
-            keys.update(nth, now, |memo| {
-                *memo = Memo {
-                    at: now,
-                    until: now + outcome.wait.unwrap_or_default(),
-                    reset,
-                    redis_reset: outcome.reset,
-                    remaining: outcome.remaining,
-                    question: question(check),
-                    renewing: false,
-                };
-                (Worth::of(Outcome { reset, ..outcome }, check.quota, now), ())
-            });
+        }
+        let exhausted = memo.until == memo.at && memo.remaining < check.need();
+        if waiting || exhausted { Recall::Doubtful } else { Recall::Nothing }
+    }
+
+    /// The last refusal may no longer hold.
+    pub fn doubt(&self, check: &Check, now: Timestamp) {
+        if let Some(memo) = self.0.lock([check.key()]).get(0, now) {
+            memo.question = !question(check);
         }
     }
 
-    /// The answers to `checks`, if Redis has just refused one of them and would do so again.
-    pub fn repeat_refusal(&self, checks: &[Check<'_>], now: Timestamp) -> Option<Answers> {
-        let mut keys = self.0.lock(checks.iter().map(Check::key));
-        let mut answers = Answers::new();
-        let mut unknown_wait = false;
-        for (nth, check) in checks.iter().enumerate() {
-            let Some(memo) = keys.get(nth, now) else {
-                answers.push(Answer::Skipped);
-                continue;
-            };
-            let refusal = memo.refusal(check, now);
-            // This limit has just run out, or is due for renewal, and its wait may be the longest.
-            unknown_wait |= refusal.is_none()
-                && memo.remaining < check.cost
-                && (memo.until == memo.at || memo.until > now);
-            answers.push(refusal.map_or(Answer::Skipped, Answer::Counted));
-        }
-        let refused = answers.iter().any(|answer| answer.outcome().is_some());
-        (refused && !unknown_wait).then_some(answers)
+    pub fn knows(&self, check: &Check, now: Timestamp) -> bool {
+        self.0.lock([check.key()]).get(0, now).is_some()
     }
 
     /// Usage that would have given the last answer.
-    pub fn usage(&self, check: &Check<'_>, now: Timestamp) -> Option<Bucket> {
-        let memo = *self.0.lock([check.key()]).get(0, now)?;
-        let used = check.quota.capacity().saturating_sub(memo.remaining);
-        let spent_at = |at| {
-            let mut bucket = Bucket::default();
-            let reset = bucket.spend(check.quota, used, at).reset;
-            (bucket, reset)
-        };
-        // `remaining` was rounded down. Backdating to match the reset restores the fraction.
-        let (_, reset) = spent_at(memo.at);
-        Some(spent_at(memo.at - reset.since(memo.reset)).0)
+    pub fn usage(&self, check: &Check, now: Timestamp) -> Option<Usage> {
+        let Memo { at, until, reset, remaining, .. } = *self.0.lock([check.key()]).get(0, now)?;
+        let wait = (until > at).then(|| until.since(at));
+        Some(Usage::behind(Outcome { wait, delay: Duration::ZERO, remaining, reset }, check, at))
     }
 
     pub fn sweep(&self, now: Timestamp) -> Census {
@@ -125,7 +116,7 @@ impl Heard {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::algorithm::{Counter, Digest, OnFailure, Quota, Rate};
+    use crate::algorithm::{Digest, Quota, Rate};
 
     const MINUTE: Duration = Duration::from_secs(60);
 
@@ -133,44 +124,41 @@ mod tests {
         Timestamp::from_micros(1_000_000_000 + millis * 1000)
     }
 
-    fn check(counter: &Counter, burst: u64, cost: u64) -> Check<'_> {
-        let quota = Quota::new(Rate::new(1, MINUTE).unwrap(), burst).unwrap();
-        Check { counter, caller: Digest([1; 12]), quota, cost, on_failure: OnFailure::Local }
+    fn check(burst: u64, cost: u64) -> Check {
+        let quota = Quota::token_bucket(Rate::new(1, MINUTE).unwrap(), burst).unwrap();
+        Check { cost, ..Check::new("a", Digest([1; 12]), quota) }
     }
 
     /// Redis, whose clock is an hour ahead, refuses at time zero with a wait of 20 seconds.
-    fn refused(check: &Check<'_>) -> Heard {
+    fn refused(check: &Check) -> Heard {
         let (heard, redis_now, wait) = (Heard::new(10), at(3_600_000), Duration::from_secs(20));
-        let outcome =
-            Outcome { wait: Some(wait), remaining: 1, reset: redis_now + MINUTE * 3 + wait };
-        heard.remember(&[*check], &[outcome], redis_now, at(0));
+        let reset = redis_now + MINUTE * 3 + wait;
+        let outcome = Outcome { wait: Some(wait), delay: Duration::ZERO, remaining: 1, reset };
+        heard.remember(check, outcome, redis_now, at(0));
         heard
     }
 
     #[test]
     fn a_refusal_is_repeated_for_a_second_while_one_request_renews_it() {
-        let counter = Counter::new("a");
-        let check = check(&counter, 5, 2);
-        let heard = refused(&check);
-        let wait =
-            |now| Some(heard.repeat_refusal(&[check], at(now))?[0].outcome()?.wait?.as_millis());
+        let heard = refused(&check(5, 2));
+        let wait = |now| match heard.recall(&check(5, 2), at(now)) {
+            Recall::Refused(outcome) => outcome.wait.map(|wait| wait.as_millis()),
+            _ => None,
+        };
         assert_eq!([500, 950, 950, 1000].map(wait), [Some(19_500), None, Some(19_050), None]);
     }
 
     #[test]
-    fn a_refusal_says_nothing_about_a_cheaper_request_or_other_numbers() {
-        let counter = Counter::new("a");
-        let heard = refused(&check(&counter, 5, 2));
-        assert_eq!(heard.repeat_refusal(&[check(&counter, 5, 1)], at(1)), None);
-        assert_eq!(heard.repeat_refusal(&[check(&counter, 9, 2)], at(1)), None);
+    fn a_refusal_is_not_repeated_for_a_cheaper_request_or_other_numbers() {
+        let heard = refused(&check(5, 2));
+        assert_eq!(heard.recall(&check(5, 1), at(1)), Recall::Doubtful);
+        assert_eq!(heard.recall(&check(9, 2), at(1)), Recall::Doubtful);
     }
 
     #[test]
     fn an_outage_carries_on_to_the_microsecond() {
-        let counter = Counter::new("a");
-        let check = check(&counter, 5, 2);
-        let usage = refused(&check).usage(&check, at(5000)).unwrap();
-        let outcome = usage.peek(check.quota, check.cost, at(5000));
+        let check = check(5, 2);
+        let outcome = refused(&check).usage(&check, at(5000)).unwrap().peek(&check, at(5000));
         assert_eq!((outcome.remaining, outcome.wait), (1, Some(Duration::from_secs(15))));
     }
 }

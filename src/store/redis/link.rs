@@ -1,6 +1,6 @@
-//! A worker's line to Redis: it batches requests, keeps the deadline and reconnects.
+//! One thread's line to one server: it batches requests, keeps the deadline and reconnects.
 //!
-//! The link is also the circuit breaker. Its queue exists only while a connection does, so during
+//! The link is also the circuit breaker. Its queue is open only while a connection is, so during
 //! an outage a request learns at once that it is on its own.
 
 use std::convert::Infallible;
@@ -8,15 +8,20 @@ use std::pin::pin;
 use std::sync::Arc;
 use std::time::Duration;
 
-use arc_swap::ArcSwapOption;
+use arc_swap::{ArcSwap, ArcSwapOption};
 use futures_util::StreamExt;
+use futures_util::future::try_join_all;
 use futures_util::stream::FuturesUnordered;
-use tokio::sync::{mpsc, oneshot};
-use tokio::task::JoinHandle;
-use tokio::time::{Instant, MissedTickBehavior, interval_at, sleep, sleep_until, timeout_at};
+use tokio::sync::{mpsc, oneshot, watch};
+use tokio::time::{
+    Instant, MissedTickBehavior, interval_at, sleep, sleep_until, timeout, timeout_at,
+};
+use tokio_util::task::AbortOnDropHandle;
 
 use super::connection::Connection;
+use super::failure::Miss;
 use super::script::{Orders, Reply};
+use super::topology::Node;
 use super::{Failure, Shared};
 
 /// Keeps one call from holding Redis for more than about a millisecond.
@@ -28,121 +33,210 @@ const MAX_GATHER: Duration = Duration::from_millis(2);
 const HEARTBEAT: Duration = Duration::from_secs(1);
 const RECONNECT_INTERVAL: Duration = Duration::from_millis(250);
 
-struct Job {
-    orders: Orders,
-    since: Instant,
-    reply: oneshot::Sender<Reply>,
+/// Jobs with the same manner can share a script call.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub struct Manner {
+    /// 0 unless it is a cluster.
+    pub slot: u16,
+    pub asking: bool,
+    /// Shares a call with nothing, because the slot's keys are on the move.
+    pub alone: bool,
 }
 
-/// Holds at most one job for each open request.
-type Queue = ArcSwapOption<mpsc::UnboundedSender<Job>>;
+struct Job {
+    orders: Orders,
+    manner: Manner,
+    since: Instant,
+    reply: oneshot::Sender<Result<Reply, Miss>>,
+}
+
+/// Holds at most a few jobs for each open request.
+struct Queue(mpsc::UnboundedReceiver<Job>);
+
+impl Drop for Queue {
+    fn drop(&mut self) {
+        self.0.close();
+        while let Ok(job) = self.0.try_recv() {
+            let _ = job.reply.send(Err(Miss::Unsent));
+        }
+    }
+}
 
 pub struct Link {
-    queue: Arc<Queue>,
-    task: JoinHandle<Infallible>,
+    pub node: Node,
+    line: Arc<Line>,
+    _task: AbortOnDropHandle<Infallible>,
+}
+
+struct Line {
+    queue: ArcSwap<mpsc::UnboundedSender<Job>>,
+    connection: ArcSwapOption<Connection>,
 }
 
 impl Link {
-    /// Returns once the first attempt to connect is over, whichever way it went.
-    pub async fn start(shared: Arc<Shared>) -> Self {
-        let queue = Arc::new(Queue::empty());
-        let first = Session::open(&shared, &queue).await;
-        Self { task: tokio::spawn(maintain(shared, queue.clone(), first)), queue }
+    /// Requests that come before the first connection wait for it, as long as they may.
+    pub fn start(shared: Arc<Shared>, node: Node, holder: u64) -> Self {
+        let (sender, jobs) = mpsc::unbounded_channel();
+        let line = Arc::new(Line {
+            queue: ArcSwap::from_pointee(sender),
+            connection: ArcSwapOption::empty(),
+        });
+        let task = tokio::spawn(maintain(shared, node.clone(), holder, line.clone(), Queue(jobs)));
+        Self { node, line, _task: AbortOnDropHandle::new(task) }
     }
 
-    /// `None` if Redis gave no answer. It may still have charged, so nothing is asked twice.
-    pub async fn ask(&self, orders: Orders) -> Option<Reply> {
+    /// The job takes its place in line at once, not when the future is first polled.
+    pub fn ask(
+        &self,
+        orders: Orders,
+        manner: Manner,
+    ) -> impl Future<Output = Result<Reply, Miss>> + use<> {
         let (reply, answer) = oneshot::channel();
-        self.queue.load().as_ref()?.send(Job { orders, since: Instant::now(), reply }).ok()?;
-        answer.await.ok()
+        let queued = self
+            .line
+            .queue
+            .load()
+            .send(Job { orders, manner, since: Instant::now(), reply })
+            .is_ok();
+        async move { if queued { answer.await.unwrap_or(Err(Miss::Lost)) } else { Err(Miss::Unsent) } }
     }
-}
 
-impl Drop for Link {
-    fn drop(&mut self) {
-        self.task.abort();
+    /// For commands other than the script.
+    pub fn connection(&self) -> Option<Connection> {
+        self.line.connection.load().as_deref().cloned()
+    }
+
+    /// Whether it is known to be out of reach.
+    pub fn is_down(&self) -> bool {
+        self.line.queue.load().is_closed()
     }
 }
 
 async fn maintain(
     shared: Arc<Shared>,
-    queue: Arc<Queue>,
-    mut attempt: Result<Session, Failure>,
+    node: Node,
+    holder: u64,
+    line: Arc<Line>,
+    first: Queue,
 ) -> Infallible {
-    let mut down = false;
+    let Shared { settings, health, topology, .. } = &*shared;
+    let (mut waiting, mut down) = (Some(first), None);
     loop {
         let next_attempt = Instant::now() + RECONNECT_INTERVAL;
-        let Err(failure) = match attempt {
-            Ok(session) => {
-                if std::mem::take(&mut down) {
-                    shared.health.link_restored();
+        let Err(failure): Result<Infallible, Failure> = async {
+            let mut opening = pin!(Connection::open(settings, &node));
+            let connection = match timeout(settings.timeout, &mut opening).await {
+                Ok(opened) => opened?,
+                Err(_) => {
+                    waiting = None;
+                    opening.await?
                 }
-                session.serve(shared.settings.timeout).await
+            };
+            let queue = waiting.take().unwrap_or_else(|| {
+                let (sender, jobs) = mpsc::unbounded_channel();
+                line.queue.store(Arc::new(sender));
+                Queue(jobs)
+            });
+            line.connection.store(Some(Arc::new(connection.clone())));
+            if down.take().is_some() {
+                shared.ledger.hurry();
             }
-            Err(failure) => Err(failure),
-        };
-        shared.health.link_failed(&failure, !std::mem::replace(&mut down, true));
+            serve(
+                Caller {
+                    connection,
+                    holder,
+                    timeout: settings.timeout,
+                    cluster: settings.is_cluster(),
+                },
+                queue,
+                health.alarms(),
+            )
+            .await
+        }
+        .await;
+        waiting = None;
+        line.connection.store(None);
+        health.failed(&failure, &mut down);
+        topology.doubt();
         sleep_until(next_attempt).await;
-        attempt = Session::open(&shared, &queue).await;
     }
 }
 
-struct Session {
-    connection: Connection,
-    jobs: mpsc::UnboundedReceiver<Job>,
-}
-
-impl Session {
-    async fn open(shared: &Shared, queue: &Queue) -> Result<Self, Failure> {
-        let connection = Connection::open(&shared.settings).await?;
-        let (sender, jobs) = mpsc::unbounded_channel();
-        queue.store(Some(Arc::new(sender)));
-        Ok(Self { connection, jobs })
-    }
-
-    /// Runs until the first failure, which drops every job that is waiting or under way.
-    async fn serve(mut self, timeout: Duration) -> Result<Infallible, Failure> {
-        let mut calls = FuturesUnordered::new();
-        let mut batch = Vec::new();
-        let (mut gathering, mut gathered) = (false, pin!(sleep(MAX_GATHER)));
-        let mut heartbeat = interval_at(Instant::now() + HEARTBEAT, HEARTBEAT);
-        heartbeat.set_missed_tick_behavior(MissedTickBehavior::Delay);
-        loop {
-            tokio::select! {
-                biased;
-                Some(result) = calls.next() => {
-                    result?;
-                    gathering &= !calls.is_empty();
-                }
-                () = &mut gathered, if gathering => gathering = false,
-                size @ 1.. = self.jobs.recv_many(&mut batch, MAX_BATCH), if !gathering => {
-                    calls.push(call(self.connection.clone(), std::mem::take(&mut batch), timeout));
-                    gathering = size < MAX_BATCH;
-                    gathered.as_mut().reset(Instant::now() + MAX_GATHER);
-                }
-                _ = heartbeat.tick(), if calls.is_empty() => {
-                    calls.push(call(self.connection.clone(), Vec::new(), timeout));
-                }
+/// Runs until the first failure, which ends every job that is waiting or under way.
+async fn serve(
+    caller: Caller,
+    mut queue: Queue,
+    mut alarms: watch::Receiver<()>,
+) -> Result<Infallible, Failure> {
+    let mut calls = FuturesUnordered::new();
+    let mut batch = Vec::new();
+    let (mut gathering, mut gathered) = (false, pin!(sleep(MAX_GATHER)));
+    let mut heartbeat = interval_at(Instant::now() + HEARTBEAT, HEARTBEAT);
+    heartbeat.set_missed_tick_behavior(MissedTickBehavior::Delay);
+    loop {
+        tokio::select! {
+            biased;
+            Some(result) = calls.next() => {
+                result?;
+                gathering &= !calls.is_empty();
             }
+            () = &mut gathered, if gathering => gathering = false,
+            size @ 1.. = queue.0.recv_many(&mut batch, MAX_BATCH), if !gathering => {
+                calls.push(caller.send(std::mem::take(&mut batch)));
+                gathering = size < MAX_BATCH;
+                gathered.as_mut().reset(Instant::now() + MAX_GATHER);
+            }
+            Ok(()) = alarms.changed(), if calls.is_empty() => heartbeat.reset_immediately(),
+            _ = heartbeat.tick(), if calls.is_empty() => calls.push(caller.send(Vec::new())),
         }
     }
 }
 
-/// Decides `jobs` in one script call, or pings if there are none.
-async fn call(
-    mut connection: Connection,
-    mut jobs: Vec<Job>,
+struct Caller {
+    connection: Connection,
+    holder: u64,
     timeout: Duration,
-) -> Result<(), Failure> {
-    jobs.retain(|job| !job.reply.is_closed());
-    let Some(oldest) = jobs.first() else {
-        return timeout_at(Instant::now() + timeout, connection.ping()).await?;
-    };
-    let orders: Vec<_> = jobs.iter().map(|job| &job.orders).collect();
-    let replies = timeout_at(oldest.since + timeout, connection.charge(&orders)).await??;
-    for (job, reply) in jobs.into_iter().zip(replies) {
-        // The client may have left.
-        let _ = job.reply.send(reply);
+    cluster: bool,
+}
+
+impl Caller {
+    /// Sends `jobs` in one go, as one script call for each slot; or a ping if there are none.
+    async fn send(&self, mut jobs: Vec<Job>) -> Result<(), Failure> {
+        let Some(deadline) = jobs.first().map(|oldest| oldest.since + self.timeout) else {
+            return timeout(self.timeout, self.connection.clone().ping()).await?;
+        };
+        if !self.cluster {
+            return timeout_at(deadline, self.call(jobs)).await?;
+        }
+        jobs.sort_by_key(|job| job.manner);
+        let mut calls: Vec<Vec<Job>> = Vec::new();
+        for job in jobs {
+            match calls.last_mut() {
+                Some(call) if !job.manner.alone && call[0].manner == job.manner => call.push(job),
+                _ => calls.push(vec![job]),
+            }
+        }
+        timeout_at(deadline, try_join_all(calls.into_iter().map(|jobs| self.call(jobs))))
+            .await?
+            .map(drop)
     }
-    Ok(())
+
+    async fn call(&self, jobs: Vec<Job>) -> Result<(), Failure> {
+        let orders: Vec<_> = jobs.iter().map(|job| &job.orders).collect();
+        let asking = jobs.first().is_some_and(|job| job.manner.asking);
+        // Sending a reply fails if its client has left, which is no matter.
+        let failure = match self.connection.clone().charge(self.holder, &orders, asking).await {
+            Ok(replies) => {
+                jobs.into_iter()
+                    .zip(replies)
+                    .for_each(|(job, reply)| drop(job.reply.send(Ok(reply))));
+                return Ok(());
+            }
+            Err(failure) => failure,
+        };
+        let redirect = failure.redirect().filter(|_| self.cluster);
+        let miss = redirect.clone().unwrap_or_else(|| failure.miss());
+        jobs.into_iter().for_each(|job| drop(job.reply.send(Err(miss.clone()))));
+        redirect.map(drop).ok_or(failure)
+    }
 }

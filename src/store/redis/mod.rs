@@ -1,54 +1,47 @@
 //! Counts kept in Redis, and what happens when it does not answer.
+//!
+//! `client.rs` decides a request. Below it, `links.rs` picks a node, `link.rs` batches, and
+//! `connection.rs` runs the script. Beside it, `local.rs` decides what Redis does not.
 
+mod client;
 mod connection;
 mod failure;
+mod fleet;
 mod health;
 mod heard;
+mod leases;
+mod ledger;
 mod link;
+mod links;
+mod local;
 pub mod script;
-
-use std::sync::Arc;
-use std::time::Duration;
+mod settings;
+mod tab;
+mod topology;
 
 use prometheus::Registry;
-use redis::ConnectionInfo;
-use smallvec::SmallVec;
 
+pub use self::client::Client;
 use self::connection::Connection;
 pub use self::failure::Failure;
+use self::fleet::Fleet;
 use self::health::Health;
 use self::heard::Heard;
-use self::link::Link;
-use self::script::Order;
+use self::ledger::Ledger;
+pub use self::settings::{Login, Server, Servers, Settings};
+use self::topology::Topology;
 use super::{Census, Memory};
-use crate::algorithm::{Answer, Answers, Check, OnFailure, Timestamp};
-use crate::clock;
-
-#[derive(Clone)]
-pub struct Settings {
-    pub server: ConnectionInfo,
-    pub prefix: String,
-    /// The longest that a request waits for Redis, all told.
-    pub timeout: Duration,
-}
-
-impl PartialEq for Settings {
-    fn eq(&self, other: &Self) -> bool {
-        fn parts(settings: &Settings) -> impl PartialEq {
-            let login = settings.server.redis_settings();
-            let server = (settings.server.addr(), login.db(), login.username(), login.password());
-            (server, &settings.prefix, settings.timeout)
-        }
-        parts(self) == parts(other)
-    }
-}
+use crate::algorithm::Timestamp;
 
 pub struct Shared {
     settings: Settings,
+    topology: Topology,
     health: Health,
+    fleet: Fleet,
     heard: Heard,
-    /// Counts the limits that carry on during an outage.
+    /// Counts local and partitioned limits, shared ones during an outage, and our own slots.
     local: Memory,
+    ledger: Ledger,
 }
 
 impl Shared {
@@ -57,17 +50,30 @@ impl Shared {
         max_keys: usize,
         registry: &Registry,
     ) -> prometheus::Result<Self> {
-        let (heard, local) = (Heard::new(max_keys), Memory::new(max_keys));
-        Ok(Self { settings, health: Health::new(registry)?, heard, local })
+        Ok(Self {
+            topology: Topology::new(&settings),
+            health: Health::new(registry)?,
+            fleet: Fleet::new(settings.expected_instances, registry)?,
+            heard: Heard::new(max_keys),
+            local: Memory::new(max_keys),
+            ledger: Ledger::new(max_keys),
+            settings,
+        })
     }
 
     /// Fails if Redis answers and turns us away, which waiting will not mend. A Redis that is
     /// merely out of reach is an outage like any other.
     pub async fn verify(&self) -> Result<(), Failure> {
-        match Connection::open(&self.settings).await {
-            Err(failure) if failure.is_rejection() => Err(failure),
-            _ => Ok(()),
-        }
+        let reached = async {
+            self.topology.refresh(&self.settings).await?;
+            for node in self.topology.map().nodes() {
+                Connection::open(&self.settings, node).await?;
+            }
+            Ok(())
+        };
+        reached
+            .await
+            .or_else(|failure: Failure| if failure.is_rejection() { Err(failure) } else { Ok(()) })
     }
 
     pub(super) fn sweep(&self, now: Timestamp) -> Census {
@@ -78,59 +84,5 @@ impl Shared {
             *counted = keys.max(*counted);
         }
         census
-    }
-
-    /// Decides without Redis, each limit as its `on_failure` says.
-    fn fall_back(&self, checks: &[Check<'_>], now: Timestamp) -> Answers {
-        let closed = checks.iter().any(|check| check.on_failure == OnFailure::Closed);
-        let local: SmallVec<[Check<'_>; 4]> = checks
-            .iter()
-            .filter(|check| !closed && check.on_failure == OnFailure::Local)
-            .copied()
-            .collect();
-        for check in &local {
-            if let Some(usage) = self.heard.usage(check, now) {
-                self.local.adopt(check, usage, now);
-            }
-        }
-        let mut counted = self.local.charge(&local, now).into_iter();
-        let answer = |check: &Check<'_>| {
-            self.health.fell_back(check.on_failure);
-            match check.on_failure {
-                OnFailure::Local => counted.next().unwrap_or(Answer::Skipped),
-                OnFailure::Open => Answer::Skipped,
-                OnFailure::Closed => Answer::Unavailable,
-            }
-        };
-        checks.iter().map(answer).collect()
-    }
-}
-
-/// One worker's way to Redis.
-pub struct Client {
-    shared: Arc<Shared>,
-    link: Link,
-}
-
-impl Client {
-    pub(super) async fn attach(shared: Arc<Shared>) -> Self {
-        Self { link: Link::start(shared.clone()).await, shared }
-    }
-
-    pub(super) async fn charge(&self, checks: &[Check<'_>]) -> Answers {
-        let Shared { settings, heard, health, .. } = &*self.shared;
-        if let Some(refusal) = heard.repeat_refusal(checks, clock::now()) {
-            return refusal;
-        }
-        let orders = checks.iter().map(|check| Order::new(&settings.prefix, check)).collect();
-        let Some(reply) = self.link.ask(orders).await else {
-            return self.shared.fall_back(checks, clock::now());
-        };
-        let Some(outcomes) = reply.outcomes else {
-            health.met_unreadable_value();
-            return self.shared.fall_back(checks, clock::now());
-        };
-        heard.remember(checks, &outcomes, reply.now, clock::now());
-        outcomes.into_iter().map(Answer::Counted).collect()
     }
 }

@@ -1,5 +1,6 @@
 //! The Lua script, and the packed form in which it is asked and answers (see `lua/driver.lua`).
 
+use std::fmt::Write;
 use std::sync::LazyLock;
 use std::time::Duration;
 
@@ -9,104 +10,172 @@ use foldhash::HashMap;
 use redis::Cmd;
 use smallvec::SmallVec;
 
-use crate::algorithm::{Check, Outcome, Quota, Timestamp};
+use crate::algorithm::{Algorithm, Check, Digest, Outcome, Timestamp, micros};
 
-/// Each module comes after those that it requires.
-const MODULES: [(&str, &str); 2] = [
+const MODULES: [(&str, &str); 7] = [
     ("exact", include_str!("../../../lua/exact.lua")),
-    ("token_bucket", include_str!("../../../lua/token_bucket.lua")),
+    ("calendar", include_str!("../../../lua/calendar.lua")),
+    ("bucket", include_str!("../../../lua/bucket.lua")),
+    ("fixed_window", include_str!("../../../lua/fixed_window.lua")),
+    ("sliding_window", include_str!("../../../lua/sliding_window.lua")),
+    ("sliding_log", include_str!("../../../lua/sliding_log.lua")),
+    ("slots", include_str!("../../../lua/slots.lua")),
 ];
 
-/// The files of `lua/` as one script. Redis has no `require`, so the script brings its own.
+/// The files of `lua/` as one script. Redis has no `require`, so the script brings its own, which
+/// spends nothing on the modules that a call does not use.
 pub static SOURCE: LazyLock<String> = LazyLock::new(|| {
-    let prelude = "local modules = {}\nlocal function require(name) return modules[name] end\n";
-    let modules =
-        MODULES.map(|(name, code)| format!("modules.{name} = (function()\n{code}end)()\n"));
-    [prelude, &modules.concat(), include_str!("../../../lua/driver.lua")].concat()
+    let mut source =
+        String::from("local loaded = {}\nlocal function require(name)\nif not loaded[name] then\n");
+    for (name, code) in MODULES {
+        let _ = writeln!(
+            source,
+            "if name == '{name}' then loaded[name] = (function()\n{code}end)() end"
+        );
+    }
+    source + "end\nreturn loaded[name]\nend\n" + include_str!("../../../lua/driver.lua")
 });
 
-/// A check, in a form that can outlive its request.
+/// What the script is to do with a check.
+#[derive(Clone, Copy, Debug)]
+pub enum Operation {
+    /// Spend its cost if the request is admitted. A refusal starts its ban.
+    Charge,
+    /// The same for a request that has been refused elsewhere: nothing is spent.
+    Refuse,
+    /// Change nothing.
+    Peek,
+    /// Spend so much, even into debt.
+    Add(u64),
+    /// Spend so much, or what there is room for.
+    Absorb(u64),
+    /// Give back so much of the charge with this mark.
+    Refund(u64, Timestamp),
+    /// Renew the holder's lease, on at least so many slots.
+    Renew(u64),
+    /// Forget the usage, and any ban.
+    Reset,
+}
+
+/// A check and an operation, ready to be sent.
+#[derive(Clone)]
 pub struct Order {
-    key: String,
-    quota: Quota,
-    cost: u64,
+    key: Box<str>,
+    codes: [u8; 2],
+    numbers: [u64; 7],
 }
 
 impl Order {
-    pub fn new(prefix: &str, check: &Check<'_>) -> Self {
-        let name = check.counter.name();
-        let mut key = String::with_capacity(prefix.len() + name.len() + 20);
-        // The braces put all of one caller's limits in one Cluster slot.
-        key.extend([prefix, ":{"]);
-        BASE64_URL_SAFE_NO_PAD.encode_string(check.caller.0, &mut key);
-        key.extend(["}:", name]);
-        Self { key, quota: check.quota, cost: check.cost }
+    pub fn new(prefix: &str, check: &Check, operation: Operation) -> Self {
+        let (quota, rate) = (check.quota, check.quota.rate());
+        let extra = if check.is_slot() { u64::MAX } else { quota.queue() };
+        let (code, units, need, extra) = match operation {
+            Operation::Charge => {
+                (if check.enforced { 1 } else { 2 }, check.cost, check.need(), extra)
+            }
+            Operation::Refuse => (3, 0, check.need(), extra),
+            Operation::Peek => (4, 0, check.need(), extra),
+            Operation::Add(units) => (5, units, 0, extra),
+            Operation::Absorb(units) => (6, units, 0, extra),
+            Operation::Refund(units, mark) => (7, units, 0, mark.as_micros()),
+            Operation::Renew(held) => (8, held, 0, extra),
+            Operation::Reset => (9, 0, 0, extra),
+        };
+        let period = if rate.is_monthly() { 0 } else { rate.period_micros() };
+        let ban = micros(check.ban.unwrap_or_default());
+        Self {
+            key: key(prefix, check),
+            codes: [quota.algorithm() as u8, code],
+            numbers: [rate.count(), period, quota.capacity(), units, need, ban, extra],
+        }
+    }
+
+    /// States the most slots that the holder can have when this arrives.
+    pub fn holding_at_most(mut self, slots: u64) -> Self {
+        self.numbers[6] = slots;
+        self
     }
 }
 
+/// The braces put all of one caller's limits in one Cluster slot.
+fn key(prefix: &str, check: &Check) -> Box<str> {
+    let algorithm = match check.quota.algorithm() {
+        Algorithm::TokenBucket => ":t",
+        Algorithm::LeakyBucket => ":q",
+        Algorithm::FixedWindow => ":f",
+        Algorithm::SlidingWindow => ":w",
+        Algorithm::SlidingLog => ":l",
+        Algorithm::Concurrency => ":c",
+    };
+    let tag = tag(check.caller);
+    [prefix, ":{", str::from_utf8(&tag).unwrap_or_default(), "}:", check.counter.name(), algorithm]
+        .concat()
+        .into()
+}
+
+fn tag(caller: Digest) -> [u8; 16] {
+    let mut tag = [0; 16];
+    // Twelve bytes always fit.
+    let _ = BASE64_URL_SAFE_NO_PAD.encode_slice(caller.0, &mut tag);
+    tag
+}
+
+pub(super) fn slot(caller: Digest) -> u16 {
+    slot_of_tag(&tag(caller))
+}
+
+pub(super) fn slot_of_tag(tag: &[u8]) -> u16 {
+    crc16::State::<crc16::XMODEM>::calculate(tag) % 16_384
+}
+
 /// One request's checks.
-pub type Orders = SmallVec<[Order; 2]>;
-pub type Outcomes = SmallVec<[Outcome; 2]>;
+pub type Orders = SmallVec<[Order; 1]>;
 
 /// Redis's answer to one request.
 pub struct Reply {
     pub now: Timestamp,
-    /// `None` if a key holds something that we cannot read. Nothing was charged then.
-    pub outcomes: Option<Outcomes>,
+    /// `None` where a key holds something that we cannot read. That check had no say.
+    pub outcomes: SmallVec<[Option<Outcome>; 1]>,
 }
 
 /// Completes an `EVAL` or `EVALSHA` command with the keys and arguments for `requests`.
-pub fn encode(mut command: Cmd, requests: &[&Orders]) -> Cmd {
-    let expected = requests.len();
-    let mut keys = Vec::with_capacity(expected);
-    let mut positions = HashMap::with_capacity_and_hasher(expected, Default::default());
-    let mut packed = Vec::with_capacity(expected * 40);
+pub fn encode(mut command: Cmd, holder: u64, requests: &[&Orders]) -> Cmd {
+    let mut keys = Vec::with_capacity(requests.len());
+    let mut positions = HashMap::with_capacity_and_hasher(requests.len(), Default::default());
+    let mut packed = Vec::with_capacity(8 + requests.len() * 66);
+    packed.extend((holder as f64).to_le_bytes());
     for &orders in requests {
         packed.extend((orders.len() as u32).to_le_bytes());
-        for Order { key, quota, cost } in orders {
+        for Order { key, codes, numbers } in orders {
             let position = positions.entry(key).or_insert_with(|| {
-                keys.push(key);
+                keys.push(&**key);
                 keys.len() as u32
             });
             packed.extend(position.to_le_bytes());
-            let rate = quota.rate();
-            for number in [rate.count(), rate.period_micros(), quota.capacity(), *cost] {
-                packed.extend((number as f64).to_le_bytes());
-            }
+            packed.extend(codes);
+            packed.extend(numbers.iter().flat_map(|&number| (number as f64).to_le_bytes()));
         }
     }
     command.arg(keys.len()).arg(keys).arg(packed);
     command
 }
 
-/// Reads the script's answer, one request at a time.
-pub struct Decoder<'a> {
-    now: Timestamp,
-    numbers: std::slice::Iter<'a, [u8; 8]>,
-}
-
-impl<'a> Decoder<'a> {
-    pub fn new(packed: &'a [u8]) -> Option<Self> {
-        let mut numbers = packed.as_chunks().0.iter();
-        let now = Timestamp::from_micros(f64::from_le_bytes(*numbers.next()?) as u64);
-        Some(Self { now, numbers })
-    }
-
-    /// `None` if the answer ends too soon.
-    pub fn next(&mut self, orders: &Orders) -> Option<Reply> {
-        let mut number = || self.numbers.next().copied().map(f64::from_le_bytes);
-        let mut outcomes = Outcomes::new();
-        for _ in orders {
-            let (wait, remaining, reset) = (number()?, number()?, number()?);
-            if wait >= 0.0 {
-                outcomes.push(Outcome {
-                    wait: (wait > 0.0).then(|| Duration::from_micros(wait as u64)),
-                    remaining: remaining as u64,
-                    reset: Timestamp::from_micros(reset as u64),
-                });
-            }
-        }
-        let outcomes = (outcomes.len() == orders.len()).then_some(outcomes);
-        Some(Reply { now: self.now, outcomes })
-    }
+/// `None` if the answer ends too soon.
+pub fn decode(packed: &[u8], requests: &[&Orders]) -> Option<Vec<Reply>> {
+    let mut numbers = packed.as_chunks().0.iter().map(|&bytes| f64::from_le_bytes(bytes));
+    let now = Timestamp::from_micros(numbers.next()? as u64);
+    let mut outcome = |_: &Order| {
+        let [wait, delay, remaining, reset] = [(); 4].map(|()| numbers.next());
+        let (wait, reset) = (wait?, Timestamp::from_micros(reset? as u64));
+        Some((wait >= 0.0).then_some(Outcome {
+            wait: (wait > 0.0).then(|| Duration::from_micros(wait as u64)),
+            delay: Duration::from_micros(delay? as u64),
+            remaining: remaining? as u64,
+            reset,
+        }))
+    };
+    let reply = |orders: &&Orders| {
+        Some(Reply { now, outcomes: orders.iter().map(&mut outcome).collect::<Option<_>>()? })
+    };
+    requests.iter().map(reply).collect()
 }

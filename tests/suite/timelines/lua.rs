@@ -1,10 +1,11 @@
 //! The script as it ships, in a real Redis, but on the test's clock.
 
 use std::cell::RefCell;
+use std::cmp::Ordering;
 
 use redis::{Connection, cmd};
 use tidegate::algorithm::{Check, Outcome, Timestamp};
-use tidegate::store::redis::script::{self, Decoder, Order, Orders};
+use tidegate::store::redis::script::{self, Operation, Order, Orders};
 
 use crate::support::Redis;
 
@@ -37,19 +38,51 @@ impl Lua {
         cmd("FLUSHALL").exec(&mut self.connection.borrow_mut()).unwrap();
     }
 
-    pub fn charge(&self, batch: &[Vec<Check<'_>>], now: Timestamp) -> Vec<Vec<Outcome>> {
-        let orders =
-            |checks: &Vec<Check<'_>>| checks.iter().map(|check| Order::new("t", check)).collect();
-        let batch: Vec<Orders> = batch.iter().map(orders).collect();
-        let mut command = cmd("EVALSHA");
+    pub fn charge(&self, batch: &[Vec<Check>], now: Timestamp) -> Vec<Vec<Outcome>> {
+        let orders = |checks: &Vec<Check>| {
+            checks.iter().map(|it| Order::new("t", it, Operation::Charge)).collect()
+        };
+        self.run(&batch.iter().map(orders).collect::<Vec<_>>(), now)
+    }
+
+    pub fn peek(&self, check: &Check, now: Timestamp) -> Outcome {
+        self.apply(check, Operation::Peek, now)
+    }
+
+    pub fn settle(&self, check: &Check, mark: Timestamp, cost: u64, now: Timestamp) {
+        match cost.cmp(&check.cost) {
+            Ordering::Less => {
+                _ = self.apply(check, Operation::Refund(check.cost - cost, mark), now)
+            }
+            Ordering::Greater => _ = self.apply(check, Operation::Add(cost - check.cost), now),
+            Ordering::Equal => {}
+        }
+    }
+
+    /// Says which slots are held, as an instance does before their leases end.
+    pub fn renew<'a>(&self, open: impl Iterator<Item = &'a Check>, now: Timestamp) {
+        let slots: Vec<_> = open.filter(|check| check.is_slot()).collect();
+        for check in &slots {
+            let held =
+                slots.iter().filter(|other| other.key() == check.key()).map(|it| it.cost).sum();
+            self.apply(check, Operation::Renew(held), now);
+        }
+    }
+
+    fn apply(&self, check: &Check, operation: Operation, now: Timestamp) -> Outcome {
+        self.run(&[[Order::new("t", check, operation)].into()], now)[0][0]
+    }
+
+    fn run(&self, batch: &[Orders], now: Timestamp) -> Vec<Vec<Outcome>> {
+        let (batch, mut command) = (batch.iter().collect::<Vec<_>>(), cmd("EVALSHA"));
         command.arg(&self.hash);
-        let mut command = script::encode(command, &batch.iter().collect::<Vec<_>>());
+        let mut command = script::encode(command, 1, &batch);
         command.arg(now.as_micros() / 1_000_000).arg(now.as_micros() % 1_000_000);
         let packed: Vec<u8> = command.query(&mut self.connection.borrow_mut()).unwrap();
-        let mut decoder = Decoder::new(&packed).unwrap();
-        batch
-            .iter()
-            .map(|orders| decoder.next(orders).unwrap().outcomes.unwrap().to_vec())
+        let replies = script::decode(&packed, &batch).unwrap();
+        replies
+            .into_iter()
+            .map(|reply| reply.outcomes.into_iter().map(Option::unwrap).collect())
             .collect()
     }
 }

@@ -1,6 +1,7 @@
 //! Generated timelines go through a naive model, the Rust, and the Lua in a real Redis. All three
 //! must give the same answers, to the microsecond.
 
+mod generate;
 mod lua;
 mod model;
 
@@ -8,157 +9,209 @@ use std::time::Duration;
 
 use proptest::prelude::*;
 use proptest::test_runner::{Config, RngSeed, TestRunner};
-use tidegate::algorithm::{
-    Check, Counter, Digest, MAX_UNITS, OnFailure, Outcome, Quota, Rate, Timestamp, micros,
-};
+use tidegate::algorithm::{Algorithm, Check, Outcome, Rate, Timestamp, micros};
 use tidegate::store::Memory;
 
+use self::generate::{Pause, Scenario, Step, Variety, scenario};
 use self::lua::Lua;
 use self::model::Model;
 
-/// In the year 2100, so that the real clock expires no key.
-const START: Timestamp = Timestamp::from_micros(4_102_444_800_123_456);
-const LIMITS: usize = 3;
+/// Late in January 2100, so that the real clock expires no key and a short month is near.
+const START: Timestamp = Timestamp::from_micros(4_104_950_399_123_456);
 
-#[derive(Clone, Debug)]
-enum Pause {
-    None,
-    Micros(u64),
-    /// This many thousandths of the time that one unit of the first limit takes.
-    Units(u64),
-    /// The last refusal's wait, less so many microseconds.
-    Wait(u64),
-    Backwards(u64),
+/// A charge that was made: when, and with what outcome.
+type Admission = (Timestamp, Check, Outcome);
+
+struct Players<'a> {
+    /// Left out where capacities change, which the model knows nothing of.
+    model: Option<Model>,
+    memory: Memory,
+    lua: &'a Lua,
+    now: Timestamp,
+    last_wait: Duration,
+    admitted: Vec<Admission>,
+    unsettled: Vec<Admission>,
 }
 
-#[derive(Clone, Debug)]
-struct Request {
-    caller: u8,
-    /// For each limit that applies, the cost in tenths of its capacity, or else 1.
-    costs: [Option<Option<u64>>; LIMITS],
-}
-
-type Timeline = Vec<(Pause, Vec<Request>)>;
-
-fn quota() -> impl Strategy<Value = Quota> {
-    let count = prop_oneof![Just(1), 1..100u64, 999_990..=1_000_000u64, 1..=MAX_UNITS];
-    let seconds = prop_oneof![Just(1), Just(60), Just(604_800), 1..=604_800u64];
-    let capacity = prop_oneof![3 => 1..6u64, 1 => 1..=1_000_000u64, 1 => 1..=MAX_UNITS];
-    (count, seconds, capacity).prop_map(|(count, seconds, capacity)| {
-        Quota::new(Rate::new(count, Duration::from_secs(seconds)).unwrap(), capacity).unwrap()
-    })
-}
-
-fn timeline(backwards: u32) -> impl Strategy<Value = Timeline> {
-    let pause = prop_oneof![
-        2 => Just(Pause::None),
-        2 => (1..2_000_000u64).prop_map(Pause::Micros),
-        3 => (1..3000u64).prop_map(Pause::Units),
-        3 => (0..2u64).prop_map(Pause::Wait),
-        backwards => (1..10_000_000u64).prop_map(Pause::Backwards),
-    ];
-    let cost = prop::option::weighted(0.7, prop::option::of(0..=10u64));
-    let request =
-        (0..2u8, prop::array::uniform(cost)).prop_map(|(caller, costs)| Request { caller, costs });
-    prop::collection::vec((pause, prop::collection::vec(request, 1..4)), 1..40)
-}
-
-/// A request that was admitted: when, whose, and its cost on each limit.
-type Admission = (Timestamp, Digest, Vec<(usize, u64)>);
-
-fn play(
-    lua: &Lua,
-    quotas: [Quota; LIMITS],
-    timeline: &Timeline,
-) -> Result<Vec<Admission>, TestCaseError> {
-    lua.clear();
-    let (memory, mut model) = (Memory::new(100), Model::default());
-    let counters = ["0", "1", "2"].map(Counter::new);
-    let (mut now, mut wait, mut admissions) = (START, Duration::ZERO, Vec::new());
-    for (pause, requests) in timeline {
-        let rate = quotas[0].rate();
-        now = match *pause {
-            Pause::None => now,
-            Pause::Micros(span) => now + Duration::from_micros(span),
-            Pause::Units(share) => {
-                now + Duration::from_micros(rate.period_micros() * share / rate.count() / 1000)
-            }
+impl Players<'_> {
+    fn pause(&mut self, pause: Pause, rate: Rate) {
+        self.now = match pause {
+            Pause::Micros(span) => self.now + Duration::from_micros(span),
+            Pause::Units(share) => self.now + rate.time_for(share) / 1000,
+            Pause::Periods(share) => self.now + rate.period() * share / 1000,
             Pause::Wait(less) => {
-                now + wait.saturating_sub(Duration::from_micros(less)).min(Rate::MAX_PERIOD)
+                self.now
+                    + self
+                        .last_wait
+                        .saturating_sub(Duration::from_micros(less))
+                        .min(Rate::MAX_PERIOD)
             }
-            Pause::Backwards(span) => now - Duration::from_micros(span),
+            Pause::Backwards(span) => self.now - Duration::from_micros(span),
         };
-        let checks = |Request { caller, costs }: &Request| -> Vec<_> {
-            let check = |limit: usize| {
-                let (counter, quota) = (&counters[limit], quotas[limit]);
-                let cost = costs[limit]?.map_or(1, |tenths| quota.capacity() * tenths / 10);
-                Some(Check {
-                    counter,
-                    caller: Digest([*caller; 12]),
-                    quota,
-                    cost,
-                    on_failure: OnFailure::Local,
-                })
-            };
-            (0..LIMITS).filter_map(check).collect()
-        };
-        let batch: Vec<_> =
-            requests.iter().map(checks).filter(|checks| !checks.is_empty()).collect();
-        for (checks, from_lua) in batch.iter().zip(lua.charge(&batch, now)) {
-            let expected = model.charge(checks, now);
-            let answers = memory.charge(checks, now);
-            let from_rust: Vec<Outcome> =
-                answers.iter().filter_map(|answer| answer.outcome()).collect();
-            prop_assert_eq!(&from_rust, &expected, "Rust, at {:?}: {:?}", now, checks);
-            prop_assert_eq!(&from_lua, &expected, "Lua, at {:?}: {:?}", now, checks);
-            match expected.iter().filter_map(|outcome| outcome.wait).max() {
-                Some(longest) => wait = longest,
-                None => {
-                    let cost =
-                        |check: &Check<'_>| (check.counter.name().parse().unwrap(), check.cost);
-                    admissions.push((now, checks[0].caller, checks.iter().map(cost).collect()));
-                }
-            }
-        }
+        self.lua.renew(self.unsettled.iter().map(|(_, check, _)| check), self.now);
     }
-    Ok(admissions)
-}
 
-fn runner() -> TestRunner {
-    TestRunner::new(Config {
-        cases: 300,
-        rng_seed: RngSeed::Fixed(7),
-        failure_persistence: None,
-        ..Config::default()
-    })
-}
+    fn charge(&mut self, batch: &[Vec<Check>]) -> Result<(), TestCaseError> {
+        for (checks, from_lua) in batch.iter().zip(self.lua.charge(batch, self.now)) {
+            let answers = self.memory.charge(checks, self.now);
+            let outcomes: Vec<_> = answers.iter().filter_map(|answer| answer.outcome()).collect();
+            if let Some(model) = &mut self.model {
+                prop_assert_eq!(
+                    &outcomes,
+                    &model.charge(checks, self.now),
+                    "Rust, model: {:?} {:?}",
+                    self.now,
+                    checks
+                );
+            }
+            prop_assert_eq!(&outcomes, &from_lua, "Rust, Lua: {:?} {:?}", self.now, checks);
 
-#[test]
-fn model_rust_and_lua_agree_even_when_the_clock_steps_back() {
-    let lua = Lua::start();
-    let cases = (prop::array::uniform(quota()), timeline(1));
-    runner().run(&cases, |(quotas, timeline)| play(&lua, quotas, &timeline).map(drop)).unwrap();
-}
-
-#[test]
-fn no_interval_admits_more_than_the_burst_and_its_refill() {
-    let lua = Lua::start();
-    let cases = (prop::array::uniform(quota()), timeline(0));
-    let within_bound = |(quotas, timeline): ([Quota; LIMITS], Timeline)| {
-        let admissions = play(&lua, quotas, &timeline)?;
-        for (first, (since, caller, _)) in admissions.iter().enumerate() {
-            let mut spent = [0; LIMITS];
-            for (now, _, costs) in admissions[first..].iter().filter(|(_, own, _)| own == caller) {
-                for &(limit, cost) in costs {
-                    spent[limit] += u128::from(cost);
-                    let (rate, burst) =
-                        (quotas[limit].rate(), u128::from(quotas[limit].capacity()));
-                    let refill = u128::from(micros(now.since(*since))) * u128::from(rate.count());
-                    prop_assert!(spent[limit] <= burst + refill / u128::from(rate.period_micros()));
+            let answered = checks.iter().zip(outcomes);
+            match answered
+                .clone()
+                .filter(|(check, _)| check.enforced)
+                .filter_map(|(_, it)| it.wait)
+                .max()
+            {
+                Some(wait) => self.last_wait = wait,
+                None => {
+                    let spent = answered.filter(|(check, it)| it.wait.is_none() && check.cost > 0);
+                    let spent: Vec<_> =
+                        spent.map(|(check, it)| (self.now, check.clone(), it)).collect();
+                    self.unsettled.extend(spent.clone());
+                    self.admitted.extend(spent);
                 }
             }
         }
         Ok(())
+    }
+
+    fn settle(&mut self, nth: usize, tenths: u64) {
+        let (then, check, outcome) = self.unsettled.swap_remove(nth);
+        let cost = if check.is_slot() { 0 } else { check.cost * tenths / 10 };
+        if let Some(model) = &mut self.model {
+            model.settle(&check, then, outcome.reset, cost, self.now);
+        }
+        self.memory.settle(&check, outcome.reset, cost, self.now);
+        self.lua.settle(&check, outcome.reset, cost, self.now);
+    }
+}
+
+fn play<'a>(
+    lua: &'a Lua,
+    scenario: &Scenario,
+    modelled: bool,
+) -> Result<Players<'a>, TestCaseError> {
+    lua.clear();
+    let (model, memory) = (modelled.then(Model::default), Memory::new(100));
+    let mut players = Players {
+        model,
+        memory,
+        lua,
+        now: START,
+        last_wait: Duration::ZERO,
+        admitted: vec![],
+        unsettled: vec![],
     };
-    runner().run(&cases, within_bound).unwrap();
+    for step in &scenario.steps {
+        match step {
+            Step::Pause(pause) => players.pause(*pause, scenario.limits[0].quota.rate()),
+            Step::Requests(requests) => {
+                let batch = requests.iter().map(|request| request.checks(&scenario.limits));
+                players.charge(&batch.filter(|checks| !checks.is_empty()).collect::<Vec<_>>())?;
+            }
+            Step::Settle(..) if players.unsettled.is_empty() => {}
+            Step::Settle(which, tenths) => {
+                players.settle(which.index(players.unsettled.len()), *tenths)
+            }
+        }
+    }
+    Ok(players)
+}
+
+fn for_each_scenario(variety: Variety, test: impl Fn(&Lua, Scenario) -> Result<(), TestCaseError>) {
+    let lua = Lua::start();
+    let config = Config {
+        cases: 400,
+        rng_seed: RngSeed::Fixed(7),
+        failure_persistence: None,
+        max_shrink_time: 5000,
+        ..Config::default()
+    };
+    TestRunner::new(config).run(&scenario(variety), |scenario| test(&lua, scenario)).unwrap();
+}
+
+#[test]
+fn model_rust_and_lua_agree_with_refunds_debts_and_bans_and_slots_return_to_zero() {
+    for_each_scenario(Variety { settling: true, ..Variety::default() }, |lua, scenario| {
+        let mut players = play(lua, &scenario, true)?;
+        let slots =
+            players.unsettled.iter().map(|(_, check, _)| check).filter(|check| check.is_slot());
+        let everything = |check: &Check| {
+            vec![Check {
+                cost: check.quota.capacity(),
+                reserved: 0,
+                enforced: true,
+                ..check.clone()
+            }]
+        };
+        let slots: Vec<_> = slots.map(everything).collect();
+        while !players.unsettled.is_empty() {
+            players.settle(0, 10);
+        }
+        for checks in slots {
+            prop_assert_eq!(players.memory.peek(&checks[0], players.now).wait, None);
+            prop_assert_eq!(lua.peek(&checks[0], players.now).wait, None);
+        }
+        Ok(())
+    });
+}
+
+#[test]
+fn they_agree_when_the_clock_steps_back() {
+    for_each_scenario(Variety { backwards: true, ..Variety::default() }, |lua, scenario| {
+        play(lua, &scenario, true).map(drop)
+    });
+}
+
+#[test]
+fn rust_and_lua_agree_when_capacities_change() {
+    let variety = Variety { resizing: true, settling: true, ..Variety::default() };
+    for_each_scenario(variety, |lua, scenario| play(lua, &scenario, false).map(drop));
+}
+
+#[test]
+fn no_interval_lets_more_through_than_its_algorithm_allows() {
+    for_each_scenario(Variety::default(), |lua, scenario| {
+        let admitted = play(lua, &scenario, true)?.admitted;
+        for (first, (then, check, outcome)) in admitted.iter().enumerate() {
+            let (quota, rate, since) = (check.quota, check.quota.rate(), *then + outcome.delay);
+            let mut spent = 0;
+            for (now, later, outcome) in
+                admitted[first..].iter().filter(|(_, it, _)| it.key() == check.key())
+            {
+                spent += u128::from(later.cost);
+                // A delay is rounded up to the microsecond.
+                let span = (*now + outcome.delay).since(since)
+                    + Duration::from_micros((quota.queue() > 0).into());
+                let refill = u128::from(micros(span)) * u128::from(rate.count())
+                    / u128::from(rate.period_micros());
+                let bound = match quota.algorithm() {
+                    Algorithm::TokenBucket | Algorithm::LeakyBucket => {
+                        u128::from(quota.burst().max(check.cost)) + refill
+                    }
+                    Algorithm::FixedWindow | Algorithm::SlidingWindow
+                        if rate.window(*then).contains(now) =>
+                    {
+                        rate.count().into()
+                    }
+                    Algorithm::SlidingLog if span < rate.period() => rate.count().into(),
+                    Algorithm::Concurrency => quota.capacity().into(),
+                    _ => break,
+                };
+                prop_assert!(spent <= bound, "{spent} > {bound} in {span:?} under {quota:?}");
+            }
+        }
+        Ok(())
+    });
 }

@@ -7,43 +7,94 @@
 use std::collections::HashMap;
 use std::time::Duration;
 
-use tidegate::algorithm::{Check, Key, Outcome, Quota, Timestamp, micros};
+use tidegate::algorithm::{Algorithm, Check, Key, Outcome, Quota, Timestamp, micros};
 
 const CENTURY: Duration = Duration::from_secs(36_500 * 86_400);
 
 #[derive(Default)]
-pub struct Model {
-    admitted: HashMap<Key, Vec<(Timestamp, u64)>>,
+pub struct Model(HashMap<Key, History>);
+
+#[derive(Default)]
+struct History {
+    /// Units taken, or given back.
+    events: Vec<(Timestamp, i128)>,
+    banned_until: Timestamp,
 }
 
 impl Model {
-    pub fn charge(&mut self, checks: &[Check<'_>], now: Timestamp) -> Vec<Outcome> {
-        let wait = |check: &Check<'_>| self.when_room_for(check.cost, check, now).since(now);
-        let waits: Vec<_> = checks.iter().map(wait).collect();
-        if waits.iter().all(Duration::is_zero) {
-            for check in checks.iter().filter(|check| check.cost > 0) {
-                let history = self.admitted.entry(check.key()).or_default();
-                history.push((latest(history, now), check.cost));
+    pub fn charge(&mut self, checks: &[Check], now: Timestamp) -> Vec<Outcome> {
+        let mut wait = |check: &Check| {
+            let history = self.0.entry(check.key()).or_default();
+            let room_at = history.when_room_for(check.need(), check.quota, now);
+            if let Some(ban) = check.ban.filter(|_| room_at > now && history.banned_until <= now) {
+                history.banned_until = now + ban;
             }
-        }
-        let outcome = |(check, wait): (&Check<'_>, Duration)| Outcome {
-            wait: (!wait.is_zero()).then_some(wait),
-            remaining: room(self.history(check), check.quota, now),
-            reset: self.when_room_for(check.quota.capacity(), check, now),
+            room_at.max(history.banned_until).since(now)
+        };
+        let waits: Vec<_> = checks.iter().map(&mut wait).collect();
+        let admitted =
+            checks.iter().zip(&waits).all(|(check, wait)| wait.is_zero() || !check.enforced);
+
+        let outcome = |(check, wait): (&Check, Duration)| {
+            let (history, quota) = (self.0.entry(check.key()).or_default(), check.quota);
+            let mut delay = Duration::ZERO;
+            if admitted && wait.is_zero() && check.cost > 0 {
+                history.events.push((history.latest(now), check.cost.into()));
+                delay = history.when_room_for(quota.queue(), quota, now).since(now);
+            }
+            Outcome {
+                wait: (!wait.is_zero()).then_some(wait),
+                delay,
+                remaining: if history.banned_until > now { 0 } else { history.room(quota, now) },
+                reset: history
+                    .when_room_for(quota.capacity(), quota, now)
+                    .max(history.banned_until),
+            }
         };
         checks.iter().zip(waits).map(outcome).collect()
     }
 
-    fn history(&self, check: &Check<'_>) -> &[(Timestamp, u64)] {
-        self.admitted.get(&check.key()).map_or(&[], Vec::as_slice)
+    /// The charge made at `then`, after which the reset was `mark`, really cost `cost`.
+    pub fn settle(
+        &mut self,
+        check: &Check,
+        then: Timestamp,
+        mark: Timestamp,
+        cost: u64,
+        now: Timestamp,
+    ) {
+        let (history, quota) = (self.0.entry(check.key()).or_default(), check.quota);
+        let change = i128::from(cost) - i128::from(check.cost);
+        history.events.push(match quota.algorithm() {
+            Algorithm::SlidingLog if change > 0 => (now, change.min(quota.capacity().into())),
+            _ if change >= 0 => (now, change),
+            // No more than has yet to come back by itself.
+            Algorithm::TokenBucket | Algorithm::LeakyBucket => {
+                let parts = u128::from(micros(mark.since(now))) * u128::from(quota.rate().count());
+                (now, change.max(-(parts.div_ceil(quota.rate().period_micros().into()) as i128)))
+            }
+            // As if it had never been charged.
+            _ => (then, change),
+        });
+    }
+}
+
+impl History {
+    /// For a key, time stands still while the clock is behind its last admission.
+    fn latest(&self, now: Timestamp) -> Timestamp {
+        self.events.iter().map(|&(then, _)| then).fold(now, Timestamp::max)
     }
 
-    fn when_room_for(&self, units: u64, check: &Check<'_>, now: Timestamp) -> Timestamp {
-        let history = self.history(check);
-        let (mut early, mut late) = (now.as_micros(), (latest(history, now) + CENTURY).as_micros());
+    fn when_room_for(&self, units: u64, quota: Quota, now: Timestamp) -> Timestamp {
+        if self.room(quota, now) >= units {
+            return now;
+        } else if quota.algorithm() == Algorithm::Concurrency {
+            return now + Duration::from_secs(1);
+        }
+        let (mut early, mut late) = (now.as_micros(), (self.latest(now) + CENTURY).as_micros());
         while early < late {
             let middle = early.midpoint(late);
-            if room(history, check.quota, Timestamp::from_micros(middle)) >= units {
+            if self.room(quota, Timestamp::from_micros(middle)) >= units {
                 late = middle;
             } else {
                 early = middle + 1;
@@ -51,21 +102,31 @@ impl Model {
         }
         Timestamp::from_micros(late)
     }
-}
 
-/// For a key, time stands still while the clock is behind its last admission.
-fn latest(history: &[(Timestamp, u64)], now: Timestamp) -> Timestamp {
-    history.last().map_or(now, |&(last, _)| last.max(now))
-}
-
-fn room(history: &[(Timestamp, u64)], quota: Quota, now: Timestamp) -> u64 {
-    // In units of 1/period of a token, a microsecond adds `count`.
-    let token = u128::from(quota.rate().period_micros());
-    let full = u128::from(quota.capacity()) * token;
-    let (mut level, mut then) = (full, Timestamp::EPOCH);
-    for &(at, cost) in history.iter().chain([&(latest(history, now), 0)]) {
-        let inflow = u128::from(micros(at.since(then))) * u128::from(quota.rate().count());
-        (level, then) = ((level + inflow).min(full) - u128::from(cost) * token, at);
+    /// In units of 1/period, so that nothing is rounded until the end.
+    fn room(&self, quota: Quota, now: Timestamp) -> u64 {
+        let (rate, now) = (quota.rate(), self.latest(now));
+        let (unit, window) = (i128::from(rate.period_micros()), rate.window(now));
+        let since = |start: Timestamp| -> i128 {
+            self.events.iter().filter(|(then, _)| *then >= start).map(|(_, units)| units).sum()
+        };
+        let used = match quota.algorithm() {
+            Algorithm::TokenBucket | Algorithm::LeakyBucket => {
+                let (mut used, mut before) = (0, Timestamp::EPOCH);
+                for &(then, units) in self.events.iter().chain([&(now, 0)]) {
+                    let inflow = i128::from(micros(then.since(before))) * i128::from(rate.count());
+                    (used, before) = (((used - inflow).max(0) + units * unit).max(0), then);
+                }
+                used
+            }
+            Algorithm::FixedWindow => since(window.start) * unit,
+            Algorithm::SlidingWindow => {
+                let previous = since(window.start - rate.period()) - since(window.start);
+                since(window.start) * unit + previous * i128::from(micros(window.end.since(now)))
+            }
+            Algorithm::SlidingLog => since(now - rate.period() + Duration::from_micros(1)) * unit,
+            Algorithm::Concurrency => since(Timestamp::EPOCH) * unit,
+        };
+        ((i128::from(quota.capacity()) * unit - used).max(0) / unit) as u64
     }
-    (level / token) as u64
 }

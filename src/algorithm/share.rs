@@ -1,0 +1,115 @@
+//! One instance's share of a quota that a fleet divides without talking.
+//!
+//! The quota stays whole and the cost is multiplied. Usage is then a fraction of the quota, which
+//! means the same after the fleet has grown or shrunk, and the rate divides exactly. What is left
+//! over is dealt out by giving the n instances 0 to n - 1 costs of extra capacity: by Hermite's
+//! identity, the requests that they admit add up to just those that one would.
+
+use std::time::Duration;
+
+use super::{Algorithm, Check, Outcome, Timestamp};
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Share {
+    /// This instance's place among them, from 0.
+    pub rank: u32,
+    pub instances: u32,
+}
+
+/// A check as one instance makes it.
+#[derive(Clone, Debug)]
+pub struct Portion {
+    pub check: Check,
+    /// Local units to each of the caller's.
+    pub scale: u64,
+}
+
+impl Share {
+    pub const WHOLE: Self = Self { rank: 0, instances: 1 };
+
+    /// `None` if there is too little to go round, and this caller's went to other instances.
+    pub fn of(self, check: &Check) -> Option<Portion> {
+        let (quota, cost, instances) =
+            (check.quota, check.cost.max(1), u64::from(self.instances.max(1)));
+        let sharers = instances.min(quota.capacity().saturating_sub(check.reserved) / cost).max(1);
+        // Who gets the odd units differs from caller to caller.
+        let [a, b, ..] = check.caller.0;
+        let place = (u64::from(self.rank) + u64::from(u16::from_le_bytes([a, b]))) % instances;
+        if place >= sharers && check.cost > 0 {
+            return None;
+        }
+        let mut check = check.clone();
+        if quota.algorithm() == Algorithm::Concurrency {
+            // Slots are counted as they are, since they outlive changes of the fleet.
+            let open = (quota.capacity() - check.reserved + place) / sharers;
+            check.quota = quota.with_capacity((quota.capacity() + place) / sharers);
+            check.reserved = check.quota.capacity() - open;
+            return Some(Portion { check, scale: 1 });
+        }
+        check.quota = quota.with_capacity(quota.capacity() + cost * (place % sharers));
+        check.cost *= sharers;
+        Some(Portion { check, scale: sharers })
+    }
+
+    /// The answer of an instance that has no share: another one may have, in a moment.
+    pub fn nothing(check: &Check, now: Timestamp) -> Outcome {
+        let wait = check.quota.rate().time_for(check.cost);
+        Outcome { wait: Some(wait), delay: Duration::ZERO, remaining: 0, reset: now + wait }
+    }
+}
+
+impl Portion {
+    /// `outcome` in the caller's units.
+    pub fn unscale(&self, outcome: Outcome) -> Outcome {
+        let withheld = self.check.withheld().min(outcome.remaining);
+        Outcome { remaining: withheld + (outcome.remaining - withheld) / self.scale, ..outcome }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::algorithm::{Digest, Quota, Rate, Usage};
+
+    fn admitted(usage: &mut Usage, share: Share, check: &Check) -> u64 {
+        let Some(Portion { check, .. }) = share.of(check) else { return 0 };
+        let mut admit = || {
+            usage
+                .peek(&check, Timestamp::EPOCH)
+                .wait
+                .is_none()
+                .then(|| usage.spend(check.cost, &check, Timestamp::EPOCH))
+        };
+        std::iter::from_fn(&mut admit).count() as u64
+    }
+
+    #[test]
+    fn shares_add_up_to_the_whole_however_unevenly_it_divides() {
+        for (capacity, instances, cost) in
+            (1..=12).flat_map(|c| (1..=5).flat_map(move |n| [(c, n, 1), (c * 2 + 1, n, 3)]))
+        {
+            let rate = Rate::new(capacity, Duration::from_secs(60)).unwrap();
+            let windows = Algorithm::RATES.map(|algorithm| Quota::window(algorithm, rate));
+            let others = [
+                Quota::token_bucket(rate, capacity),
+                Quota::leaky_bucket(rate, 1, capacity as u32 - 1),
+            ];
+            let slots = Quota::concurrency(capacity).filter(|_| cost == 1);
+            for quota in windows.into_iter().chain(others).chain([slots]).flatten() {
+                let check = Check { cost, ..Check::new("a", Digest([capacity as u8; 12]), quota) };
+                let each = (0..instances)
+                    .map(|rank| admitted(&mut Usage::default(), Share { rank, instances }, &check));
+                assert_eq!(each.sum::<u64>(), capacity / cost, "{quota:?} among {instances}");
+            }
+        }
+    }
+
+    #[test]
+    fn a_spent_share_stays_spent_when_the_fleet_shrinks() {
+        let quota =
+            Quota::token_bucket(Rate::new(1, Duration::from_secs(60)).unwrap(), 90).unwrap();
+        let (check, mut usage) = (Check::new("a", Digest([0; 12]), quota), Usage::default());
+        assert_eq!(admitted(&mut usage, Share { rank: 0, instances: 3 }, &check), 30);
+        assert_eq!(admitted(&mut usage, Share::WHOLE, &check), 0);
+    }
+}

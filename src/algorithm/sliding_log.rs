@@ -1,0 +1,74 @@
+//! The time of every charge, which makes the count exact over every rolling window.
+
+use std::collections::VecDeque;
+
+use super::{Meter, Quota, Timestamp};
+
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct SlidingLog {
+    /// Each time, with the running total up to it. Totals make every question a binary search.
+    entries: VecDeque<(Timestamp, u64)>,
+    /// The running total before the first entry.
+    base: u64,
+    at: Timestamp,
+}
+
+impl SlidingLog {
+    fn total_before(&self, position: usize) -> u64 {
+        position.checked_sub(1).map_or(self.base, |previous| self.entries[previous].1)
+    }
+
+    fn total(&self) -> u64 {
+        self.total_before(self.entries.len())
+    }
+
+    /// How many entries have left the window.
+    fn expired(&self, quota: Quota, now: Timestamp) -> usize {
+        self.entries.partition_point(|&(then, _)| then + quota.rate().period() <= now.max(self.at))
+    }
+
+    fn advance(&mut self, quota: Quota, now: Timestamp) {
+        let expired = self.expired(quota, now);
+        (self.base, self.at) = (self.total_before(expired), self.at.max(now));
+        self.entries.drain(..expired);
+    }
+}
+
+impl Meter for SlidingLog {
+    fn room(&self, quota: Quota, now: Timestamp) -> u64 {
+        quota.capacity().saturating_sub(self.total() - self.total_before(self.expired(quota, now)))
+    }
+
+    fn when_room_for(&self, units: u64, quota: Quota, now: Timestamp) -> Timestamp {
+        if self.room(quota, now) >= units {
+            return now;
+        }
+        let must_go = (self.total() + units).saturating_sub(quota.capacity());
+        let last = self.entries.get(self.entries.partition_point(|&(_, total)| total < must_go));
+        last.map_or(now, |&(then, _)| then) + quota.rate().period()
+    }
+
+    fn spend(&mut self, units: u64, quota: Quota, now: Timestamp) {
+        self.advance(quota, now);
+        // Any more would shut the window for just as long.
+        let total = self.total() + units.min(quota.capacity());
+        match self.entries.back_mut() {
+            Some((then, running)) if *then == self.at => *running = total,
+            _ if units > 0 => self.entries.push_back((self.at, total)),
+            _ => {}
+        }
+    }
+
+    fn refund(&mut self, units: u64, mark: Timestamp, quota: Quota, now: Timestamp) {
+        self.advance(quota, now);
+        let then = mark - quota.rate().period();
+        let Ok(position) = self.entries.binary_search_by_key(&then, |&(then, _)| then) else {
+            return;
+        };
+        let charged = self.entries[position].1 - self.total_before(position);
+        self.entries.range_mut(position..).for_each(|(_, total)| *total -= units.min(charged));
+        if units >= charged {
+            self.entries.remove(position);
+        }
+    }
+}

@@ -1,0 +1,157 @@
+//! One caller's usage of one limit, whatever the algorithm, with any ban on top.
+
+use std::time::Duration;
+
+use super::bucket::Bucket;
+use super::fixed_window::FixedWindow;
+use super::sliding_log::SlidingLog;
+use super::sliding_window::SlidingWindow;
+use super::slots::Slots;
+use super::{Algorithm, Check, Meter, Outcome, Timestamp};
+
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Usage(State);
+
+/// What is large or rare is boxed, so that it costs other keys nothing.
+#[derive(Clone, Debug, Default, PartialEq)]
+enum State {
+    #[default]
+    Unused,
+    Bucket(Bucket),
+    FixedWindow(FixedWindow),
+    SlidingWindow(SlidingWindow),
+    SlidingLog(Box<SlidingLog>),
+    Slots(Slots),
+    Banned {
+        since: Timestamp,
+        usage: Box<Usage>,
+    },
+}
+
+impl Usage {
+    /// Whether the check fits now, and what is left without it.
+    pub fn peek(&self, check: &Check, now: Timestamp) -> Outcome {
+        let (quota, need) = (check.quota, check.need());
+        let mut outcome = self.standing(check, now);
+        if let Some(meter) = self.meter().filter(|_| outcome.remaining < need) {
+            outcome.wait = Some(meter.when_room_for(need, quota, now).since(now));
+        }
+        if let Some(until) = self.banned_until(check, now) {
+            outcome.wait = outcome.wait.max(Some(until.since(now)));
+            (outcome.remaining, outcome.reset) = (0, outcome.reset.max(until));
+        }
+        outcome
+    }
+
+    /// Takes `units`, whether there is room or not.
+    pub fn spend(&mut self, units: u64, check: &Check, now: Timestamp) -> Outcome {
+        let quota = check.quota;
+        self.change(check, now, |meter| meter.spend(units, quota, now));
+        let mut outcome = self.standing(check, now);
+        if let Some(meter) = self.meter().filter(|_| outcome.remaining < quota.queue()) {
+            // Its turn comes when the queue ahead of it, and it, have drained.
+            outcome.delay = meter.when_room_for(quota.queue(), quota, now).since(now);
+        }
+        outcome
+    }
+
+    /// Gives back up to `units` of the charge whose outcome had the reset `mark`.
+    pub fn refund(
+        &mut self,
+        units: u64,
+        mark: Timestamp,
+        check: &Check,
+        now: Timestamp,
+    ) -> Outcome {
+        self.change(check, now, |meter| meter.refund(units, mark, check.quota, now));
+        self.standing(check, now)
+    }
+
+    /// Starts a ban, unless one is running.
+    pub fn ban(&mut self, since: Timestamp, check: &Check, now: Timestamp) {
+        if self.banned_until(check, now).is_none() {
+            self.spend(0, check, now);
+            self.0 = State::Banned { since, usage: Box::new(std::mem::take(self)) };
+        }
+    }
+
+    /// When this says no more than the default does, given the `reset` of its latest outcome.
+    pub fn expires(&self, reset: Timestamp, check: &Check, now: Timestamp) -> Timestamp {
+        let expires = self.meter().map_or(reset, |meter| meter.expires(reset, check.quota, now));
+        expires.max(self.banned_until(check, now).unwrap_or(now))
+    }
+
+    /// Usage that would have given `outcome` at the time `at`, or a stricter one.
+    pub fn behind(outcome: Outcome, check: &Check, at: Timestamp) -> Self {
+        let used = check.quota.capacity().saturating_sub(outcome.remaining);
+        let mut usage = Self::default();
+        let reset = usage.spend(used, check, at).reset;
+        if !matches!(usage.0, State::FixedWindow(_) | State::SlidingWindow(_)) {
+            // Moving the charge until the resets agree restores fractions, and debts too.
+            usage = Self::default();
+            usage.spend(used, check, at + outcome.reset.since(reset) - reset.since(outcome.reset));
+        }
+        if let Some((wait, ban)) = outcome.wait.zip(check.ban) {
+            usage.ban(at + wait - ban, check, at);
+        }
+        usage
+    }
+
+    fn standing(&self, check: &Check, now: Timestamp) -> Outcome {
+        let (quota, full) = (check.quota, check.quota.capacity());
+        let (remaining, reset) = self.meter().map_or((full, now), |meter| {
+            (meter.room(quota, now), meter.when_room_for(full, quota, now))
+        });
+        Outcome { wait: None, delay: Duration::ZERO, remaining, reset }
+    }
+
+    /// The ban's length is the config's of today.
+    fn banned_until(&self, check: &Check, now: Timestamp) -> Option<Timestamp> {
+        let State::Banned { since, .. } = self.0 else { return None };
+        Some(since + check.ban?).filter(|&until| until > now)
+    }
+
+    fn lift_ban(&mut self) {
+        if let State::Banned { usage, .. } = &mut self.0 {
+            *self = std::mem::take(usage);
+        }
+    }
+
+    fn meter(&self) -> Option<&dyn Meter> {
+        match &self.0 {
+            State::Unused => None,
+            State::Bucket(meter) => Some(meter),
+            State::FixedWindow(meter) => Some(meter),
+            State::SlidingWindow(meter) => Some(meter),
+            State::SlidingLog(meter) => Some(&**meter),
+            State::Slots(meter) => Some(meter),
+            State::Banned { usage, .. } => usage.meter(),
+        }
+    }
+
+    fn change(&mut self, check: &Check, now: Timestamp, change: impl FnOnce(&mut dyn Meter)) {
+        if self.banned_until(check, now).is_none() {
+            self.lift_ban();
+        }
+        match &mut self.0 {
+            State::Unused => {
+                self.0 = match check.quota.algorithm() {
+                    Algorithm::TokenBucket | Algorithm::LeakyBucket => {
+                        State::Bucket(Bucket::default())
+                    }
+                    Algorithm::FixedWindow => State::FixedWindow(FixedWindow::default()),
+                    Algorithm::SlidingWindow => State::SlidingWindow(SlidingWindow::default()),
+                    Algorithm::SlidingLog => State::SlidingLog(Box::default()),
+                    Algorithm::Concurrency => State::Slots(Slots::default()),
+                };
+                self.change(check, now, change);
+            }
+            State::Bucket(meter) => change(meter),
+            State::FixedWindow(meter) => change(meter),
+            State::SlidingWindow(meter) => change(meter),
+            State::SlidingLog(meter) => change(&mut **meter),
+            State::Slots(meter) => change(meter),
+            State::Banned { usage, .. } => usage.change(check, now, change),
+        }
+    }
+}

@@ -1,0 +1,52 @@
+//! A small HTTP client, for the calls that Tidegate makes on its own behalf.
+
+use std::time::Duration;
+
+use anyhow::anyhow;
+use bytes::Bytes;
+use http::{Request, Response};
+use http_body_util::{BodyExt, Full, Limited};
+use hyper_rustls::{HttpsConnector, HttpsConnectorBuilder};
+use hyper_util::client::legacy::Client;
+use hyper_util::client::legacy::connect::HttpConnector;
+use hyper_util::rt::{TokioExecutor, TokioTimer};
+use rustls::crypto::aws_lc_rs::default_provider;
+use rustls::{ClientConfig, RootCertStore};
+use tokio::time::timeout;
+
+const MAX_BODY: usize = 8 * 1024 * 1024;
+
+#[derive(Clone, Debug)]
+pub struct Fetcher {
+    client: Client<HttpsConnector<HttpConnector>, Full<Bytes>>,
+    timeout: Duration,
+}
+
+impl Fetcher {
+    pub fn new(roots: RootCertStore, timeout: Duration) -> Result<Self, rustls::Error> {
+        let tls = ClientConfig::builder_with_provider(default_provider().into())
+            .with_safe_default_protocol_versions()?
+            .with_root_certificates(roots)
+            .with_no_client_auth();
+        let connector = HttpsConnectorBuilder::new()
+            .with_tls_config(tls)
+            .https_or_http()
+            .enable_http1()
+            .build();
+        let mut builder = Client::builder(TokioExecutor::new());
+        builder.pool_timer(TokioTimer::new()).pool_idle_timeout(Duration::from_secs(4));
+        Ok(Self { client: builder.build(connector), timeout })
+    }
+
+    pub async fn fetch(&self, request: Request<Bytes>) -> anyhow::Result<Response<Bytes>> {
+        let exchange = async {
+            let (head, body) = self.client.request(request.map(Full::new)).await?.into_parts();
+            let body =
+                Limited::new(body, MAX_BODY).collect().await.map_err(|error| anyhow!(error))?;
+            Ok(Response::from_parts(head, body.to_bytes()))
+        };
+        timeout(self.timeout, exchange)
+            .await
+            .map_err(|_| anyhow!("no answer within {:?}", self.timeout))?
+    }
+}

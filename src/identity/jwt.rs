@@ -1,0 +1,114 @@
+//! JSON Web Tokens. The key decides the algorithm; a token that names another is rejected.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use jsonwebtoken::errors::ErrorKind;
+use jsonwebtoken::{Algorithm, DecodingKey, Validation};
+use quick_cache::sync::Cache;
+use serde_json::Value;
+use sha2::{Digest, Sha256};
+
+use super::{Jwks, Names, Rejection, json_name};
+use crate::algorithm::Timestamp;
+use crate::clock;
+
+const LEEWAY_SECONDS: u64 = 5;
+/// Checking a signature costs as much as forwarding a request, so the result is kept a while.
+const REMEMBERED_TOKENS: usize = 50_000;
+const REMEMBERED_FOR: Duration = Duration::from_secs(60);
+
+#[derive(Clone, Debug)]
+pub struct VerifyingKey {
+    pub key: DecodingKey,
+    pub algorithm: Algorithm,
+}
+
+#[derive(Debug)]
+pub enum Keys {
+    Fixed(VerifyingKey),
+    Published(Arc<Jwks>),
+}
+
+/// The claims that hold each name. `a.b` reaches into an object, unless there is a claim `a.b`.
+#[derive(Debug)]
+pub struct ClaimNames {
+    pub tenant: Option<String>,
+    pub user: Option<String>,
+    pub plan: Option<String>,
+}
+
+#[derive(Debug)]
+pub struct Jwt {
+    keys: Keys,
+    claims: ClaimNames,
+    validation: Validation,
+    verified: Cache<[u8; 32], (Names, Timestamp)>,
+}
+
+impl Jwt {
+    /// An empty list of issuers or audiences is not checked.
+    pub fn new(keys: Keys, claims: ClaimNames, issuers: &[String], audiences: &[String]) -> Self {
+        let mut validation = Validation::default();
+        (validation.leeway, validation.validate_nbf) = (LEEWAY_SECONDS, true);
+        validation.validate_aud = !audiences.is_empty();
+        // The library lets a token without the claim pass, unless it is required.
+        if !issuers.is_empty() {
+            validation.set_issuer(issuers);
+            validation.required_spec_claims.insert("iss".into());
+        }
+        if !audiences.is_empty() {
+            validation.set_audience(audiences);
+            validation.required_spec_claims.insert("aud".into());
+        }
+        Self { keys, claims, validation, verified: Cache::new(REMEMBERED_TOKENS) }
+    }
+
+    pub fn claims(&self) -> &ClaimNames {
+        &self.claims
+    }
+
+    pub(super) fn inherit(&self, old: &Self) {
+        if let (Keys::Published(new), Keys::Published(old)) = (&self.keys, &old.keys) {
+            new.inherit(old);
+        }
+    }
+
+    pub(super) async fn verify(&self, token: &[u8]) -> Result<Names, Rejection> {
+        let (digest, now) = (Sha256::digest(token).into(), clock::now());
+        if let Some((names, _)) = self.verified.get(&digest).filter(|(_, until)| now < *until) {
+            return Ok(names);
+        }
+        let header = jsonwebtoken::decode_header(token).or(Err("malformed_token"))?;
+        let claims = match &self.keys {
+            Keys::Fixed(key) => self.decode(token, key)?,
+            Keys::Published(jwks) => self.decode(
+                token,
+                &jwks.key(header.kid.as_deref()).await.ok_or("unknown_signing_key")?,
+            )?,
+        };
+        let claim = |name: &Option<String>| {
+            let name = name.as_deref()?;
+            json_name(claims.get(name).or_else(|| name.split('.').try_fold(&claims, Value::get))?)
+        };
+        let ClaimNames { tenant, user, plan } = &self.claims;
+        let names = Names { tenant: claim(tenant), user: claim(user), plan: claim(plan) };
+        let expires = Timestamp::EPOCH + Duration::from_secs(claims["exp"].as_u64().unwrap_or(0));
+        self.verified.insert(digest, (names.clone(), expires.min(now + REMEMBERED_FOR)));
+        Ok(names)
+    }
+
+    fn decode(&self, token: &[u8], key: &VerifyingKey) -> Result<Value, Rejection> {
+        let mut validation = self.validation.clone();
+        validation.algorithms = vec![key.algorithm];
+        let decoded = jsonwebtoken::decode(token, &key.key, &validation);
+        decoded.map(|token| token.claims).map_err(|error| match error.kind() {
+            ErrorKind::InvalidAlgorithm => "wrong_algorithm",
+            ErrorKind::InvalidSignature => "bad_signature",
+            ErrorKind::ExpiredSignature | ErrorKind::ImmatureSignature => "out_of_date",
+            ErrorKind::InvalidIssuer | ErrorKind::InvalidAudience => "not_for_us",
+            ErrorKind::MissingRequiredClaim(_) => "missing_claim",
+            _ => "malformed_token",
+        })
+    }
+}

@@ -1,0 +1,68 @@
+//! The charges of an admitted request that are still open.
+
+use super::Store;
+use crate::algorithm::{Answer, Check, Portion, Timestamp};
+
+/// Dropping it frees the slots, and leaves each cost that was not settled as it was charged.
+pub struct Receipt {
+    store: Store,
+    items: Vec<Item>,
+}
+
+pub(super) struct Item {
+    /// Among the request's checks.
+    pub position: usize,
+    pub check: Check,
+    /// Tells this charge from later ones: the reset that it led to.
+    pub mark: Timestamp,
+    pub via: Via,
+}
+
+/// Where a charge was made, and so where it has to be settled.
+pub(super) enum Via {
+    Memory,
+    Redis,
+    /// In this instance's share. If it is `owed`, Redis is told later.
+    Share {
+        portion: Box<Portion>,
+        owed: bool,
+    },
+}
+
+impl Item {
+    /// `None` if that check spent nothing.
+    pub fn new(position: usize, checks: &[Check], answers: &[Answer], via: Via) -> Option<Self> {
+        let check = checks.get(position).filter(|check| check.cost > 0)?;
+        let outcome = answers.get(position)?.outcome().filter(|outcome| outcome.wait.is_none())?;
+        Some(Self { position, check: check.clone(), mark: outcome.reset, via })
+    }
+}
+
+impl Receipt {
+    /// Closes the items that do not settle, and keeps any others.
+    pub(super) fn new(store: Store, items: impl IntoIterator<Item = Item>) -> Option<Self> {
+        let mut receipt = Self { store, items: Vec::new() };
+        for item in items {
+            if item.check.settles { receipt.items.push(item) } else { receipt.close(item) }
+        }
+        (!receipt.items.is_empty()).then_some(receipt)
+    }
+
+    /// States what the check at `position` really cost. Only the first word on it counts.
+    pub fn settle(&mut self, position: usize, cost: u64) {
+        if let Some(index) = self.items.iter().position(|item| item.position == position) {
+            self.store.close(self.items.swap_remove(index), cost);
+        }
+    }
+
+    fn close(&self, item: Item) {
+        let cost = if item.check.is_slot() { 0 } else { item.check.cost };
+        self.store.close(item, cost);
+    }
+}
+
+impl Drop for Receipt {
+    fn drop(&mut self) {
+        std::mem::take(&mut self.items).into_iter().for_each(|item| self.close(item));
+    }
+}

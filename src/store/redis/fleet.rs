@@ -1,0 +1,114 @@
+//! How many instances are alive, and which of them this is.
+
+use std::sync::Once;
+use std::time::Duration;
+
+use parking_lot::Mutex;
+use prometheus::{IntGauge, Registry};
+use redis::cmd;
+use tokio::time::{Instant, sleep};
+use tracing::{info, warn};
+
+use super::Client;
+use super::failure::Miss;
+use crate::algorithm::Share;
+
+const SCRIPT: &str = include_str!("../../../lua/fleet.lua");
+pub const TAG: &str = "fleet";
+const HEARTBEAT: Duration = Duration::from_secs(1);
+/// How long a silent instance is still counted.
+const LIFETIME: Duration = Duration::from_secs(10);
+/// After an outage the others need a moment to report again, so the count does not fall at once.
+const REGATHER: Duration = Duration::from_secs(3);
+
+pub struct Fleet {
+    id: String,
+    state: Mutex<State>,
+    instances: IntGauge,
+    complaint: Once,
+}
+
+struct State {
+    share: Share,
+    /// When our heartbeats last began to get through without a gap.
+    steady_since: Option<Instant>,
+    ever_heard: bool,
+}
+
+impl Fleet {
+    pub fn new(expected: u32, registry: &Registry) -> prometheus::Result<Self> {
+        let instances = IntGauge::new("fleet_instances", "Instances that share this one's Redis.")?;
+        registry.register(Box::new(instances.clone()))?;
+        instances.set(expected.into());
+        // Until Redis tells us our rank, a random one makes the odd units come out right on average.
+        let share = Share { rank: fastrand::u32(..expected.max(1)), instances: expected };
+        let state = Mutex::new(State { share, steady_since: None, ever_heard: false });
+        Ok(Self {
+            id: format!("{:016x}", fastrand::u64(..)),
+            state,
+            instances,
+            complaint: Once::new(),
+        })
+    }
+
+    /// During an outage, this is what it last was.
+    pub fn share(&self) -> Share {
+        self.state.lock().share
+    }
+
+    pub async fn keep_up(&self, client: &Client) {
+        loop {
+            sleep(HEARTBEAT).await;
+            self.beat(client).await;
+        }
+    }
+
+    pub async fn beat(&self, client: &Client) {
+        match self.report(client, LIFETIME).await {
+            Ok((known, living)) => self.update(known, living, Instant::now()),
+            Err(miss) => {
+                self.state.lock().steady_since = None;
+                if matches!(&miss, Miss::Failed(failure) if failure.is_rejection()) {
+                    self.complaint
+                        .call_once(|| warn!(cause = %miss, "cannot count the fleet's instances"));
+                }
+            }
+        }
+    }
+
+    pub async fn leave(&self, client: &Client) {
+        // Failing that, the others notice by themselves.
+        let _ = self.report(client, Duration::ZERO).await;
+    }
+
+    async fn report(
+        &self,
+        client: &Client,
+        lifetime: Duration,
+    ) -> Result<(bool, Vec<String>), Miss> {
+        let key = format!("{}:{{{TAG}}}:instances", client.shared.settings.prefix);
+        let mut command = cmd("EVAL");
+        command.arg(SCRIPT).arg(1).arg(key).arg(&self.id).arg(lifetime.as_millis() as u64);
+        client.links.query(TAG, &command).await
+    }
+
+    /// `known` says whether Redis still had us from the last heartbeat.
+    fn update(&self, known: bool, mut living: Vec<String>, now: Instant) {
+        living.sort_unstable();
+        let rank = living.binary_search(&self.id).unwrap_or_default();
+        let share = Share { rank: rank as u32, instances: living.len().max(1) as u32 };
+
+        let state = &mut *self.state.lock();
+        let steady_since =
+            *state.steady_since.insert(state.steady_since.filter(|_| known).unwrap_or(now));
+        let regathering =
+            std::mem::replace(&mut state.ever_heard, true) && now < steady_since + REGATHER;
+        if regathering && share.instances < state.share.instances {
+            return;
+        }
+        if std::mem::replace(&mut state.share, share).instances != share.instances {
+            info!(instances = share.instances, "the fleet's size has changed");
+            self.instances.set(share.instances.into());
+        }
+    }
+}

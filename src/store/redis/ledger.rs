@@ -1,0 +1,115 @@
+//! What this instance has admitted that Redis has not yet been told.
+//!
+//! After an outage, telling it keeps the next outage, and Redis itself, from handing out the same
+//! allowance again. For partitioned limits, the answer shows what the fleet has left, so that an
+//! instance which joins late does not bring a fresh share.
+
+use std::time::Duration;
+
+use futures_util::future::join_all;
+use tokio::sync::Notify;
+use tokio::time::{sleep, timeout};
+
+use super::failure::Miss;
+use super::script::Operation;
+use super::{Client, Shared};
+use crate::algorithm::{Check, Outcome, Scope, Timestamp};
+use crate::clock;
+use crate::store::table::{Table, Worth};
+
+const INTERVAL: Duration = Duration::from_secs(1);
+/// Between payments, however often one is hurried.
+const MIN_INTERVAL: Duration = Duration::from_millis(100);
+/// Payments under way at once.
+const BATCH: usize = 512;
+
+struct Debt {
+    check: Check,
+    units: u64,
+}
+
+pub struct Ledger {
+    debts: Table<Option<Box<Debt>>>,
+    hurried: Notify,
+}
+
+impl Ledger {
+    pub fn new(max_keys: usize) -> Self {
+        Self { debts: Table::new(max_keys), hurried: Notify::new() }
+    }
+
+    pub fn hurry(&self) {
+        self.hurried.notify_one();
+    }
+
+    pub fn owe(&self, shared: &Shared, check: &Check, units: u64, now: Timestamp) {
+        let Some(portion) = shared.fleet.share().of(check).filter(|_| units > 0) else { return };
+        let outcome = shared.local.peek(&portion.check, now);
+        // What has come back meanwhile is owed no longer.
+        let in_use = (portion.check.quota.capacity() - outcome.remaining).div_ceil(portion.scale);
+        let fresh = self.debts.lock([check.key()]).update(0, now, |debt| {
+            let fresh = debt.is_none();
+            let debt =
+                debt.get_or_insert_with(|| Box::new(Debt { check: check.clone(), units: 0 }));
+            debt.units = debt.units.saturating_add(units).min(in_use);
+            (Worth::of(outcome, &portion.check, outcome.reset, now), fresh)
+        });
+        if fresh && check.scope == Scope::Partitioned && !shared.heard.knows(check, now) {
+            self.hurry();
+        }
+    }
+
+    pub async fn keep_paying(&self, client: &Client) {
+        loop {
+            let _ = timeout(INTERVAL, self.hurried.notified()).await;
+            if self.pay(client).await {
+                sleep(MIN_INTERVAL).await;
+            }
+        }
+    }
+
+    /// Returns whether there was anything to pay.
+    pub async fn pay(&self, client: &Client) -> bool {
+        if self.debts.is_empty() || !client.links.reaches_any() {
+            return false;
+        }
+        let payable = |debt: &Option<Box<Debt>>| {
+            debt.as_ref().is_some_and(|it| client.links.reaches(it.check.caller))
+        };
+        let mut debts = self.debts.take_if(payable, clock::now()).flatten().flatten().peekable();
+        while debts.peek().is_some() {
+            let batch: Vec<_> = debts.by_ref().take(BATCH).collect();
+            join_all(batch.iter().map(|debt| self.pay_one(client, debt))).await;
+        }
+        true
+    }
+
+    async fn pay_one(&self, client: &Client, Debt { check, units }: &Debt) {
+        let shared = &*client.shared;
+        match client.send(check, client.order(check, Operation::Absorb(*units))).await {
+            Ok(Ok(reply)) => {
+                for outcome in reply.outcomes.into_iter().flatten() {
+                    shared.heard.remember(check, outcome, reply.now, clock::now());
+                    keep_within_fleet(shared, check, outcome, clock::now());
+                }
+            }
+            Ok(Err(Miss::Unsent)) => self.owe(shared, check, *units, clock::now()),
+            // It may have arrived, and is not paid twice.
+            _ => {}
+        }
+    }
+}
+
+/// Cuts this instance's share down to what the whole fleet has left, if that is less.
+fn keep_within_fleet(shared: &Shared, check: &Check, fleet: Outcome, now: Timestamp) {
+    let Some(portion) =
+        shared.fleet.share().of(check).filter(|_| check.scope == Scope::Partitioned)
+    else {
+        return;
+    };
+    let excess = (shared.local.peek(&portion.check, now).remaining / portion.scale)
+        .saturating_sub(fleet.remaining);
+    if excess > 0 {
+        shared.local.add(&portion.check, excess * portion.scale, now);
+    }
+}

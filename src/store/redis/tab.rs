@@ -1,0 +1,40 @@
+//! A request's answers so far, when its checks are charged in more than one place.
+
+use smallvec::{SmallVec, smallvec};
+
+use crate::algorithm::{Answer, Answers, Check, Outcome};
+use crate::store::admits;
+use crate::store::receipt::{Item, Via};
+
+/// Some of a request's checks, by position.
+pub type Group = SmallVec<[usize; 4]>;
+
+pub struct Tab<'c> {
+    pub checks: &'c [Check],
+    pub answers: Answers,
+    /// What has been spent and may have to be given back, or be settled later.
+    pub items: Vec<Item>,
+}
+
+impl<'c> Tab<'c> {
+    pub fn new(checks: &'c [Check]) -> Self {
+        Self { checks, answers: smallvec![Answer::Skipped; checks.len()], items: Vec::new() }
+    }
+
+    pub fn admits(&self) -> bool {
+        admits(self.checks, &self.answers)
+    }
+
+    pub fn select(&self, wanted: impl Fn(usize, &Check) -> bool) -> Group {
+        (0..self.checks.len()).filter(|&nth| wanted(nth, &self.checks[nth])).collect()
+    }
+
+    pub fn answer(&mut self, position: usize, outcome: Outcome) {
+        self.answers[position] = Answer::Counted(outcome);
+    }
+
+    /// Notes that the check at `position` was spent, if it fitted.
+    pub fn spent(&mut self, position: usize, via: Via) {
+        self.items.extend(Item::new(position, self.checks, &self.answers, via));
+    }
+}

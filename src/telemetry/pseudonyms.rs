@@ -1,0 +1,65 @@
+//! How logs refer to a caller without saying who it is.
+
+use std::io;
+use std::net::IpAddr;
+
+use hmac::{Hmac, KeyInit, Mac};
+use serde::Serialize;
+use sha2::Sha256;
+
+use crate::policy::{Caller, client_network};
+
+#[derive(Clone, Default, PartialEq, Eq)]
+pub struct Privacy {
+    /// `None` picks one at random, so that digests mean nothing outside this process.
+    pub digest_key: Option<String>,
+    pub raw_addresses: bool,
+}
+
+pub struct Pseudonyms {
+    digester: Hmac<Sha256>,
+    raw_addresses: bool,
+}
+
+#[derive(Serialize)]
+pub struct Pseudonym<'a> {
+    pub client: String,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub api_key: Option<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub user: Option<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub tenant: Option<&'a str>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub plan: Option<&'a str>,
+}
+
+impl Pseudonyms {
+    pub fn new(privacy: &Privacy) -> io::Result<Self> {
+        let mut random = [0; 32];
+        getrandom::fill(&mut random).map_err(io::Error::other)?;
+        let key = privacy.digest_key.as_ref().map_or(&random[..], String::as_bytes);
+        let digester = Hmac::new_from_slice(key).map_err(io::Error::other)?;
+        Ok(Self { digester, raw_addresses: privacy.raw_addresses })
+    }
+
+    pub(super) fn of<'a>(&self, caller: &'a Caller) -> Pseudonym<'a> {
+        Pseudonym {
+            // An IPv6 client is its /64, as it is to a limit by default.
+            client: match client_network(caller.ip, 64) {
+                _ if self.raw_addresses => caller.ip.to_string(),
+                IpAddr::V4(address) => self.digest(b'4', &address.octets()),
+                IpAddr::V6(network) => self.digest(b'6', &network.octets()),
+            },
+            api_key: caller.api_key.map(|key| self.digest(b'k', &key.0)),
+            user: caller.user.as_ref().map(|user| self.digest(b'u', user.as_bytes())),
+            tenant: caller.tenant.as_deref(),
+            plan: caller.plan.as_deref(),
+        }
+    }
+
+    fn digest(&self, kind: u8, value: &[u8]) -> String {
+        let mac = self.digester.clone().chain_update([kind]).chain_update(value).finalize();
+        hex::encode(&mac.as_bytes()[..8])
+    }
+}
