@@ -69,6 +69,88 @@ fn mistakes_in_a_limit() {
 }
 
 #[test]
+fn a_combination_that_means_nothing_names_both_fields() {
+    let reserve = "reserve = { share = 0.5, match.path = '/a' }";
+    let leaky = "rate = '9/s', algorithm = 'leaky-bucket'";
+    for (fields, one, other) in [
+        ("rate = '9/s', concurrency = 9", "rate", "concurrency"),
+        ("concurrency = 9, burst = 2", "burst", "concurrency"),
+        ("concurrency = 9, queue = 2", "queue", "concurrency"),
+        ("concurrency = 9, algorithm = 'sliding-log'", "algorithm", "concurrency"),
+        ("concurrency = 9, ban = '1h'", "ban", "concurrency"),
+        ("concurrency = 9, cost_header = 'x-cost'", "cost_header", "concurrency"),
+        ("concurrency = 9, count_status = 401", "count_status", "concurrency"),
+        ("concurrency = 9, refund_status = 304", "refund_status", "concurrency"),
+        ("concurrency = 9, key = 'tenant', plans.pro = '9/s'", "rate", "concurrency"),
+        ("rate = '9/s', key = 'tenant', plans.pro.concurrency = 9", "concurrency", "algorithm"),
+        ("rate = '9/s', queue = 2", "queue", "algorithm"),
+        ("rate = '9/s', algorithm = 'fixed-window', burst = 2", "burst", "algorithm"),
+        ("rate = '9/month'", "rate", "algorithm"),
+        ("rate = '10001/s', algorithm = 'sliding-log'", "rate", "algorithm"),
+        ("rate = '9/s', count_status = 401, refund_status = 304", "refund_status", "count_status"),
+        ("rate = '9/s', cost = 0, cost_header = 'x-cost'", "cost_header", "cost"),
+        ("rate = '9/s', burst = 2, cost = 3", "cost", "burst"),
+        ("rate = '9/s', scope = 'local', on_failure = 'open'", "on_failure", "scope"),
+        ("rate = 'deny', ban = '1h'", "ban", "rate"),
+        ("rate = 'unlimited', adaptive.latency = '1s'", "adaptive", "rate"),
+        (&format!("rate = '9/s', ban = '1h', {reserve}"), "ban", "reserve"),
+        (&format!("{leaky}, queue = 2, {reserve}"), "reserve", "queue"),
+    ] {
+        let error = error(&format!(
+            "tenants.a = {{ plan = 'pro', api_keys = 'k' }}\nlimits.a = {{ {fields} }}"
+        ));
+        let names = |field| error.contains(&format!("`{field}"));
+        assert!(error.contains("t.toml:3:") && names(one) && names(other), "{error}");
+    }
+}
+
+#[test]
+fn mistakes_in_costs_and_protection() {
+    assert_advice(
+        "[limits.a]\nrate = '9/s'\n",
+        &[
+            ("algorithm = 'sliding-windo'", "did you mean `sliding-window`?"),
+            ("mode = 'shadwo'", "did you mean `shadow`?"),
+            ("count_status = '6xx'", "a status such as 401"),
+            ("costs = { match.path = '/a', cost = 10 }", "could never pass"),
+            ("replaces = 'b'", "no limit `b`"),
+            ("replaces = 'a'", "cycle"),
+            ("adaptive.floor = 0.5", "nothing to watch"),
+            ("adaptive.error_ratio = 5", "between 0 and 1"),
+            ("reserve = { share = 0.01, match.path = '/a' }", "less than one unit"),
+            ("reserve = { share = 0.99, match.path = '/a' }", "leaves no room"),
+        ],
+    );
+}
+
+#[test]
+fn a_key_of_the_callers_choice_cannot_replace_its_only_backstop() {
+    assert_advice(
+        "limits.all.rate = '9/s'\n[limits.a]\nrate = '1/s'\nreplaces = 'all'\n",
+        &[("key = 'header:x-device'", "does not replace")],
+    );
+}
+
+#[test]
+fn mistakes_in_a_source_of_identity() {
+    assert_advice(
+        "",
+        &[
+            ("identity.jwt = { issuer = 'a' }", "exactly one of"),
+            ("identity.jwt = { secret = 'a', jwks_url = 'http://a' }", "exactly one of"),
+            ("identity.jwt.secret = ''", "empty"),
+            ("identity.jwt = { secret = 'a', algorithm = 'RS256' }", "does not go with `secret`"),
+            ("identity.jwt = { jwks_url = 'http://a', algorithm = 'HS256' }", "`jwks_url`"),
+            ("identity.jwt = { secret = 'a', algorithm = 'none' }", "algorithm"),
+            ("identity.jwt = { secret = 'a', claims.plan = 'p' }", "neither a `user`"),
+            ("identity.jwt.public_key_file = 'Cargo.toml'", "openssl pkey"),
+            ("identity.lookup.url = '/whoami'", "http or https URL"),
+            ("identity.lookup = { url = 'http://a', ca_file = 'a' }", "without an https"),
+        ],
+    );
+}
+
+#[test]
 fn mistakes_elsewhere() {
     assert_advice(
         "",
@@ -121,6 +203,9 @@ fn no_error_shows_a_credential() {
         "[tenants.a]\napi_key = s3cret",
         "[tenants]\nacme = 's3cret'",
         "[redis]\nurl = 'default:s3cret@r'",
+        "[identity.jwt]\nsecert = 's3cret'",
+        "identity.jwt = { secret = 's3cret', algorithm = 'RS256' }",
+        "identity.lookup.url = 'http://a:s3cret@app'",
         "redis_password = 's3cret'",
         "limits.a.except = { header = { x-bypass = '^s3cret$' }, pth = '/a' }",
         "[tenants.a]\napi_keys = [\n's3cret',\n's3cret',\n]",

@@ -79,6 +79,8 @@ pub fn require_backstop(
     };
     let is_backstop = |limit: &Limit| {
         !chosen(&limit)
+            // It would stand aside just where it is needed.
+            && !limit.replaced_by.iter().any(|&other| chosen(&&limits[other]))
             && limit.is_enforced()
             && limit.key.parts().iter().any(firm)
             && matches!(limit.allowances.own, Allowance::Limited(_))
@@ -88,7 +90,7 @@ pub fn require_backstop(
             .key(limit.name())
             .key("key")
             .error("callers choose this key, so a new value would get them a new allowance")
-            .help("add a limit that they cannot dodge:\n\n[limits.backstop]\nkey = \"ip\"\nrate = \"1000/min\"")),
+            .help("add a limit that they cannot dodge, and that this one does not replace:\n\n[limits.backstop]\nkey = \"ip\"\nrate = \"1000/min\"")),
         Some(limit) => {
             let sure = |other: &&Limit| {
                 let everywhere = other.matches.0.iter().any(Matcher::is_unconditional);
