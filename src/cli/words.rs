@@ -27,26 +27,26 @@ pub fn describe(limit: &Limit, policy: &Policy, shared: bool) -> Vec<String> {
         .extend(others.map(|other| format!("Stands aside where {other} applies and is enforced.")));
     lines.extend(costs(limit));
     if let Some(reserve) = &limit.reserve {
-        lines.push(format!(
-            "The last {:.0}% is kept for {}.",
-            reserve.share * 100.0,
-            reserve.matches
-        ));
+        lines.push(format!("The last {} is kept for {}.", percent(reserve.share), reserve.matches));
     }
     if let Some(adaptive) = limit.adaptive {
         let slow = adaptive.latency.map(|it| format!("p95 is above {}", format_duration(it)));
         let failing =
-            adaptive.error_ratio.map(|it| format!("share of 5xx is above {:.1}%", it * 100.0));
+            adaptive.error_ratio.map(|it| format!("share of 5xx is above {}", percent(it)));
         let signs: Vec<_> = slow.into_iter().chain(failing).collect();
         lines.push(format!(
-            "Tightens toward {:.0}% while the upstream's {}.",
-            adaptive.floor * 100.0,
+            "Tightens toward {} while the upstream's {}.",
+            percent(adaptive.floor),
             signs.join(" or its ")
         ));
     }
-    let ban = limit
-        .ban
-        .map(|span| format!(", and then keeps the caller out for {}", format_duration(span)));
+    if allowances.quotas().next().is_none() {
+        // Nothing is counted, so `status` and Redis play no part.
+        lines.extend((!limit.is_enforced()).then(|| "It is not enforced.".into()));
+        return lines;
+    }
+    let keeps = if limit.is_enforced() { "keeps the caller" } else { "keep" };
+    let ban = limit.ban.map(|span| format!(", and then {keeps} out for {}", format_duration(span)));
     let refusal = format!("with {}{}", limit.status.as_u16(), ban.unwrap_or_default());
     lines.push(match limit.mode {
         Mode::Enforce => format!("Refuses {refusal}."),
@@ -62,6 +62,10 @@ pub fn describe(limit: &Limit, policy: &Policy, shared: bool) -> Vec<String> {
     };
     lines.extend(shared.then(|| fleet.into()));
     lines
+}
+
+fn percent(fraction: f64) -> String {
+    format!("{}%", (fraction * 1e6).round() / 1e4)
 }
 
 fn costs(Limit { costs, .. }: &Limit) -> Vec<String> {
