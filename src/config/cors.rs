@@ -17,7 +17,9 @@ const DEFAULT_RATE: &str = "50/s";
 #[derive(Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields, expecting = "a table")]
 pub struct CorsSection {
+    /// Origins that may read Tidegate's answers to requests with credentials.
     origins: List<Text<WebOrigin>>,
+    /// The only limit on their preflights, for each address. Default: 50/s.
     preflight_rate: Option<Text<RateSpec>>,
 }
 

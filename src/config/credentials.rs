@@ -25,13 +25,17 @@ const FETCH_TIMEOUT: Duration = Duration::from_secs(2);
 pub struct JwtSection {
     /// Where the issuer publishes its keys. Or give `secret`, or `public_key_file`.
     jwks_url: Option<Text<Endpoint>>,
+    /// A secret shared with the issuer, of 32 bytes or more.
     secret: Option<String>,
+    /// A PEM public key: RSA, P-256, P-384 or Ed25519.
     public_key_file: Option<PathBuf>,
     /// PEM authorities that vouch for `jwks_url`.
     ca_file: Option<PathBuf>,
     /// Default: the usual one for the key.
     algorithm: Option<Text<Algorithm>>,
+    /// If given, `iss` must be one of these.
     issuer: Option<List<String>>,
+    /// If given, `aud` must include one of these.
     audience: Option<List<String>>,
     /// Default: user = "sub".
     claims: Option<ClaimsSection>,
@@ -40,8 +44,11 @@ pub struct JwtSection {
 #[derive(Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields, expecting = "a table such as `{ user = \"sub\" }`")]
 struct ClaimsSection {
+    /// The claim that names the user. `a.b` reaches into an object.
     user: Option<String>,
+    /// The claim that names the tenant.
     tenant: Option<String>,
+    /// The claim that names the plan.
     plan: Option<String>,
 }
 

@@ -27,23 +27,41 @@ use crate::proxy::{Origin, Rules};
 #[serde(default, deny_unknown_fields, expecting = "a table")]
 #[schemars(title = "Tidegate config")]
 pub struct File {
+    /// Addresses that serve plain HTTP. Default: 127.0.0.1:8080.
     listen: Option<List<Text<SocketAddr>>>,
+    /// Where to forward what no route takes.
     upstream: Option<List<Text<Origin>>>,
+    /// PEM authorities that vouch for https upstreams. Default: the system's.
     upstream_ca_file: Option<PathBuf>,
+    /// Other upstreams, by host and path.
     routes: List<RouteSection>,
+    /// Serves HTTPS.
     tls: Option<TlsSection>,
+    /// Threads that serve requests. Default: the usable cores.
     workers: Option<Within<1, 1024>>,
+    /// By name. A request is charged to all that match it, or to none.
     limits: BTreeMap<String, LimitSection>,
+    /// How the client's address is found, and addresses that are treated apart.
     client: ClientSection,
+    /// How callers are recognised.
     identity: IdentitySection,
+    /// Customers, by name.
     tenants: BTreeMap<String, TenantSection>,
+    /// What clients are told about their limits.
     response: ResponseSection,
+    /// Web origins that call with credentials.
     cors: Option<CorsSection>,
+    /// Shares the counts between instances.
     redis: Option<RedisSection>,
+    /// Bounds what is counted in this process.
     memory: MemorySection,
+    /// How long each phase of a request may take.
     timeouts: TimeoutsSection,
+    /// How many connections and streams may be open.
     bounds: BoundsSection,
+    /// The port for operators.
     admin: AdminSection,
+    /// Tidegate's own log, and the access log.
     log: LogSection,
 }
 

@@ -18,10 +18,15 @@ use crate::policy::{ApiKeyId, Networks};
 #[derive(Default, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields, expecting = "a table")]
 pub struct ClientSection {
+    /// Peers that may say who the client is. Default: nobody.
     trusted_proxies: List<Text<IpNet>>,
+    /// Where they say it. Default: x-forwarded-for.
     ip_header: Option<Text<HeaderName>>,
+    /// Whether trusted proxies start each connection with a PROXY header.
     proxy_protocol: bool,
+    /// Addresses that get 403.
     deny: List<Text<IpNet>>,
+    /// Addresses to which no limit applies.
     exempt: List<Text<IpNet>>,
 }
 
@@ -53,25 +58,35 @@ fn header_or(given: Option<Text<HeaderName>>, default: &'static str) -> HeaderNa
 #[derive(Default, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields, expecting = "a table")]
 pub struct IdentitySection {
+    /// Default: x-api-key. With "authorization", the key is a Bearer token.
     api_key_header: Option<Text<HeaderName>>,
+    /// A file of more tenants, reloaded with the config.
     tenants_file: Option<PathBuf>,
+    /// Headers in which a trusted gateway names the caller.
     headers: HeadersSection,
+    /// Verifies Bearer tokens.
     jwt: Option<JwtSection>,
+    /// Asks the application about API keys that are not listed.
     lookup: Option<LookupSection>,
 }
 
 #[derive(Default, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields, expecting = "a table")]
 struct HeadersSection {
+    /// The header that names the tenant.
     tenant: Option<Text<HeaderName>>,
+    /// The header that names the user.
     user: Option<Text<HeaderName>>,
+    /// The header that names the plan.
     plan: Option<Text<HeaderName>>,
 }
 
 #[derive(Default, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields, expecting = "a table")]
 pub struct TenantSection {
+    /// Picks the numbers under `plans` in each limit.
     plan: Option<String>,
+    /// Keys, or "sha256:" and the hex digest of a key.
     api_keys: List<Text<ApiKeyId>>,
 }
 

@@ -20,15 +20,25 @@ use crate::proxy::is_hop_by_hop;
 #[derive(Default, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields, expecting = "a table such as `{ path = \"/api\" }`")]
 pub struct MatcherSection {
+    /// A host, or with `*.` any below it.
     host: Option<List<Text<HostPattern>>>,
+    /// GET does not include HEAD.
     method: Option<List<Text<Method>>>,
+    /// A path and all below it. `{name}` stands for one segment.
     path: Option<List<Text<PathPattern>>>,
+    /// An expression to find in the path.
     path_regex: Option<List<Text<PathRegex>>>,
+    /// For each name, an expression to find in its value, or whether it is present.
     header: BTreeMap<String, List<Expectation>>,
+    /// Like `header`, for query parameters.
     query: BTreeMap<String, List<Expectation>>,
+    /// The client's address or network.
     ip: Option<List<Text<IpNet>>>,
+    /// Whether the caller has a verified identity.
     authenticated: Option<bool>,
+    /// The caller's plan.
     plan: Option<List<String>>,
+    /// The caller's tenant.
     tenant: Option<List<String>>,
 }
 

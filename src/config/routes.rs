@@ -16,10 +16,15 @@ use crate::proxy::{Origin, Route, Routes, Target, Trust};
 #[derive(Default, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields, expecting = "a table, written [[routes]]")]
 pub struct RouteSection {
+    /// Stands for the route in metrics and logs.
     pub name: Option<String>,
+    /// The hosts that it takes. The most specific wins.
     pub host: Option<List<Text<HostPattern>>>,
+    /// The paths that it takes. The longest wins.
     pub path: Option<List<Text<PathPattern>>>,
+    /// Where it forwards to.
     pub upstream: Option<List<Text<Origin>>>,
+    /// PEM authorities that vouch for https upstreams. Default: the system's.
     pub upstream_ca_file: Option<PathBuf>,
 }
 

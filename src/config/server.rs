@@ -43,12 +43,19 @@ pub fn check_ports(
 #[derive(Default, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields, expecting = "a table")]
 pub struct TimeoutsSection {
+    /// To connect to an upstream. Default: 5s.
     connect: Option<Text<Duration>>,
+    /// From the end of the request to the response head. Default: 60s.
     response: Option<Text<Duration>>,
+    /// For a connection with no request. Default: 75s.
     idle: Option<Text<Duration>>,
+    /// For a client to send a request head. Default: 15s.
     header: Option<Text<Duration>>,
+    /// For a body that stands still, or a client that does not read. Default: 60s.
     stall: Option<Text<Duration>>,
+    /// For silence in a tunnel, or in a response of unknown length. Default: 1h.
     stream: Option<Text<Duration>>,
+    /// For requests to finish after SIGTERM. Default: 25s.
     drain: Option<Text<Duration>>,
 }
 
@@ -74,9 +81,13 @@ type Count = Within<1, 100_000_000>;
 #[derive(Default, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields, expecting = "a table")]
 pub struct BoundsSection {
+    /// From all clients. Default: 3/4 of the limit on open files, up to 100,000.
     connections: Option<Count>,
+    /// From one untrusted address. Default: 4096.
     connections_per_address: Option<Count>,
+    /// To one upstream address. Default: 16,384.
     upstream_connections: Option<Count>,
+    /// On one HTTP/2 connection. Default: 128.
     streams: Option<Within<1, 10_000>>,
 }
 
@@ -98,8 +109,11 @@ impl BoundsSection {
 #[derive(Default, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields, expecting = "a table")]
 pub struct ResponseSection {
+    /// A URL to put in refusals.
     documentation: Option<Text<Link>>,
+    /// Which rate limit headers to send. Default: x-ratelimit.
     headers: Option<List<Text<HeaderSet>>>,
+    /// Up to this much is added to Retry-After. Default: 0s.
     retry_jitter: Option<Text<Jitter>>,
 }
 
@@ -160,6 +174,7 @@ impl Parse for HeaderSet {
 #[derive(Default, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields, expecting = "a table")]
 pub struct AdminSection {
+    /// Serves metrics and health. Default: 127.0.0.1:8081.
     listen: Option<Text<SocketAddr>>,
 }
 
@@ -172,9 +187,13 @@ impl AdminSection {
 #[derive(Default, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields, expecting = "a table")]
 pub struct LogSection {
+    /// Default: text.
     format: Option<Text<log::Format>>,
+    /// "off", "stdout" or a file. Default: off.
     access: Option<String>,
+    /// Makes digests of callers agree across instances and restarts. Default: random.
     digest_key: Option<Text<Secret>>,
+    /// Logs client addresses instead of their digests.
     raw_addresses: bool,
 }
 

@@ -21,10 +21,13 @@ pub struct RedisSection {
     url: Option<Text<Server>>,
     /// Some nodes of a Redis Cluster.
     cluster: Option<List<Text<Server>>>,
+    /// Sentinels that know where `master` is.
     sentinels: Option<List<Text<Server>>>,
     /// The name by which the sentinels know the primary.
     master: Option<String>,
+    /// The ACL user.
     username: Option<String>,
+    /// Best taken from the environment, as in "${REDIS_PASSWORD}".
     password: Option<String>,
     /// PEM authorities that vouch for rediss:// servers. Default: the system's.
     ca_file: Option<PathBuf>,
@@ -164,6 +167,7 @@ impl Parse for OnFailure {
 #[derive(Default, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields, expecting = "a table")]
 pub struct MemorySection {
+    /// The most keys held in memory. Default: 1,000,000.
     max_keys: Option<Within<1, 1_000_000_000>>,
 }
 

@@ -19,8 +19,11 @@ use super::value::{List, Text};
 #[derive(Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields, expecting = "a table")]
 pub struct TlsSection {
+    /// Addresses that serve HTTPS.
     listen: List<Text<SocketAddr>>,
+    /// The PEM certificate chain.
     cert: PathBuf,
+    /// The PEM private key.
     key: PathBuf,
 }
 

@@ -22,9 +22,13 @@ pub type Queue = Within<0, 1_000_000>;
 #[derive(Clone, Copy, Default, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
 pub struct Numbers {
+    /// Count per period. Default: the limit's.
     pub rate: Option<Text<RateSpec>>,
+    /// How many pass at once. Default: what goes with this `rate`, or else the limit's.
     pub burst: Option<Units>,
+    /// For a leaky bucket: how many may wait. Default: the limit's.
     pub queue: Option<Queue>,
+    /// How many requests may be in flight.
     pub concurrency: Option<Units>,
 }
 

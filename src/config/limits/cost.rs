@@ -20,7 +20,9 @@ pub type Cost = Within<0, MAX_UNITS>;
     expecting = "a table such as `{ match = { method = \"POST\" }, cost = 5 }`"
 )]
 pub struct CostSection {
+    /// The requests that have this cost.
     r#match: List<MatcherSection>,
+    /// Units that each of them spends.
     cost: Cost,
 }
 

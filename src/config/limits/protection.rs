@@ -16,7 +16,9 @@ use crate::policy::{Allowances, Costs, Reserve};
 #[derive(Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields, expecting = "a table with `share` and `match`")]
 pub struct ReserveSection {
+    /// The part of the capacity that is kept.
     share: Text<Fraction>,
+    /// The requests that may use it.
     r#match: List<MatcherSection>,
 }
 
