@@ -32,7 +32,9 @@ fn assert_loads(path: &Path) {
 
 #[test]
 fn the_examples_load() {
-    let examples = [files("config", "toml"), files("docker", "toml")].concat();
+    let examples =
+        [files("config", "toml"), files("config/policies", "toml"), files("docker", "toml")]
+            .concat();
     // The tenants file is loaded by the example that names it.
     for path in examples.iter().filter(|path| !path.ends_with("tenants.toml")) {
         assert_loads(path);
