@@ -8,24 +8,36 @@
 )]
 
 mod access_log;
+mod algorithms;
 mod bounds;
 mod callers;
 mod commands;
+mod concurrency;
 mod config_errors;
 mod cors;
+mod costs;
 mod documents;
+mod explain;
 mod faults;
 mod forwarding;
 mod grpc;
 mod lifecycle;
 mod limits;
+mod lookup;
 mod metrics;
+mod nginx;
 mod outages;
 mod parsers;
+mod policies;
+mod protection;
 mod proxy_protocol;
+mod queues;
+mod rollout;
 mod routing;
 mod sharing;
 mod support;
 mod timelines;
+mod tokens;
 mod versions;
 mod websocket;
+mod wording;

@@ -55,3 +55,20 @@ fn the_admin_paths_are_not_on_the_proxy_port() {
     }
     assert_eq!(upstream.requests().len(), 3);
 }
+
+#[test]
+fn tenants_beyond_the_first_200_are_counted_as_other() {
+    let config = "identity.headers.tenant = 'x-tenant'
+                  limits.a = { key = 'tenant', rate = '1/hour' }";
+    let Stack { gate, .. } = &Stack::in_memory(config);
+    for tenant in (0..230).chain([0, 229]) {
+        gate.get("/").header("x-tenant", &format!("t{tenant}")).send();
+    }
+    let allowed = "tidegate_tenant_decisions_total{result=\"allowed\"";
+    assert_eq!(gate.metrics().matches(allowed).count(), 201);
+    let counts =
+        [("allowed", "other"), ("refused", "other"), ("refused", "t0")].map(|(result, tenant)| {
+            gate.metric(&format!("tenant_decisions_total{{result=\"{result}\",tenant=\"{tenant}\""))
+        });
+    assert_eq!(counts, [30.0, 1.0, 1.0]);
+}

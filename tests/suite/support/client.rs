@@ -2,6 +2,9 @@
 
 use std::io::{self, BufReader, ErrorKind, Read, Write};
 use std::net::{SocketAddr, TcpStream};
+use std::time::Duration;
+
+use socket2::SockRef;
 
 use super::{Message, PATIENCE};
 
@@ -47,6 +50,11 @@ impl Wire {
     #[track_caller]
     pub fn chunk(&mut self) -> String {
         String::from_utf8(Message::read_chunk(&mut self.0).unwrap().unwrap()).unwrap()
+    }
+
+    /// Leaves with a reset, as a client that crashed does.
+    pub fn reset(self) {
+        SockRef::from(self.0.get_ref()).set_linger(Some(Duration::ZERO)).unwrap();
     }
 
     /// Waits for the other end to close, and returns what it sent before that.
@@ -119,6 +127,19 @@ impl Call {
     #[track_caller]
     pub fn status(&self) -> u16 {
         self.send().status()
+    }
+
+    #[track_caller]
+    pub fn remaining(&self) -> u64 {
+        self.send().number("x-ratelimit-remaining")
+    }
+
+    /// Starts a response that goes on for as long as the result is kept.
+    #[track_caller]
+    pub fn hold(&self) -> Wire {
+        let mut wire = self.begin();
+        assert_eq!(wire.head().status(), 200);
+        wire
     }
 
     /// How many of `tries` pass, sent one after another. The rest must be refused with 429.

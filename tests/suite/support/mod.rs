@@ -35,6 +35,14 @@ pub fn eventually(what: &str, mut holds: impl FnMut() -> bool) {
     }
 }
 
+/// Windows of whole days turn over at midnight UTC, which must not happen during a test.
+pub fn clear_of_midnight() {
+    let left = 86_400 - tidegate::clock::now().as_micros() / 1_000_000 % 86_400;
+    if left <= 2 * PATIENCE.as_secs() {
+        thread::sleep(Duration::from_secs(left + 1));
+    }
+}
+
 /// Runs `task` on `threads` threads at once.
 pub fn in_parallel<T: Send>(threads: usize, task: impl Fn(usize) -> T + Sync) -> Vec<T> {
     thread::scope(|scope| {
@@ -55,24 +63,35 @@ pub const TRUSTING: &str = "[client]\ntrusted_proxies = '127.0.0.1'\n";
 
 impl Stack {
     pub fn in_memory(config: &str) -> Self {
-        let upstream = Upstream::echo();
+        Self::before(Upstream::echo(), config)
+    }
+
+    pub fn before(upstream: Upstream, config: &str) -> Self {
         let gate = Gate::start(&upstream.url(), &format!("{config}\n{TRUSTING}"));
         Self { gate, upstream, redis: None }
     }
 
     pub fn with_redis(config: &str) -> Self {
+        Self::with_redis_before(Upstream::echo(), config)
+    }
+
+    fn with_redis_before(upstream: Upstream, config: &str) -> Self {
         let redis = Redis::start();
-        let stack = Self::in_memory(&format!("{config}\n{}", redis.section()));
+        let stack = Self::before(upstream, &format!("{config}\n{}", redis.section()));
         Self { redis: Some(redis), ..stack }
     }
 }
 
 /// Plays one scenario against each store.
 pub fn on_both_stores(config: &str, scenario: impl Fn(&Stack)) {
+    on_both_stores_before(Upstream::echo, config, scenario);
+}
+
+pub fn on_both_stores_before(upstream: fn() -> Upstream, config: &str, scenario: impl Fn(&Stack)) {
     println!("in memory");
-    scenario(&Stack::in_memory(config));
+    scenario(&Stack::before(upstream(), config));
     println!("with Redis");
-    let stack = Stack::with_redis(config);
+    let stack = Stack::with_redis_before(upstream(), config);
     scenario(&stack);
     assert_eq!(stack.gate.metric("fallback_decisions_total"), 0.0);
 }

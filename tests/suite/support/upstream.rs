@@ -66,6 +66,27 @@ impl Upstream {
         })
     }
 
+    /// Keeps requests in flight: a path with `/stream` in it gets a body that never ends, `/hang`
+    /// gets nothing, and `/break` is cut off in mid-body.
+    pub fn holding() -> Self {
+        const BEGUN: &str = "HTTP/1.1 200 OK\r\nTransfer-Encoding: chunked\r\n\r\n1\r\na\r\n";
+        Self::scripted(|mut wire, _| {
+            while let Ok(request) = wire.try_receive() {
+                let has = |word| request.first_line.contains(word);
+                if !has("/hang") {
+                    let _ = wire.try_send(if has("/stream") || has("/break") {
+                        BEGUN
+                    } else {
+                        Self::OK
+                    });
+                }
+                if has("/break") {
+                    return;
+                }
+            }
+        })
+    }
+
     pub fn url(&self) -> String {
         format!("http://{}", self.address)
     }

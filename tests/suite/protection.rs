@@ -1,0 +1,100 @@
+//! `replaces`, `ban`, `reserve` and `adaptive`.
+
+use std::thread::sleep;
+use std::time::{Duration, Instant};
+
+use crate::support::{Gate, Redis, Stack, Upstream, eventually, on_both_stores};
+
+/// Some backend takes each of these for `/vip`, and some other does not.
+const ODD_SPELLINGS: [&str; 6] =
+    ["/VIP", "//vip", "/%76ip", "/vip/../x", "/x/../vip", "/vip/..%2fx"];
+
+#[test]
+fn a_replaced_limit_stands_aside_for_the_plain_spelling_only() {
+    let config = "limits.all.rate = '1/hour'
+                  [limits.vip]
+                  rate = '5/hour'
+                  match.path = '/vip'
+                  except.path = '/vip/not'
+                  replaces = 'all'";
+    on_both_stores(config, |Stack { gate, .. }| {
+        assert_eq!(gate.get("/vip").admitted(2), 2);
+        assert_eq!(gate.get("/").admitted(2), 1);
+        for path in ODD_SPELLINGS.into_iter().chain(["/vip/not", "/vip/NOT"]) {
+            assert_eq!(gate.get(path).send().json()["policy"], "all", "{path}");
+        }
+        assert_eq!(gate.get("/vip").admitted(9), 3);
+    });
+}
+
+#[test]
+fn a_ban_outlasts_the_refill_and_knocking_does_not_extend_it() {
+    let config = "[limits.a]
+                  rate = '1/100ms'
+                  ban = '2s'";
+    on_both_stores(config, |Stack { gate, .. }| {
+        let call = gate.get("/");
+        let mut attempts = std::iter::repeat_with(|| (Instant::now(), call.send()));
+        let (sent, refusal) = attempts.find(|(_, it)| it.status() == 429).unwrap();
+        let (refused, ban) = (Instant::now(), Duration::from_secs(2));
+        assert_eq!(refusal.number("retry-after"), 2);
+        assert_eq!(gate.get("/").from("192.0.2.9").status(), 200);
+        eventually("the ban is over", || {
+            let overdue = refused.elapsed() > ban + Duration::from_millis(100);
+            let admitted = call.status() == 200;
+            assert!(admitted || !overdue);
+            admitted
+        });
+        assert!(sent.elapsed() >= ban - Duration::from_millis(10));
+    });
+}
+
+#[test]
+fn a_ban_holds_on_every_instance() {
+    let (upstream, redis) = (Upstream::echo(), Redis::start());
+    let config = format!("limits.a = {{ rate = '1/100ms', ban = '1h' }}\n{}", redis.section());
+    let [one, other] = [(); 2].map(|()| Gate::start(&upstream.url(), &config));
+    eventually("the caller is banned", || one.get("/").status() == 429);
+    // Long enough for the bucket to refill, and for its key to expire.
+    sleep(Duration::from_millis(300));
+    assert!(other.get("/").send().number("retry-after") > 3500);
+}
+
+#[test]
+fn the_reserve_is_for_plainly_matching_requests_only() {
+    let config = "[limits.a]
+                  key = 'global'
+                  rate = '10/day'
+                  reserve = { share = 0.3, match.path = '/vip' }";
+    on_both_stores(config, |Stack { gate, .. }| {
+        assert_eq!([gate.get("/vip").remaining(), gate.get("/").remaining()], [9, 5]);
+        assert_eq!(gate.get("/").admitted(9), 5);
+        for path in ODD_SPELLINGS {
+            assert_eq!(gate.get(path).status(), 429, "{path}");
+        }
+        assert_eq!(gate.get("/vip").admitted(9), 3);
+    });
+}
+
+#[test]
+fn an_adaptive_limit_tightens_while_the_upstream_fails_and_then_relaxes() {
+    let config = "limits.a = { rate = '100000/s', adaptive = { error_ratio = 0.1, floor = 0.5 } }";
+    let Stack { gate, .. } = &Stack::in_memory(config);
+    let capacity =
+        |status| gate.get("/").header("x-status", status).send().number("x-ratelimit-limit");
+    assert_eq!(capacity("200"), 100_000);
+    eventually("it is at its floor", || capacity("500") == 50_000);
+    gate.wait_for_metric("adaptive_factor{limit=\"a\"", 0.5);
+    eventually("it relaxes", || capacity("200") > 50_000);
+}
+
+#[test]
+fn an_adaptive_limit_tightens_for_requests_that_are_never_answered() {
+    let config = "limits.a = { rate = '1000/s', adaptive.latency = '20ms' }";
+    let Stack { gate, .. } = &Stack::before(Upstream::holding(), config);
+    let mut hanging = Vec::new();
+    eventually("it tightens", || {
+        hanging.extend((hanging.len() < 200).then(|| gate.get("/hang").begin()));
+        (0.1..1.0).contains(&gate.metric("adaptive_factor"))
+    });
+}
