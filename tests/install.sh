@@ -5,11 +5,15 @@
 readonly PACKAGES='
 program       apt                  homebrew
 cc            build-essential      gcc
+chromedriver  chromium-driver      chromedriver
+chromium      chromium             chromium
 curl          curl                 curl
 haproxy       haproxy              haproxy
 luacheck      lua-check            luacheck
 nghttp        nghttp2-client       nghttp2
 nginx         nginx                nginx
+npx           npm                  node
+prometheus    prometheus           prometheus
 promtool      promtool,prometheus  prometheus
 ps            procps               procps
 redis-server  redis-server         redis

@@ -28,21 +28,24 @@ impl Demo {
     pub fn execute(self) -> anyhow::Result<()> {
         block_on(async {
             let upstream = TcpListener::bind((Ipv4Addr::LOCALHOST, 0)).await?;
-            let text = config(self.listen, upstream.local_addr()?);
+            let mut random = [0; 16];
+            getrandom::fill(&mut random).map_err(std::io::Error::other)?;
+            let token = hex::encode(random);
+            let text = config(self.listen, upstream.local_addr()?, &token);
             tokio::spawn(greet(upstream));
             let running = Running::start(Config::parse(Path::new("demo"), &text)?).await?;
-            stdout().write_all(tour(&running).as_bytes())?;
+            stdout().write_all(tour(&running, &token).as_bytes())?;
             running.wait(None).await
         })
     }
 }
 
-fn config(listen: SocketAddr, upstream: SocketAddr) -> String {
+fn config(listen: SocketAddr, upstream: SocketAddr, token: &str) -> String {
     format!(
         r#"
         listen = "{listen}"
         upstream = "http://{upstream}"
-        admin.listen = "127.0.0.1:0"
+        admin = {{ listen = "127.0.0.1:0", token = "{token}" }}
         tenants.acme = {{ plan = "pro", api_keys = "demo-key" }}
 
         [limits.demo]
@@ -54,7 +57,7 @@ fn config(listen: SocketAddr, upstream: SocketAddr) -> String {
     )
 }
 
-fn tour(running: &Running) -> String {
+fn tour(running: &Running, token: &str) -> String {
     let url = |address: Option<&SocketAddr>| {
         address.map(|address| format!("http://{address}")).unwrap_or_default()
     };
@@ -70,6 +73,7 @@ Each address may send 5 requests at once, then 10 a minute. In another terminal:
   Call as a customer:   curl -i -H 'X-Api-Key: demo-key' {proxy}/
   Look at the metrics:  curl -s {admin}/metrics | grep decisions_total
 
+Watch it all on the dashboard: {admin}/#token={token}
 Press Ctrl-C to stop.
 "#
     )

@@ -184,9 +184,7 @@ fn reason(
 ) -> (bool, String) {
     let preflight = policy.is_preflight(request, caller);
     let why_not = match engine::bearing(policy, limit, request, caller) {
-        _ if matches!(plan.denial, Some(Denial::Address)) => {
-            "The address is in client.deny.".into()
-        }
+        _ if matches!(plan.denial, Some(Denial::Caller)) => "The address is in client.deny.".into(),
         _ if policy.exempt.contains(caller.ip) => "The address is in client.exempt.".into(),
         _ if preflight != (limit.index == policy.limits.len()) => {
             "True preflights from listed origins count against cors.preflight alone.".into()

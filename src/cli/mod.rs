@@ -4,9 +4,11 @@ mod check;
 mod demo;
 mod explain;
 mod listen;
+mod operate;
 mod reload;
 mod run;
 mod serve;
+mod table;
 mod tools;
 mod words;
 
@@ -41,6 +43,8 @@ enum Command {
     Check(check::Check),
     /// Show who sent a request, where it would go, and which limits apply and why
     Explain(explain::Explain),
+    #[command(flatten)]
+    Operate(operate::Operate),
     /// Make API keys
     #[command(subcommand)]
     Key(tools::Key),
@@ -98,6 +102,7 @@ pub fn main() -> ExitCode {
         Command::Demo(demo) => demo.execute(),
         Command::Check(check) => check.execute(),
         Command::Explain(explain) => explain.execute(),
+        Command::Operate(operate) => operate.execute(),
         Command::Key(key) => key.execute(),
         Command::Schema => tools::schema(),
         Command::Completions { shell } => tools::completions(shell),
@@ -112,7 +117,10 @@ pub fn main() -> ExitCode {
     }
     let (message, status) = match error.downcast_ref::<config::Error>() {
         Some(error) => (error.to_string(), ExitCode::from(USAGE)),
-        None => (format!("error: {error:#}"), ExitCode::FAILURE),
+        None => (
+            format!("error: {error:#}"),
+            error.downcast_ref().map_or(ExitCode::FAILURE, operate::Trouble::status),
+        ),
     };
     let _ = writeln!(io::stderr(), "{message}");
     status

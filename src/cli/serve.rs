@@ -46,6 +46,7 @@ impl Running {
         let metrics = Arc::new(Metrics::new(&server.privacy)?);
         let log = Log::start(server.log_format, &metrics)?;
         warnings.iter().for_each(|warning| warn!("{warning}"));
+        metrics.max_keys.set(server.max_keys as i64);
         listen::claim_descriptors();
 
         let backend = open_store(&server, &metrics).await?;
@@ -71,7 +72,8 @@ impl Running {
                 listeners.push((listener.local_addr()?, listener, scheme));
             }
         }
-        let admin = Arc::new(Admin::new(metrics));
+        let first = listeners.first().map(|(address, ..)| *address);
+        let admin = Arc::new(Admin::start(proxy.clone(), store.clone(), metrics, first).await);
         let admin_listener = listen::bind_admin(server.admin_listen)?;
         let admin_address = admin_listener.as_ref().map(TcpListener::local_addr).transpose()?;
         if let Some((listener, address)) = admin_listener.zip(admin_address) {
@@ -129,6 +131,7 @@ impl Running {
         };
         tokio::select! {
             () = serving => {}
+            never = every(Admin::SYNC_INTERVAL, async || admin.sync().await) => match never {},
             never = housekeeping => match never {},
             never = every(Dial::TICK, async || proxy.adapt()) => match never {},
             Err(error) = reloading => return Err(error),
@@ -136,7 +139,7 @@ impl Running {
             never = every(RESOLVE_INTERVAL, async || proxy.resolve().await) => match never {},
         }
         if let Store::Redis(client) = &store {
-            let _ = timeout(FAREWELL, client.leave()).await;
+            let _ = timeout(FAREWELL, async { tokio::join!(client.leave(), admin.leave()) }).await;
         }
         info!(connections_cut = workers.connections(), "stopped");
         proxy.access_log().inspect(|log| log.flush());

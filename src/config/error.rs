@@ -63,7 +63,7 @@ impl Error {
 }
 
 /// "did you mean" the nearest of `known`, or else a list of them all.
-pub(super) fn suggest<'a>(typed: &str, known: impl IntoIterator<Item = &'a str>) -> String {
+pub fn suggest<'a>(typed: &str, known: impl IntoIterator<Item = &'a str>) -> String {
     let known: Vec<_> = known.into_iter().collect();
     let typed = typed.to_lowercase().replace('-', "_");
     let likeness =

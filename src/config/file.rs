@@ -7,6 +7,7 @@ use std::path::PathBuf;
 
 use schemars::JsonSchema;
 use serde::Deserialize;
+use sha2::Digest;
 
 use super::cors::CorsSection;
 use super::identity::{ClientSection, IdentitySection, TenantSection};
@@ -117,6 +118,8 @@ impl File {
             style: self.response.build(origins.unwrap_or_default()),
             timeouts: self.timeouts.build(),
             bounds: self.bounds.build(),
+            admin_token: self.admin.token(),
+            digest: hex::encode(&source.files.meaning.lock().clone().finalize()[..6]),
             tls,
         };
         Ok(Config { server, rules, warnings })

@@ -8,21 +8,26 @@ use std::{fs, io};
 
 use foldhash::quality::FixedState;
 use parking_lot::Mutex;
+use sha2::Sha256;
 
 /// Records every file that is asked for, even by a load that then fails.
 #[derive(Default)]
-pub struct Files(Mutex<Vec<(PathBuf, Option<u64>)>>);
+pub struct Files {
+    read: Mutex<Vec<(PathBuf, Option<u64>)>>,
+    /// Of the values in the TOML files.
+    pub(super) meaning: Mutex<Sha256>,
+}
 
 impl Files {
     pub(super) fn read(&self, path: &Path) -> io::Result<Vec<u8>> {
         let content = fs::read(path);
-        self.0.lock().push((path.into(), fingerprint(&content)));
+        self.read.lock().push((path.into(), fingerprint(&content)));
         content
     }
 
     /// Something that stands for the files' present content, if that is not what was read.
     pub fn change(&self) -> Option<impl Eq + use<>> {
-        let files = self.0.lock();
+        let files = self.read.lock();
         let now: Vec<_> = files.iter().map(|(path, _)| fingerprint(&fs::read(path))).collect();
         files.iter().map(|(_, then)| then).ne(&now).then_some(now)
     }

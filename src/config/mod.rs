@@ -23,13 +23,14 @@ mod value;
 use std::net::SocketAddr;
 use std::path::Path;
 
-pub use self::error::Error;
+pub use self::error::{Error, suggest};
 use self::file::File;
 pub use self::file::Quick;
 pub use self::files::Files;
 pub use self::limits::quota;
 pub use self::rate::RateSpec;
 pub use self::schema::schema;
+pub use self::server::admin_access;
 use self::source::Source;
 pub use self::value::Parse;
 use crate::proxy::Rules;

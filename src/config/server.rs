@@ -1,16 +1,18 @@
 //! The small sections about serving: `[timeouts]`, `[bounds]`, `[response]`, `[admin]` and `[log]`.
 
 use std::net::SocketAddr;
+use std::path::Path;
 use std::time::Duration;
 
 use http::Uri;
 use rustix::process::{Resource, getrlimit};
 use schemars::JsonSchema;
 use serde::Deserialize;
+use sha2::{Digest, Sha256};
 
-use super::Error;
-use super::source::Place;
+use super::source::{Place, Source};
 use super::value::{List, Parse, Secret, Text, Within, span, word};
+use super::{Error, Files};
 use crate::policy::Origins;
 use crate::proxy::{Bounds, ResponseStyle, Timeouts};
 use crate::telemetry::{Destination, Privacy, log};
@@ -176,9 +178,15 @@ impl Parse for HeaderSet {
 pub struct AdminSection {
     /// Serves metrics and health. Default: 127.0.0.1:8081.
     listen: Option<Text<SocketAddr>>,
+    /// Turns on the admin API and the dashboard.
+    token: Option<Text<Secret>>,
 }
 
 impl AdminSection {
+    pub fn token(&self) -> Option<[u8; 32]> {
+        self.token.as_ref().map(|Text(Secret(token))| Sha256::digest(token).into())
+    }
+
     pub fn listen(&self) -> Option<SocketAddr> {
         self.listen.map(|Text(address)| address)
     }
@@ -228,4 +236,17 @@ impl Parse for log::Format {
     fn parse(text: &str) -> Result<Self, String> {
         word(text, "log format", &[("text", Self::Text), ("json", Self::Json)])
     }
+}
+
+/// Where the admin API of the config at `path` is, and its token. Nothing else in the file is
+/// looked at, so an operator needs none of its other secrets.
+pub fn admin_access(path: &Path) -> Result<(Option<SocketAddr>, Option<String>), Error> {
+    #[derive(Default, Deserialize)]
+    #[serde(default)]
+    struct Only {
+        admin: AdminSection,
+    }
+
+    let Only { admin } = Source::read(path, &Files::default())?.deserialize_only("admin")?;
+    Ok((admin.listen(), admin.token.map(|Text(Secret(token))| token)))
 }

@@ -5,11 +5,15 @@ use std::ops::Range;
 use std::path::{Path, PathBuf};
 
 use serde::de::{DeserializeOwned, IntoDeserializer};
+use sha2::{Digest, Sha256};
 use toml::Spanned;
 use toml::de::{DeTable, DeValue};
 
 use super::Files;
 use super::error::{Error, suggest};
+
+/// Settings in which the instances of one fleet may well differ.
+const PER_INSTANCE: [&str; 6] = ["listen", "workers", "tls", "admin", "log", "redis"];
 
 pub struct Source<'f> {
     path: PathBuf,
@@ -41,8 +45,26 @@ impl<'f> Source<'f> {
     }
 
     pub fn deserialize<T: DeserializeOwned>(&self) -> Result<T, Error> {
+        self.deserialize_where(|_| true)
+    }
+
+    pub fn deserialize_only<T: DeserializeOwned>(&self, section: &str) -> Result<T, Error> {
+        self.deserialize_where(|key| key == section)
+    }
+
+    fn deserialize_where<T: DeserializeOwned>(
+        &self,
+        wanted: impl Fn(&str) -> bool,
+    ) -> Result<T, Error> {
         let mut table = DeTable::parse(&self.text).map_err(|error| self.explain(&error))?;
+        let entries = std::mem::take(table.get_mut()).into_iter();
+        *table.get_mut() = entries.filter(|(key, _)| wanted(key.get_ref())).collect();
         table.get_mut().iter_mut().try_for_each(|(_, value)| self.fill_in(value))?;
+        let shared =
+            table.get_ref().iter().filter(|(key, _)| !PER_INSTANCE.contains(&&**key.get_ref()));
+        for (key, value) in shared {
+            digest(key.get_ref(), value.get_ref(), &mut self.files.meaning.lock());
+        }
         T::deserialize(table.into_deserializer()).map_err(|error| self.explain(&error))
     }
 
@@ -85,6 +107,19 @@ impl<'f> Source<'f> {
             None => error,
         }
     }
+}
+
+/// Tables are sorted, so neither order, spacing nor comments matter.
+fn digest(key: &str, value: &DeValue<'_>, hasher: &mut Sha256) {
+    hasher.update(format!("{key:?}("));
+    match value {
+        DeValue::Table(table) => {
+            table.iter().for_each(|(key, it)| digest(key.get_ref(), it.get_ref(), hasher))
+        }
+        DeValue::Array(items) => items.iter().for_each(|it| digest("", it.get_ref(), hasher)),
+        scalar => hasher.update(format!("{scalar:?}")),
+    }
+    hasher.update(")");
 }
 
 fn unreadable(path: &Path, error: &io::Error) -> String {

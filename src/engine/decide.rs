@@ -37,7 +37,7 @@ impl<'p> Verdict<'p> {
             Self::Refuse(Standing { limit, .. }, _)
             | Self::Deny(Denial::Limit(limit))
             | Self::Unavailable(limit) => Some(limit),
-            Self::Deny(Denial::Address) => None,
+            Self::Deny(Denial::Caller) => None,
         }
     }
 }

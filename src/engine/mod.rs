@@ -8,4 +8,4 @@ mod tuning;
 
 pub use decide::{Standing, Verdict, decide};
 pub use plan::{Bearing, Denial, Plan, bearing, plan};
-pub use tuning::Tuning;
+pub use tuning::{Overrides, Tuning};

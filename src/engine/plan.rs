@@ -32,7 +32,8 @@ impl<'p> Plan<'p> {
 
 #[derive(Clone, Copy, Debug)]
 pub enum Denial<'p> {
-    Address,
+    /// By `client.deny`, or by a block.
+    Caller,
     Limit(&'p Limit),
 }
 
@@ -74,8 +75,8 @@ pub fn plan<'p>(
     caller: &Caller,
 ) -> Plan<'p> {
     let denied = |denial| Plan { denial: Some(denial), ..Plan::default() };
-    if policy.deny.contains(caller.ip) {
-        return denied(Denial::Address);
+    if policy.deny.contains(caller.ip) || tuning.blocks(caller) {
+        return denied(Denial::Caller);
     }
     let mut plan = Plan::default();
     if policy.exempt.contains(caller.ip) {
@@ -83,8 +84,8 @@ pub fn plan<'p>(
     }
     for limit in policy.candidates(request, caller) {
         let Bearing::Applies = bearing(policy, limit, request, caller) else { continue };
-        let quota = match limit.allowances.of(caller).0 {
-            Allowance::Limited(quota) => tuning.adapt(limit, quota),
+        let quota = match tuning.allowance(limit, caller).0 {
+            Allowance::Limited(quota) => quota,
             Allowance::Unlimited => continue,
             Allowance::Deny if limit.is_enforced() => return denied(Denial::Limit(limit)),
             Allowance::Deny => {

@@ -1,14 +1,27 @@
-//! What changes a limit's numbers while it runs.
+//! What changes the policy while it runs: overrides, blocks, and adaptive limits.
 
 use std::sync::Arc;
 
+use arc_swap::ArcSwapOption;
+use foldhash::{HashMap, HashSet};
+
 use crate::algorithm::{Dial, Quota};
-use crate::policy::{Limit, Policy};
+use crate::policy::{Allowance, Caller, Limit, Policy, Subject, Tier};
+
+/// The overrides and blocks that are in force. Whoever sets them takes them away as they expire.
+#[derive(Debug, Default)]
+pub struct Overrides {
+    pub blocked: HashSet<Subject>,
+    /// By the limit's counter id.
+    pub numbers: HashMap<[u8; 8], HashMap<Subject, Allowance>>,
+}
 
 #[derive(Debug, Default)]
 pub struct Tuning {
     /// For each adaptive limit, by index.
     dials: Vec<Option<Arc<Dial>>>,
+    /// Shared with the tunings of earlier and later configs.
+    overrides: Arc<ArcSwapOption<Overrides>>,
 }
 
 impl Tuning {
@@ -19,14 +32,43 @@ impl Tuning {
             tuning.dial(policy.limit(limit.name())?).cloned()
         };
         let dial = |limit: &Limit| limit.adaptive.map(|_| kept(limit).unwrap_or_default());
-        Self { dials: policy.all_limits().map(dial).collect() }
+        let overrides = old.map(|(_, tuning)| tuning.overrides.clone()).unwrap_or_default();
+        Self { dials: policy.all_limits().map(dial).collect(), overrides }
     }
 
     pub fn dial(&self, limit: &Limit) -> Option<&Arc<Dial>> {
         self.dials.get(limit.index)?.as_ref()
     }
 
-    pub fn adapt(&self, limit: &Limit, quota: Quota) -> Quota {
+    pub fn set_overrides(&self, overrides: Overrides) {
+        let any = !overrides.blocked.is_empty() || !overrides.numbers.is_empty();
+        self.overrides.store(any.then(|| Arc::new(overrides)));
+    }
+
+    pub fn blocks(&self, caller: &Caller) -> bool {
+        let overrides = self.overrides.load();
+        overrides
+            .as_ref()
+            .is_some_and(|it| caller.subjects().any(|name| it.blocked.contains(&name)))
+    }
+
+    /// The caller's numbers as they are just now, and where they come from.
+    pub fn allowance(&self, limit: &Limit, caller: &Caller) -> (Allowance, Tier) {
+        let overrides = self.overrides.load();
+        let overridden = overrides.as_ref().and_then(|overrides| {
+            let numbers = overrides.numbers.get(&limit.counter.id())?;
+            let mut names = caller.subjects().filter(|name| limit.key.can_single_out(name, caller));
+            names.find_map(|name| numbers.get(&name).copied())
+        });
+        match overridden.map_or_else(|| limit.allowances.of(caller), |it| (it, Tier::Override)) {
+            (Allowance::Limited(quota), tier) => {
+                (Allowance::Limited(self.adapt(limit, quota)), tier)
+            }
+            other => other,
+        }
+    }
+
+    fn adapt(&self, limit: &Limit, quota: Quota) -> Quota {
         match self.dial(limit).map(|dial| dial.factor()) {
             Some(factor) if factor < 1.0 => quota.scaled(factor, limit.costs.max()),
             _ => quota,

@@ -117,6 +117,10 @@ impl Lookup {
         }
     }
 
+    pub(super) fn remembered(&self, id: ApiKeyId) -> Option<Names> {
+        self.memory.known.peek(&id).map(|(names, _)| names)
+    }
+
     /// Joins the lookup of this key that is under way, or starts one if there is room.
     fn start(
         self: &Arc<Self>,

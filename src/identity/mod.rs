@@ -108,6 +108,20 @@ impl Identifier {
         }
     }
 
+    /// What is known of an API key without having the key: from the list, or from a past lookup.
+    pub fn describe_key(&self, id: ApiKeyId, caller: &mut Caller) {
+        let listed = self.tenants.owner_of(id).map(|Tenant { name, plan }| Names {
+            tenant: Some(name.clone()),
+            user: None,
+            plan: plan.clone(),
+        });
+        self.accept(
+            caller,
+            listed.or_else(|| self.lookup.as_ref()?.remembered(id)).unwrap_or_default(),
+        );
+        caller.api_key = Some(id);
+    }
+
     fn accept(&self, caller: &mut Caller, names: Names) {
         // A plan goes with its tenant, or two credentials could be mixed into a better one.
         if names.tenant.is_some() && caller.tenant.is_some() && names.tenant != caller.tenant {

@@ -1,5 +1,6 @@
 //! Who a limit counts, boiled down to a digest.
 
+use std::borrow::Cow;
 use std::fmt;
 use std::net::IpAddr;
 
@@ -7,7 +8,7 @@ use http::HeaderName;
 use sha2::{Digest as _, Sha256};
 use smallvec::SmallVec;
 
-use super::{Caller, Hit, Matchers, Request, client_network};
+use super::{Caller, Hit, Matchers, Request, Subject, client_network};
 use crate::algorithm::Digest;
 
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -27,6 +28,46 @@ pub enum KeyPart {
 }
 
 impl KeyPart {
+    /// The verified identity that this part comes to for `caller`, after falling back.
+    fn identity(&self, caller: &Caller) -> Option<Subject> {
+        match (self, &caller.tenant, &caller.user) {
+            (Self::Tenant, Some(tenant), _) => Some(Subject::Tenant(tenant.clone())),
+            (Self::Tenant | Self::User, _, Some(user)) => Some(Subject::User(user.clone())),
+            (Self::Tenant | Self::User | Self::ApiKey, ..) => caller.api_key.map(Subject::ApiKey),
+            _ => None,
+        }
+    }
+
+    /// What a part that is not about the caller takes from the request.
+    fn value<'a>(&self, request: &'a Request<'_>, hit: Hit<'a>) -> Option<Cow<'a, [u8]>> {
+        let bytes = |text: Cow<'a, str>| match text {
+            Cow::Borrowed(text) => Cow::Borrowed(text.as_bytes()),
+            Cow::Owned(text) => Cow::Owned(text.into_bytes()),
+        };
+        let method = || request.method.as_str().to_ascii_uppercase();
+        match self {
+            Self::Ip | Self::ApiKey | Self::User | Self::Tenant | Self::Global => None,
+            Self::Host => Some(request.host().as_bytes().into()),
+            Self::Method => Some(bytes(method().into())),
+            Self::Endpoint => {
+                Some(bytes(format!("{} {}", method(), hit.patterns().next()?.as_str()).into()))
+            }
+            Self::Capture(name) => {
+                hit.patterns().find_map(|it| it.capture(name, hit.reading)).map(bytes)
+            }
+            Self::Header(name) => {
+                sole(request.headers.get_all(name).iter()).map(|it| it.as_bytes().into())
+            }
+            Self::Query(name) => sole(request.query(name)).map(bytes),
+            Self::Cookie(name) => sole(request.cookie(name)),
+        }
+    }
+
+    /// Whether a caller is counted by address for this part, or is when it is missing.
+    pub fn can_be_address(&self) -> bool {
+        *self == Self::Ip || self.is_verified_identity() || self.is_callers_choice()
+    }
+
     pub fn is_verified_identity(&self) -> bool {
         matches!(self, Self::ApiKey | Self::User | Self::Tenant)
     }
@@ -108,66 +149,64 @@ impl KeySpec {
         digests
     }
 
-    /// Digests name keys in Redis, so the bytes that are hashed here are a stored format.
-    fn digest(&self, request: &Request<'_>, caller: &Caller, hit: Hit<'_>) -> Digest {
-        let mut fields = Fields(Sha256::new());
-        for part in &self.parts {
-            if fields.add_part(part, request, caller, hit).is_none() {
-                fields.add_address(caller.ip, self.ipv6_prefix);
-            }
-        }
-        fields.0.into()
-    }
-}
-
-/// Each field goes in with its kind and length, so no two lists of fields give the same bytes.
-struct Fields(Sha256);
-
-impl Fields {
-    fn add(&mut self, kind: u8, value: impl AsRef<[u8]>) {
-        let value = value.as_ref();
-        self.0.update([kind]);
-        self.0.update((value.len() as u32).to_le_bytes());
-        self.0.update(value);
-    }
-
-    /// `None` if the part comes down to the caller's address.
-    fn add_part(
-        &mut self,
-        part: &KeyPart,
-        request: &Request<'_>,
+    /// The bucket of a caller who is described rather than seen. Fails with the part that is
+    /// missing: `address` and `value` give what is known besides the caller's names.
+    pub fn digest_of<'a>(
+        &self,
         caller: &Caller,
-        hit: Hit<'_>,
-    ) -> Option<()> {
-        use KeyPart::*;
-        match (part, &caller.tenant, &caller.user) {
-            (Ip, ..) => return None,
-            (Tenant, Some(tenant), _) => self.add(b't', &**tenant),
-            (Tenant | User, _, Some(user)) => self.add(b'u', &**user),
-            (Tenant | User | ApiKey, ..) => self.add(b'k', caller.api_key?.0),
-            (Global, ..) => self.add(b'g', ""),
-            (Host, ..) => self.add(b'h', request.host()),
-            (Method, ..) => self.add(b'm', request.method.as_str().to_ascii_uppercase()),
-            (Endpoint, ..) => {
-                self.add_part(&Method, request, caller, hit);
-                self.add(b'e', hit.patterns().next()?.as_str());
+        address: Option<IpAddr>,
+        value: impl Fn(&KeyPart) -> Option<Cow<'a, [u8]>>,
+    ) -> Result<Digest, &KeyPart> {
+        // Digests name keys in Redis, so the bytes that are hashed here are a stored format. Each
+        // field goes in with its kind and length, so no two lists of fields give the same bytes.
+        let mut hasher = Sha256::new();
+        let mut add = |kind: u8, bytes: &[u8]| {
+            hasher.update([kind]);
+            hasher.update((bytes.len() as u32).to_le_bytes());
+            hasher.update(bytes);
+        };
+        for part in &self.parts {
+            match (part.identity(caller), value(part)) {
+                (Some(Subject::Tenant(name)), _) => add(b't', name.as_bytes()),
+                (Some(Subject::User(name)), _) => add(b'u', name.as_bytes()),
+                (Some(Subject::ApiKey(id)), _) => add(b'k', &id.0),
+                (_, Some(value)) => add(b'v', &value),
+                _ if *part == KeyPart::Global => add(b'g', b""),
+                _ => match client_network(address.ok_or(part)?, self.ipv6_prefix) {
+                    IpAddr::V4(address) => add(b'4', &address.octets()),
+                    IpAddr::V6(network) => add(b'6', &network.octets()),
+                },
             }
-            (Capture(name), ..) => {
-                let value = hit.patterns().find_map(|pattern| pattern.capture(name, hit.reading));
-                self.add(b'p', &*value?);
-            }
-            (Header(name), ..) => self.add(b'v', sole(request.headers.get_all(name).iter())?),
-            (Query(name), ..) => self.add(b'v', &*sole(request.query(name))?),
-            (Cookie(name), ..) => self.add(b'v', sole(request.cookie(name))?),
         }
-        Some(())
+        Ok(hasher.into())
     }
 
-    fn add_address(&mut self, address: IpAddr, ipv6_prefix: u8) {
-        match client_network(address, ipv6_prefix) {
-            IpAddr::V4(address) => self.add(b'4', address.octets()),
-            IpAddr::V6(network) => self.add(b'6', network.octets()),
-        }
+    fn digest(&self, request: &Request<'_>, caller: &Caller, hit: Hit<'_>) -> Digest {
+        let digest = self.digest_of(caller, Some(caller.ip), |part| part.value(request, hit));
+        // With an address, nothing can be missing.
+        digest.unwrap_or(Digest([0; 12]))
+    }
+
+    /// The name by which this key knows a caller. If it has none, the caller's best known.
+    pub fn subject(&self, caller: &Caller) -> Subject {
+        let address = || Subject::address(caller.ip);
+        let identities = self.parts.iter().filter_map(|part| part.identity(caller));
+        identities.max().unwrap_or_else(|| match self.parts.contains(&KeyPart::Ip) {
+            true => address(),
+            false => KeyPart::Tenant.identity(caller).unwrap_or_else(address),
+        })
+    }
+
+    /// Whether numbers for `subject`, one of this caller's names, would leave others' buckets alone.
+    pub fn can_single_out(&self, subject: &Subject, caller: &Caller) -> bool {
+        self.parts.iter().any(|part| match (part.identity(caller), subject) {
+            // A tenant covers its users, and a user their keys.
+            (Some(counted), Subject::Tenant(_) | Subject::User(_) | Subject::ApiKey(_)) => {
+                counted >= *subject
+            }
+            (None, Subject::Ip(_)) => part.can_be_address(),
+            _ => false,
+        })
     }
 }
 

@@ -100,6 +100,7 @@ pub struct Allowances {
 /// Where a caller's numbers come from.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Tier {
+    Override,
     Tenant,
     Plan,
     Default,

@@ -10,6 +10,7 @@ mod path;
 mod pattern;
 mod preflight;
 mod request;
+mod subject;
 mod wording;
 
 pub use cost::{Costs, JunkCost, Refunds, StatusPattern};
@@ -22,6 +23,7 @@ pub use path::Path;
 pub use pattern::PathPattern;
 pub use preflight::{Origins, Preflights};
 pub use request::{ApiKeyId, Caller, Request};
+pub use subject::Subject;
 
 #[derive(Debug, Default)]
 pub struct Policy {

@@ -67,7 +67,7 @@ impl<'a> Request<'a> {
 }
 
 /// The SHA-256 of an API key, which is all that is ever kept of one.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct ApiKeyId(pub [u8; 32]);
 
 impl ApiKeyId {
@@ -77,7 +77,7 @@ impl ApiKeyId {
 }
 
 /// Who is calling. Everything here has been verified.
-#[derive(Clone, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub struct Caller {
     pub ip: IpAddr,
     pub api_key: Option<ApiKeyId>,

@@ -2,7 +2,7 @@
 
 use std::fmt;
 
-use super::{Allowance, Matcher, Matchers, Tier, ValueTest};
+use super::{Allowance, KeySpec, Matcher, Matchers, Mode, Tier, ValueTest};
 use crate::algorithm::Algorithm;
 
 impl Matcher {
@@ -80,9 +80,26 @@ impl fmt::Display for Allowance {
 impl Tier {
     pub fn name(self) -> &'static str {
         match self {
+            Self::Override => "override",
             Self::Tenant => "tenant",
             Self::Plan => "plan",
             Self::Default => "default",
         }
+    }
+}
+
+impl Mode {
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::Enforce => "enforce",
+            Self::Shadow => "shadow",
+            Self::Soft => "soft",
+        }
+    }
+}
+
+impl fmt::Display for KeySpec {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(&self.parts().iter().map(ToString::to_string).collect::<Vec<_>>().join(" and "))
     }
 }

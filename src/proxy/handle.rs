@@ -72,6 +72,7 @@ async fn respond<'s>(
     let decision = Decision { caller: &caller, plan: &plan, answers: &answers, verdict: &verdict };
     let mut decided = Instant::now();
     recorder.decision(&decision, decided - started);
+    exchange.client.worker.proxy.watch.note(exchange.client.worker.index, &decision);
     exchange.log(|entry| entry.decision(&decision));
 
     let (standing, delay) = match verdict {

@@ -25,11 +25,12 @@ pub use self::head::{is_hop_by_hop, prepare, view};
 pub use self::reply::ResponseStyle;
 pub use self::route::{Route, Routes};
 pub use self::rules::{Bounds, Rules, Timeouts};
-use self::snapshot::Snapshot;
+pub use self::snapshot::Snapshot;
 pub use self::upstream::{Origin, Target, Trust};
 pub use self::worker::Workers;
 use crate::algorithm::Timestamp;
 use crate::store::Backend;
+use crate::telemetry::watch::Watch;
 use crate::telemetry::{AccessLog, Metrics};
 
 /// The most that a message's head may take up, and so the most that is buffered of a body.
@@ -41,6 +42,7 @@ pub struct Proxy {
     backend: Backend,
     metrics: Arc<Metrics>,
     access_log: Option<AccessLog>,
+    pub watch: Watch,
     workers: usize,
 }
 
@@ -53,7 +55,14 @@ impl Proxy {
         workers: usize,
     ) -> Self {
         let snapshot = Snapshot::new(rules, &metrics, workers, None).await;
-        Self { snapshot: ArcSwap::from_pointee(snapshot), backend, metrics, access_log, workers }
+        Self {
+            snapshot: ArcSwap::from_pointee(snapshot),
+            backend,
+            metrics,
+            access_log,
+            watch: Watch::new(workers),
+            workers,
+        }
     }
 
     /// Requests under way finish by the old rules. Usage and upstream connections carry over.
@@ -65,6 +74,10 @@ impl Proxy {
         let new = Snapshot::new(rules, &self.metrics, self.workers, Some(&old)).await;
         self.metrics.forget_all_but(new.rules.policy.all_limits(), new.rules.routes.names());
         self.snapshot.store(Arc::new(new));
+    }
+
+    pub fn snapshot(&self) -> Arc<Snapshot> {
+        self.snapshot.load_full()
     }
 
     pub fn timeouts(&self) -> Timeouts {

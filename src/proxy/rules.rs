@@ -18,6 +18,10 @@ pub struct Rules {
     pub timeouts: Timeouts,
     pub bounds: Bounds,
     pub tls: Option<Arc<ServerConfig>>,
+    /// The SHA-256 of the admin API's token. Without one the API is off.
+    pub admin_token: Option<[u8; 32]>,
+    /// The same on instances whose configs mean the same, their own ports and logs aside.
+    pub digest: String,
 }
 
 #[derive(Clone, Copy, Debug)]

@@ -13,12 +13,12 @@ use crate::telemetry::{Metrics, Recorder, RouteRecorder};
 pub struct Snapshot {
     pub rules: Rules,
     pub tuning: Tuning,
-    pub recorder: Recorder,
+    pub(super) recorder: Recorder,
     /// In the order of the rules' routes.
-    pub routes: Vec<LiveRoute>,
-    pub unrouted: RouteRecorder,
+    pub(super) routes: Vec<LiveRoute>,
+    pub(super) unrouted: RouteRecorder,
     /// Routes with the same target share its connections.
-    pub hosts: HashMap<Target, Arc<Host>>,
+    pub(super) hosts: HashMap<Target, Arc<Host>>,
 }
 
 pub struct LiveRoute {
@@ -27,7 +27,7 @@ pub struct LiveRoute {
 }
 
 impl Snapshot {
-    pub async fn new(
+    pub(super) async fn new(
         rules: Rules,
         metrics: &Arc<Metrics>,
         workers: usize,

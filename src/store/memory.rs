@@ -5,7 +5,7 @@ use std::cmp::Ordering;
 use smallvec::SmallVec;
 
 use super::table::{Census, Locked, Table, Worth};
-use crate::algorithm::{Answer, Answers, Check, Outcome, Timestamp, Usage};
+use crate::algorithm::{Answer, Answers, Check, Key, Outcome, Timestamp, Usage};
 
 pub struct Memory {
     table: Table<Usage>,
@@ -75,6 +75,10 @@ impl Memory {
             *usage = elsewhere;
             theirs
         });
+    }
+
+    pub fn forget(&self, key: Key) {
+        self.table.forget(key);
     }
 
     pub fn sweep(&self, now: Timestamp) -> Census {

@@ -1,13 +1,17 @@
 //! Where counts live. A store charges a request's checks atomically: all of them, or none.
 
+mod board;
 mod memory;
+mod operate;
 mod receipt;
 pub mod redis;
 mod table;
 
 use std::sync::Arc;
 
+pub use board::{Board, Note, Notes};
 pub use memory::Memory;
+pub use operate::Unavailable;
 pub use receipt::Receipt;
 use receipt::{Item, Via};
 pub use table::Census;

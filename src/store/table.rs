@@ -89,6 +89,12 @@ impl<V: Default> Table<V> {
         Locked { table: self, keys, guards }
     }
 
+    pub fn forget(&self, key: Key) {
+        if let Some(entry) = self.lock([key]).entry(0) {
+            entry.expires = Timestamp::EPOCH;
+        }
+    }
+
     /// Drops what has expired, and counts what is left.
     pub fn sweep(&self, now: Timestamp) -> Census {
         let mut census = Census::default();

@@ -9,7 +9,7 @@ use prometheus::{
 
 use super::pseudonyms::{Privacy, Pseudonyms};
 use super::tenants::TenantCounters;
-use crate::policy::Limit;
+use crate::policy::{Limit, Subject};
 
 const CHECK_SECONDS: [f64; 11] =
     [0.00001, 0.00005, 0.0001, 0.00025, 0.0005, 0.001, 0.0025, 0.01, 0.05, 0.25, 1.0];
@@ -30,8 +30,10 @@ pub struct Metrics {
     pub(super) tenants: TenantCounters,
     pub(super) pseudonyms: Pseudonyms,
     pub queued: IntGauge,
+    pub max_keys: IntGauge,
     rejected_credentials: IntCounterVec,
     reloads: IntCounterVec,
+    config_valid: IntGauge,
     refused_connections: IntCounterVec,
     dropped_lines: IntCounterVec,
     pub connections: IntGauge,
@@ -92,6 +94,14 @@ impl Metrics {
                 &["result", "tenant"],
             )?),
             pseudonyms: Pseudonyms::new(privacy)?,
+            max_keys: register(
+                &registry,
+                IntGauge::new("max_keys", "The most keys that are held in memory."),
+            )?,
+            config_valid: register(
+                &registry,
+                IntGauge::new("config_valid", "Whether the last config that was read was valid."),
+            )?,
             queued: register(
                 &registry,
                 IntGauge::new("queued_requests", "Requests waiting in a leaky bucket."),
@@ -129,10 +139,17 @@ impl Metrics {
         ] {
             labels.iter().for_each(|label| drop(family.with_label_values(&[label])));
         }
+        metrics.config_valid.set(1);
         Ok(metrics)
     }
 
+    /// How a log line may refer to `subject`.
+    pub fn pseudonym(&self, subject: &Subject) -> String {
+        self.pseudonyms.of_subject(subject)
+    }
+
     pub fn reloaded(&self, valid: bool) {
+        self.config_valid.set(valid.into());
         self.reloads.with_label_values(&[if valid { "success" } else { "failure" }]).inc();
     }
 

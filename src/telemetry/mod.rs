@@ -8,6 +8,7 @@ mod pseudonyms;
 mod recorder;
 mod sink;
 mod tenants;
+pub mod watch;
 
 pub use access::{AccessEntry, AccessLog, Destination};
 pub use decision::{Decision, Finding};

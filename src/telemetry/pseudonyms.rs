@@ -7,7 +7,7 @@ use hmac::{Hmac, KeyInit, Mac};
 use serde::Serialize;
 use sha2::Sha256;
 
-use crate::policy::{Caller, client_network};
+use crate::policy::{Caller, Subject, client_network};
 
 #[derive(Clone, Default, PartialEq, Eq)]
 pub struct Privacy {
@@ -45,16 +45,29 @@ impl Pseudonyms {
 
     pub(super) fn of<'a>(&self, caller: &'a Caller) -> Pseudonym<'a> {
         Pseudonym {
-            // An IPv6 client is its /64, as it is to a limit by default.
-            client: match client_network(caller.ip, 64) {
-                _ if self.raw_addresses => caller.ip.to_string(),
-                IpAddr::V4(address) => self.digest(b'4', &address.octets()),
-                IpAddr::V6(network) => self.digest(b'6', &network.octets()),
-            },
+            client: self.address(caller.ip),
             api_key: caller.api_key.map(|key| self.digest(b'k', &key.0)),
             user: caller.user.as_ref().map(|user| self.digest(b'u', user.as_bytes())),
             tenant: caller.tenant.as_deref(),
             plan: caller.plan.as_deref(),
+        }
+    }
+
+    pub(super) fn of_subject(&self, subject: &Subject) -> String {
+        match subject {
+            Subject::Ip(ip) => format!("client {}", self.address(*ip)),
+            Subject::Tenant(name) => format!("tenant {name}"),
+            Subject::User(name) => format!("user {}", self.digest(b'u', name.as_bytes())),
+            Subject::ApiKey(key) => format!("api_key {}", self.digest(b'k', &key.0)),
+        }
+    }
+
+    /// An IPv6 client is its /64, as it is to a limit by default.
+    fn address(&self, ip: IpAddr) -> String {
+        match client_network(ip, 64) {
+            _ if self.raw_addresses => ip.to_string(),
+            IpAddr::V4(address) => self.digest(b'4', &address.octets()),
+            IpAddr::V6(network) => self.digest(b'6', &network.octets()),
         }
     }
 

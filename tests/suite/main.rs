@@ -8,6 +8,7 @@
 )]
 
 mod access_log;
+mod admin_api;
 mod algorithms;
 mod bounds;
 mod callers;
@@ -16,6 +17,7 @@ mod concurrency;
 mod config_errors;
 mod cors;
 mod costs;
+mod dashboard;
 mod documents;
 mod explain;
 mod faults;
@@ -26,9 +28,11 @@ mod limits;
 mod lookup;
 mod metrics;
 mod nginx;
+mod operating;
 mod outages;
 mod parsers;
 mod policies;
+mod prometheus;
 mod protection;
 mod proxy_protocol;
 mod queues;

@@ -20,6 +20,7 @@ fn metrics_count_what_happened_and_satisfy_promtool() {
         ("check_duration_seconds_count", 5.0),
         ("upstream_duration_seconds_count", 2.0),
         ("store_up", 1.0),
+        ("fleet_instances", 1.0),
     ] {
         gate.wait_for_metric(series, value);
     }

@@ -97,7 +97,7 @@ impl Numbers {
     }
 }
 
-/// The error is the field at fault, and a message with a second line of advice.
+/// The numbers that these fields come to. The error is the field at fault, and a message with a second line of advice.
 pub fn quota(
     algorithm: Algorithm,
     rate: Option<RateSpec>,

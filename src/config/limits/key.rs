@@ -29,10 +29,7 @@ pub fn build(
     if parts.len() > 1 && parts.contains(&KeyPart::Global) {
         return Err(at.error("`global` adds nothing to other parts").help("remove `global`"));
     }
-    let uses_address = |part: &KeyPart| {
-        *part == KeyPart::Ip || part.is_verified_identity() || part.is_callers_choice()
-    };
-    if ipv6_prefix.is_some() && !parts.iter().any(uses_address) {
+    if ipv6_prefix.is_some() && !parts.iter().any(KeyPart::can_be_address) {
         return Err(limit
             .key("ipv6_prefix")
             .error("`ipv6_prefix` means nothing with this `key`")

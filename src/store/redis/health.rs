@@ -92,6 +92,10 @@ impl Health {
         }
     }
 
+    pub fn is_up(&self) -> bool {
+        self.up.get() == 1
+    }
+
     pub fn alarms(&self) -> watch::Receiver<()> {
         self.alarm.subscribe()
     }

@@ -6,7 +6,7 @@ use std::time::Duration;
 
 use foldhash::quality::FixedState;
 
-use crate::algorithm::{Check, Outcome, Timestamp, Usage};
+use crate::algorithm::{Check, Key, Outcome, Timestamp, Usage};
 use crate::store::table::{Census, Table, Worth};
 
 /// How long a refusal is repeated, and so how late a reset in Redis can be noticed.
@@ -106,6 +106,10 @@ impl Heard {
         let Memo { at, until, reset, remaining, .. } = *self.0.lock([check.key()]).get(0, now)?;
         let wait = (until > at).then(|| until.since(at));
         Some(Usage::behind(Outcome { wait, delay: Duration::ZERO, remaining, reset }, check, at))
+    }
+
+    pub fn forget(&self, key: Key) {
+        self.0.forget(key);
     }
 
     pub fn sweep(&self, now: Timestamp) -> Census {

@@ -13,7 +13,7 @@ use tokio::time::{sleep, timeout};
 use super::failure::Miss;
 use super::script::Operation;
 use super::{Client, Shared};
-use crate::algorithm::{Check, Outcome, Scope, Timestamp};
+use crate::algorithm::{Check, Key, Outcome, Scope, Timestamp};
 use crate::clock;
 use crate::store::table::{Table, Worth};
 
@@ -36,6 +36,10 @@ pub struct Ledger {
 impl Ledger {
     pub fn new(max_keys: usize) -> Self {
         Self { debts: Table::new(max_keys), hurried: Notify::new() }
+    }
+
+    pub fn forget(&self, key: Key) {
+        self.debts.forget(key);
     }
 
     pub fn hurry(&self) {

@@ -14,6 +14,7 @@ mod ledger;
 mod link;
 mod links;
 mod local;
+mod operate;
 pub mod script;
 mod settings;
 mod tab;

@@ -1,11 +1,13 @@
 //! The servers, clients and waiting that tests share.
 
 mod authority;
+mod browser;
 mod client;
 mod gate;
 mod http2;
 mod message;
 mod nginx;
+mod operator;
 mod process;
 mod redis;
 mod upstream;
@@ -14,11 +16,13 @@ use std::thread;
 use std::time::{Duration, Instant};
 
 pub use self::authority::Authority;
+pub use self::browser::Browser;
 pub use self::client::{Call, Wire};
 pub use self::gate::{Gate, tidegate};
 pub use self::http2::{Http2, serve_http2};
 pub use self::message::Message;
 pub use self::nginx::Nginx;
+pub use self::operator::{ADMIN, TOKEN};
 pub use self::process::{Port, Process, curl, run};
 pub use self::redis::Redis;
 pub use self::upstream::Upstream;

@@ -1,0 +1,197 @@
+//! The API's requests and replies. Times are in Unix seconds.
+
+use std::collections::BTreeMap;
+
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+
+use super::Who;
+
+macro_rules! requests {
+    ($($item:item)*) => { $(#[derive(Serialize, Deserialize, JsonSchema)] #[serde(deny_unknown_fields)] $item)* };
+}
+
+/// Replies may gain fields, so unknown ones are let through.
+macro_rules! replies {
+    ($($item:item)*) => { $(#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)] $item)* };
+}
+
+/// Further parts of a key, by their names in the config, as in `{"path:id": "42"}`. `plan` gives the
+/// caller's plan, if Tidegate cannot know it.
+pub type Parts = BTreeMap<String, String>;
+
+requests! {
+    pub struct GetStatus {}
+    pub struct GetTop {}
+    pub struct ListDecrees {}
+
+    pub struct Inspect {
+        pub who: Who,
+        #[serde(default)]
+        pub parts: Parts,
+    }
+
+    pub struct Reset {
+        pub who: Who,
+        #[serde(default)]
+        pub parts: Parts,
+        /// Without it, every limit that counts this caller apart from others.
+        pub limit: Option<String>,
+    }
+
+    pub struct SetOverride {
+        pub who: Who,
+        pub limit: String,
+        pub numbers: Numbers,
+        /// As in "24h".
+        pub duration: String,
+        pub reason: String,
+    }
+
+    pub struct RemoveOverride {
+        pub who: Who,
+        /// Without it, all of this caller's.
+        pub limit: Option<String>,
+    }
+
+    pub struct Block {
+        pub who: Who,
+        pub duration: String,
+        pub reason: String,
+    }
+
+    pub struct Unblock {
+        pub who: Who,
+    }
+}
+
+replies! {
+    /// As a plan's are written in the config.
+    pub struct Numbers {
+        pub rate: Option<String>,
+        pub burst: Option<u64>,
+        pub concurrency: Option<u64>,
+    }
+
+    /// An override, or without `limit` a block.
+    pub struct Decree {
+        pub who: Who,
+        pub limit: Option<String>,
+        pub numbers: Option<Numbers>,
+        pub reason: String,
+        pub expires: u64,
+    }
+
+    pub struct Status {
+        /// "memory", or where Redis is.
+        pub store: String,
+        /// Why other instances may be missing.
+        pub incomplete: Option<String>,
+        pub configs_differ: bool,
+        pub instances: Vec<Instance>,
+        pub limits: Vec<LimitStatus>,
+    }
+
+    pub struct Instance {
+        pub id: String,
+        pub name: String,
+        pub version: String,
+        pub config_digest: String,
+        pub started: u64,
+        pub redis_latency_ms: Option<f64>,
+        /// Whether it is making decisions without Redis.
+        pub fallback: bool,
+        /// It has not reported lately: it has died, or cannot reach Redis.
+        pub silent: bool,
+        pub draining: bool,
+    }
+
+    pub struct LimitStatus {
+        pub name: String,
+        pub mode: String,
+        pub concurrency: bool,
+        pub description: String,
+        pub rates: Rates,
+    }
+
+    /// Requests a second, over the last few seconds.
+    #[derive(Copy, Default)]
+    pub struct Rates {
+        pub admitted: f64,
+        pub refused: f64,
+        pub would_refuse: f64,
+    }
+
+    pub struct Top {
+        pub minutes: usize,
+        pub incomplete: Option<String>,
+        pub limits: BTreeMap<String, Rankings>,
+    }
+
+    pub struct Rankings {
+        pub heaviest: Vec<Ranked>,
+        /// For a limit that is not enforced, those whom it would have refused.
+        pub most_refused: Vec<Ranked>,
+    }
+
+    pub struct Ranked {
+        pub who: Who,
+        /// At least this many.
+        pub requests: u64,
+    }
+
+    pub struct Inspection {
+        pub who: Who,
+        pub tenant: Option<String>,
+        pub plan: Option<String>,
+        /// Set if the config denies this address, or exempts it.
+        pub address_rule: Option<String>,
+        pub limits: Vec<Standing>,
+        pub skipped: Vec<Skipped>,
+        pub decrees: Vec<Decree>,
+        pub refusals: Vec<Refusal>,
+    }
+
+    pub struct Standing {
+        pub limit: String,
+        pub mode: String,
+        pub allowance: String,
+        /// "override", "tenant", "plan" or "default".
+        pub source: String,
+        /// Missing if the caller is unlimited or denied.
+        pub usage: Option<Usage>,
+    }
+
+    pub struct Usage {
+        pub capacity: u64,
+        pub remaining: u64,
+        /// Seconds until an ordinary request would pass; 0 if it would now.
+        pub retry_after: u64,
+        /// Seconds until all of it is back.
+        pub full_after: u64,
+        /// Seconds left of a ban.
+        pub banned_for: Option<u64>,
+        /// Each instance counts this limit by itself, and these are the numbers of the one asked.
+        pub this_instance_only: bool,
+    }
+
+    pub struct Skipped {
+        pub limit: String,
+        /// The part of its key that would have to be given.
+        pub needs: String,
+    }
+
+    pub struct Refusal {
+        pub limit: String,
+        /// All of the caller's names.
+        pub caller: Vec<Who>,
+        pub plan: Option<String>,
+        pub count: u64,
+        pub last: u64,
+    }
+
+    pub struct Cleared {
+        pub limits: Vec<String>,
+        pub skipped: Vec<Skipped>,
+    }
+}

@@ -1,0 +1,58 @@
+//! Redis as the admin API uses it.
+
+use redis::{Cmd, FromRedisValue};
+
+use super::script::Operation;
+use super::{Client, Servers, fleet};
+use crate::algorithm::{Check, Key, Outcome, Scope};
+use crate::clock;
+use crate::store::Unavailable;
+
+impl Client {
+    pub(in crate::store) async fn peek(&self, check: &Check) -> Result<Outcome, Unavailable> {
+        // Of a partitioned limit's usage, Redis is told within a second; of its slots, never.
+        if check.scope == Scope::Local || (check.scope == Scope::Partitioned && check.is_slot()) {
+            return Ok(self.shared.local.peek(check, clock::now()));
+        }
+        self.run(check, Operation::Peek).await
+    }
+
+    pub(in crate::store) async fn reset(&self, check: &Check) -> Result<(), Unavailable> {
+        self.run(check, Operation::Reset).await.map(drop)
+    }
+
+    pub(in crate::store) fn forget(&self, key: Key) {
+        self.shared.local.forget(key);
+        self.shared.heard.forget(key);
+        self.shared.ledger.forget(key);
+    }
+
+    pub(in crate::store) fn is_falling_back(&self) -> bool {
+        !self.shared.health.is_up()
+    }
+
+    pub(in crate::store) fn servers(&self) -> &Servers {
+        &self.shared.settings.servers
+    }
+
+    /// The name of a key that belongs to the fleet rather than to a caller.
+    pub(in crate::store) fn fleet_key(&self, name: &str) -> String {
+        format!("{}:{{{}}}:{name}", self.shared.settings.prefix, fleet::TAG)
+    }
+
+    pub(in crate::store) async fn fleet_query<T: FromRedisValue>(
+        &self,
+        command: &Cmd,
+    ) -> Result<T, Unavailable> {
+        self.links.query(fleet::TAG, command).await.map_err(|miss| Unavailable(miss.to_string()))
+    }
+
+    async fn run(&self, check: &Check, operation: Operation) -> Result<Outcome, Unavailable> {
+        let unavailable = |cause: &dyn ToString| Unavailable(cause.to_string());
+        let answer = self.send(check, self.order(check, operation)).await;
+        let reply =
+            answer.map_err(|error| unavailable(&error))?.map_err(|miss| unavailable(&miss))?;
+        let outcome = reply.outcomes.into_iter().flatten().next();
+        outcome.ok_or_else(|| unavailable(&"its key in Redis holds a foreign value"))
+    }
+}
