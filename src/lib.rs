@@ -13,5 +13,6 @@ pub mod fetch;
 pub mod identity;
 pub mod policy;
 pub mod proxy;
+pub mod replay;
 pub mod store;
 pub mod telemetry;

@@ -111,6 +111,11 @@ impl Quota {
         Self { capacity: capacity.max(self.queue() + 1), ..self }
     }
 
+    /// The same rate with room for anything, to measure demand by.
+    pub fn bottomless(self) -> Self {
+        Self { capacity: MAX_UNITS, queue: 0, ..self }
+    }
+
     /// These numbers times `factor`, which is at most 1, but still with room for `cost`.
     pub fn scaled(self, factor: f64, cost: u64) -> Self {
         let burst =

@@ -6,8 +6,10 @@ mod explain;
 mod listen;
 mod operate;
 mod reload;
+mod replay;
 mod run;
 mod serve;
+mod simulate;
 mod table;
 mod tools;
 mod words;
@@ -43,6 +45,10 @@ enum Command {
     Check(check::Check),
     /// Show who sent a request, where it would go, and which limits apply and why
     Explain(explain::Explain),
+    /// Run access logs through the limits, and recommend numbers
+    Replay(replay::Replay),
+    /// Work out what a limit does to a given load
+    Simulate(simulate::Simulate),
     #[command(flatten)]
     Operate(operate::Operate),
     /// Make API keys
@@ -85,10 +91,13 @@ struct ConfigFile {
 }
 
 impl ConfigFile {
-    fn path(&self) -> PathBuf {
+    fn named(&self) -> Option<PathBuf> {
         // To clap, a variable would be a flag that conflicts with `run --upstream`.
-        let from_environment = || env::var_os("TIDEGATE_CONFIG").map(PathBuf::from);
-        self.config.clone().or_else(from_environment).unwrap_or_else(|| "tidegate.toml".into())
+        self.config.clone().or_else(|| env::var_os("TIDEGATE_CONFIG").map(PathBuf::from))
+    }
+
+    fn path(&self) -> PathBuf {
+        self.named().unwrap_or_else(|| "tidegate.toml".into())
     }
 
     fn load(&self) -> Result<Config, config::Error> {
@@ -103,6 +112,8 @@ pub fn main() -> ExitCode {
         Command::Check(check) => check.execute(),
         Command::Explain(explain) => explain.execute(),
         Command::Operate(operate) => operate.execute(),
+        Command::Replay(replay) => replay.execute(),
+        Command::Simulate(simulate) => simulate.execute(),
         Command::Key(key) => key.execute(),
         Command::Schema => tools::schema(),
         Command::Completions { shell } => tools::completions(shell),

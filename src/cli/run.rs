@@ -34,7 +34,18 @@ impl Run {
     pub fn execute(self) -> anyhow::Result<()> {
         let Self { file, upstream, rate, burst, listen, redis } = self;
         let (config, source) = if let Some((upstream, rate)) = upstream.zip(rate) {
-            (Config::quick(Quick { upstream, rate, burst, listen, redis })?, None)
+            (
+                Config::quick(Quick {
+                    upstream,
+                    rate,
+                    burst,
+                    algorithm: None,
+                    queue: None,
+                    listen,
+                    redis,
+                })?,
+                None,
+            )
         } else {
             let (path, files) = (file.path(), Files::default());
             (Config::load(&path, &files)?, Some((path, files)))

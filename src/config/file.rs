@@ -21,6 +21,7 @@ use super::store::{MemorySection, RedisSection};
 use super::tls::TlsSection;
 use super::value::{List, Parse, Text, Within};
 use super::{Config, Error, RateSpec, Server};
+use crate::algorithm::Algorithm;
 use crate::policy::Policy;
 use crate::proxy::{Origin, Rules};
 
@@ -67,6 +68,15 @@ pub struct File {
 }
 
 impl File {
+    /// For a command that forwards nothing.
+    pub fn with_any_upstream(mut self) -> Self {
+        if self.upstream.is_none() && self.routes.0.is_empty() {
+            self.upstream =
+                Origin::parse("http://localhost").ok().map(|origin| List(vec![Text(origin)]));
+        }
+        self
+    }
+
     pub fn build(self, source: &Source<'_>) -> Result<Config, Error> {
         let at = source.root();
         let default = RouteSection {
@@ -131,6 +141,8 @@ pub struct Quick {
     pub upstream: String,
     pub rate: RateSpec,
     pub burst: Option<u64>,
+    pub algorithm: Option<Algorithm>,
+    pub queue: Option<u32>,
     pub listen: Option<SocketAddr>,
     pub redis: Option<String>,
 }
@@ -146,7 +158,12 @@ impl TryFrom<Quick> for File {
         Ok(Self {
             upstream: Some(List(vec![Text(flag("--upstream", &quick.upstream)?)])),
             listen: quick.listen.map(|address| List(vec![Text(address)])),
-            limits: [("per-ip".into(), LimitSection::per_address(quick.rate, quick.burst))].into(),
+            limits: [(
+                "per-ip".into(),
+                LimitSection::per_address(quick.rate, quick.burst)
+                    .with_algorithm(quick.algorithm, quick.queue),
+            )]
+            .into(),
             redis: redis.map(RedisSection::at),
             ..Self::default()
         })

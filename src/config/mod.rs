@@ -96,6 +96,13 @@ impl Config {
         Self::from_source(&Source::read(path, files)?)
     }
 
+    /// For a file that may have nothing but limits.
+    pub fn load_limits(path: &Path) -> Result<Self, Error> {
+        let files = Files::default();
+        let source = Source::read(path, &files)?;
+        source.deserialize::<File>()?.with_any_upstream().build(&source)
+    }
+
     /// As if `text` had been read from `path`.
     pub fn parse(path: &Path, text: &str) -> Result<Self, Error> {
         Self::from_source(&Source::new(path, text, &Files::default()))

@@ -37,6 +37,15 @@ pub enum Denial<'p> {
     Limit(&'p Limit),
 }
 
+impl<'p> Denial<'p> {
+    pub fn limit(self) -> Option<&'p Limit> {
+        match self {
+            Self::Caller => None,
+            Self::Limit(limit) => Some(limit),
+        }
+    }
+}
+
 /// What one limit has to do with a request.
 #[derive(Clone, Copy, Debug)]
 pub enum Bearing<'p> {

@@ -88,7 +88,9 @@ impl Exchange {
     /// The upstream's headers, or its trailers.
     pub fn heard(&mut self, fields: &HeaderMap) {
         if let Some(settlement) = &mut self.settlement {
-            settlement.fields(fields, &self.snapshot);
+            settlement.fields(fields, &self.snapshot, |limit, cost| {
+                self.entry.iter_mut().for_each(|entry| entry.stated_cost(limit, cost))
+            });
         }
     }
 

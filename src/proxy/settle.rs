@@ -12,7 +12,7 @@ use super::snapshot::Snapshot;
 use super::upstream::Failure;
 use crate::algorithm::{Dial, Sample};
 use crate::engine::Plan;
-use crate::policy::JunkCost;
+use crate::policy::{JunkCost, Limit};
 use crate::store::Receipt;
 
 /// Dropping it frees the request's slots.
@@ -41,12 +41,20 @@ impl Settlement {
         }
     }
 
-    /// Headers, or trailers.
-    pub fn fields(&mut self, fields: &HeaderMap, snapshot: &Snapshot) {
+    /// Headers, or trailers. `noted` is told of each cost that they state.
+    pub fn fields(
+        &mut self,
+        fields: &HeaderMap,
+        snapshot: &Snapshot,
+        mut noted: impl FnMut(&Limit, u64),
+    ) {
         for &(position, limit) in &self.open {
             let limit = &snapshot.rules.policy.limits[limit];
             match limit.costs.stated(fields) {
-                Some(Ok(cost)) => self.receipt.settle(position, cost),
+                Some(Ok(cost)) => {
+                    self.receipt.settle(position, cost);
+                    noted(limit, cost);
+                }
                 Some(Err(JunkCost)) => snapshot.recorder.junk_cost(limit),
                 None => {}
             }

@@ -16,6 +16,7 @@ use smallvec::SmallVec;
 use crate::algorithm::{Check, Key, Outcome, Timestamp, micros};
 
 const KEYS_PER_SHARD: usize = 2048;
+const MAX_SHARDS: usize = 4096;
 /// A full table evicts one in this many of a shard's keys, which spreads the cost of ranking them.
 const EVICT_ONE_IN: usize = 16;
 
@@ -72,7 +73,7 @@ pub struct Table<V> {
 impl<V: Default> Table<V> {
     pub fn new(max_keys: usize) -> Self {
         let shard = |_| Mutex::new(Shard { entries: Vec::new(), index: HashTable::new() });
-        let shards = (0..(max_keys / KEYS_PER_SHARD).max(1)).map(shard).collect();
+        let shards = (0..(max_keys / KEYS_PER_SHARD).clamp(1, MAX_SHARDS)).map(shard).collect();
         Self { shards, hasher: RandomState::default(), len: AtomicUsize::new(0), max_keys }
     }
 

@@ -1,5 +1,6 @@
 //! The access log: one JSON object for each request, with enough in it to replay.
 
+use std::collections::BTreeMap;
 use std::io;
 use std::net::IpAddr;
 use std::path::PathBuf;
@@ -15,7 +16,7 @@ use super::{Decision, Metrics};
 use crate::algorithm::Timestamp;
 use crate::clock;
 use crate::engine::Verdict;
-use crate::policy::Caller;
+use crate::policy::{Caller, Limit};
 
 /// Longer paths are cut, so that a few requests cannot fill the log's buffer.
 const MAX_PATH: usize = 2048;
@@ -43,6 +44,7 @@ pub struct AccessEntry {
     limit: Option<String>,
     cost: Option<u64>,
     would_refuse: Vec<String>,
+    stated_costs: BTreeMap<String, u64>,
 }
 
 impl AccessEntry {
@@ -58,7 +60,12 @@ impl AccessEntry {
             limit: None,
             cost: None,
             would_refuse: Vec::new(),
+            stated_costs: BTreeMap::new(),
         }
+    }
+
+    pub fn stated_cost(&mut self, limit: &Limit, cost: u64) {
+        self.stated_costs.entry(limit.name().into()).or_insert(cost);
     }
 
     pub fn request(&mut self, host: &str, caller: &Caller) {
@@ -100,6 +107,8 @@ struct Line<'a> {
     cost: Option<u64>,
     #[serde(skip_serializing_if = "<[_]>::is_empty")]
     would_refuse: &'a [String],
+    #[serde(skip_serializing_if = "BTreeMap::is_empty")]
+    stated_costs: &'a BTreeMap<String, u64>,
 }
 
 impl AccessLog {
@@ -127,6 +136,7 @@ impl AccessLog {
             limit: entry.limit.as_deref(),
             cost: entry.cost,
             would_refuse: &entry.would_refuse,
+            stated_costs: &entry.stated_costs,
         };
         let mut json = Vec::with_capacity(384);
         if serde_json::to_writer(&mut json, &line).is_ok() {

@@ -64,11 +64,12 @@ impl<'p> Decision<'_, 'p> {
                 };
                 Some((limit, finding?))
             });
-        let denying = match self.plan.denial {
-            Some(Denial::Limit(limit)) => Some(limit),
-            _ => None,
-        };
-        let denying = denying.into_iter().chain(self.plan.would_deny.iter().copied());
+        let denying = self
+            .plan
+            .denial
+            .and_then(Denial::limit)
+            .into_iter()
+            .chain(self.plan.would_deny.iter().copied());
         checked.chain(denying.map(|limit| (limit, Finding::refusal(limit.mode))))
     }
 }

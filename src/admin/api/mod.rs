@@ -89,9 +89,15 @@ impl From<Unavailable> for Problem {
 
 fn from_json<T: DeserializeOwned>(body: &[u8]) -> Result<T, Problem> {
     serde_json::from_slice(if body.is_empty() { b"{}" } else { body }).map_err(|error| {
-        // serde quotes a value of the wrong type, and it may be a key.
+        // serde quotes what it did not expect, and that may be a key.
         let message = error.to_string();
-        Problem::invalid(message.split_once('"').map_or(&*message, |(start, _)| start))
+        match (message.split(['"', '`']).next(), message.rsplit_once(", expected ")) {
+            (Some(what), Some((_, expected))) => Problem::invalid(format!(
+                "{}; expected {expected}",
+                what.trim_end_matches([':', ' '])
+            )),
+            _ => Problem::invalid(message),
+        }
     })
 }
 

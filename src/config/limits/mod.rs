@@ -109,6 +109,10 @@ impl LimitSection {
         Self { rate: Some(Text(rate)), burst: burst.map(Within), ..Self::default() }
     }
 
+    pub fn with_algorithm(self, algorithm: Option<Algorithm>, queue: Option<u32>) -> Self {
+        Self { algorithm: algorithm.map(Text), queue: queue.map(|it| Within(it.into())), ..self }
+    }
+
     pub fn build(
         self,
         at: &Place<'_>,

@@ -1,0 +1,142 @@
+//! Drives the engine from logs, or from made-up traffic, on a clock of its own.
+
+mod demand;
+mod needs;
+pub mod read;
+pub mod report;
+pub mod simulate;
+mod tally;
+
+use std::cmp::Reverse;
+use std::collections::BTreeMap;
+
+use http::HeaderMap;
+use http::header::{REFERER, USER_AGENT};
+
+use self::needs::Coverage;
+use self::read::{Entry, Logs, Origin};
+use self::report::Report;
+use self::tally::{LimitTally, Timeline};
+use crate::algorithm::{Answer, Check, Timestamp};
+use crate::engine::{self, Denial, Plan, Tuning, Verdict};
+use crate::identity::Proxies;
+use crate::policy::{Caller, Limit, Policy, Request};
+use crate::store::Memory;
+
+pub struct Replay<'p> {
+    policy: &'p Policy,
+    proxies: &'p Proxies,
+    /// The one limit is there only to measure by, because there is no config.
+    observing: bool,
+    tuning: Tuning,
+    memory: Memory,
+    /// Slots, by when their requests end.
+    in_flight: BTreeMap<Reverse<Timestamp>, Vec<Check>>,
+    headers: HeaderMap,
+    wants_headers: bool,
+    coverage: Coverage,
+    limits: Vec<LimitTally>,
+    timeline: Timeline,
+    undecided: u64,
+}
+
+impl<'p> Replay<'p> {
+    pub fn new(policy: &'p Policy, proxies: &'p Proxies, observing: bool) -> Self {
+        Self {
+            policy,
+            proxies,
+            observing,
+            tuning: Tuning::default(),
+            memory: Memory::new(usize::MAX),
+            in_flight: BTreeMap::new(),
+            headers: HeaderMap::new(),
+            wants_headers: policy.all_limits().any(|limit| needs::headers(limit).next().is_some()),
+            coverage: Coverage::default(),
+            limits: policy.all_limits().map(|limit| LimitTally::new(limit, observing)).collect(),
+            timeline: Timeline::default(),
+            undecided: 0,
+        }
+    }
+
+    pub fn run(mut self, mut logs: Logs) -> anyhow::Result<Report> {
+        while let Some(entry) = logs.next_entry()? {
+            self.play(&entry);
+        }
+        Ok(Report::new(&self, logs.finish()?))
+    }
+
+    /// Returns whether the request would have been admitted; `None` if it never came to that.
+    pub fn play(&mut self, entry: &Entry) -> Option<bool> {
+        let now = entry.time;
+        if let Origin::Tidegate { decided: false, .. } = entry.origin {
+            self.undecided += 1;
+            return None;
+        }
+        while let Some(ended) = self.in_flight.last_entry().filter(|it| it.key().0 <= now) {
+            ended.remove().iter().for_each(|check| self.memory.settle(check, now, 0, now));
+        }
+        let caller = self.caller(entry);
+        let request = Request::new(&entry.method, entry.host(), entry.target(), &self.headers);
+        let plan = match entry.origin {
+            Origin::Tidegate { blocked: true, .. } => {
+                Plan { denial: Some(Denial::Caller), ..Plan::default() }
+            }
+            _ => engine::plan(self.policy, &self.tuning, &request, &caller),
+        };
+        let answers = self.memory.charge(&plan.checks, now);
+        let admitted = matches!(engine::decide(&plan, &answers), Verdict::Admit { .. });
+
+        for ((limit, check), answer) in plan.limits.iter().zip(&plan.checks).zip(&answers) {
+            let cost = true_cost(limit, check, entry);
+            if let (true, false, Answer::Counted(outcome)) = (admitted, answer.refuses(), answer) {
+                match entry.duration.filter(|_| check.is_slot()) {
+                    Some(span) => self
+                        .in_flight
+                        .entry(Reverse(now + outcome.delay + span))
+                        .or_default()
+                        .push(check.clone()),
+                    None => self.memory.settle(check, outcome.reset, cost, now),
+                }
+            }
+            self.limits[limit.index].count(limit, check, cost, *answer, &caller, entry);
+        }
+        let denying =
+            plan.denial.and_then(Denial::limit).into_iter().chain(plan.would_deny.iter().copied());
+        denying.for_each(|limit| self.limits[limit.index].count_denial());
+        self.timeline.count(now, admitted, plan.objections(&answers).next().is_some());
+        Some(admitted)
+    }
+
+    /// Also leaves in `self.headers` what the log has of the request's headers.
+    fn caller(&mut self, entry: &Entry) -> Caller {
+        self.headers.clear();
+        let logged = [
+            (&self.proxies.ip_header, entry.forwarded_for()),
+            (&USER_AGENT, entry.user_agent().filter(|_| self.wants_headers)),
+            (&REFERER, entry.referer().filter(|_| self.wants_headers)),
+        ];
+        for (name, value) in logged {
+            if let Some(value) = value.and_then(|value| value.as_bytes().try_into().ok()) {
+                self.headers.insert(name, value);
+            }
+        }
+        let ip = if self.headers.is_empty() {
+            entry.peer
+        } else {
+            self.proxies.client(entry.peer, &self.headers).ip
+        };
+        self.coverage.count(entry, ip != entry.peer);
+        Caller { ip, ..entry.names.as_deref().cloned().unwrap_or(Caller::anonymous(ip)) }
+    }
+}
+
+/// What the charge came to once the upstream had answered.
+fn true_cost(limit: &Limit, check: &Check, entry: &Entry) -> u64 {
+    if check.is_slot() || entry.status.is_some_and(|status| limit.costs.is_refunded(status)) {
+        return 0;
+    }
+    let stated = entry.stated_costs.iter().find(|(name, _)| name == limit.name());
+    stated
+        .filter(|_| limit.costs.header.is_some() && check.cost > 0)
+        .map_or(check.cost, |(_, cost)| *cost)
+}

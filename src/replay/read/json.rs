@@ -1,0 +1,147 @@
+//! Logs with a JSON object on each line: nginx's, with its variables' names, and our own.
+
+use std::borrow::Cow;
+use std::collections::BTreeMap;
+use std::fmt;
+use std::time::Duration;
+
+use serde::de::{IgnoredAny, Visitor};
+use serde::{Deserialize, Deserializer};
+
+use super::entry::{Entry, Fields, Origin, given};
+use super::time::{self, Times};
+use crate::policy::{ApiKeyId, Caller};
+
+macro_rules! line {
+    ($($(#[$attribute:meta])* $name:ident)*) => {
+        #[derive(Default, Deserialize)]
+        #[serde(default, bound = "'de: 'a")]
+        struct Line<'a> {
+            $($(#[$attribute])* $name: Scalar<'a>,)*
+            stated_costs: BTreeMap<String, u64>,
+        }
+    };
+}
+
+// A line can have several names for one thing, which serde's aliases would not allow.
+line! {
+    msec time_iso8601 time_local time timestamp #[serde(rename = "@timestamp")] at_timestamp
+    remote_addr client_ip client
+    request request_method method request_uri uri path url args query_string
+    host http_host server_name
+    status request_time remote_user
+    http_x_forwarded_for x_forwarded_for http_user_agent user_agent http_referer http_referrer referer
+    verdict limit duration_ms api_key user tenant plan
+}
+
+fn first<'a>(choices: &[&'a Scalar<'_>]) -> Option<&'a str> {
+    let present = || choices.iter().filter_map(|choice| choice.0.as_deref());
+    present().find(|text| given(Some(text)).is_some()).or_else(|| present().next())
+}
+
+pub fn parse(text: &str, times: &mut Times) -> Option<Entry> {
+    let line: Line<'_> = serde_json::from_str(text).ok()?;
+    let stamps = [
+        &line.msec,
+        &line.time_iso8601,
+        &line.time_local,
+        &line.time,
+        &line.timestamp,
+        &line.at_timestamp,
+    ];
+    let time = stamps.iter().find_map(|stamp| times.parse(stamp.0.as_deref()?))?;
+    let fields = Fields {
+        client: first(&[&line.remote_addr, &line.client_ip, &line.client])?,
+        host: first(&[&line.host, &line.http_host, &line.server_name]),
+        status: first(&[&line.status]).unwrap_or_default(),
+        user: first(&[&line.remote_user]),
+        forwarded_for: first(&[&line.http_x_forwarded_for, &line.x_forwarded_for]),
+        user_agent: first(&[&line.http_user_agent, &line.user_agent]),
+        referer: first(&[&line.http_referer, &line.http_referrer, &line.referer]),
+        duration: first(&[&line.request_time]).and_then(time::seconds),
+        ..Fields::default()
+    };
+    // Some formats put only the target in `request`.
+    let (request, method) =
+        (given(first(&[&line.request])), given(first(&[&line.request_method, &line.method])));
+    if let Some(request) = request.filter(|request| request.contains(' ') || method.is_none()) {
+        return fields.with_request(request)?.into_entry(time);
+    }
+    let path = given(first(&[&line.request_uri, &line.uri, &line.path, &line.url, &line.request]))?;
+    let query = given(first(&[&line.args, &line.query_string])).filter(|_| !path.contains('?'));
+    let target: Cow<'_, str> = query.map_or(path.into(), |query| format!("{path}?{query}").into());
+    let entry = Fields { method: method?, target: &target, ..fields }.into_entry(time)?;
+    Some(match line.verdict.0.as_deref() {
+        Some(verdict) => our_own(entry, verdict, &line),
+        None => entry,
+    })
+}
+
+fn our_own(mut entry: Entry, verdict: &str, line: &Line<'_>) -> Entry {
+    let name = |field: &Scalar<'_>| field.0.as_deref().map(Into::into);
+    let api_key = line.api_key.0.as_deref().map(|digest| ApiKeyId::of(digest.as_bytes()));
+    let names = Caller {
+        ip: entry.peer,
+        api_key,
+        user: name(&line.user),
+        tenant: name(&line.tenant),
+        plan: name(&line.plan),
+    };
+    entry.names = (names != Caller::anonymous(entry.peer)).then(|| Box::new(names));
+    entry.origin = Origin::Tidegate {
+        decided: verdict != "undecided",
+        blocked: verdict == "denied" && line.limit.0.is_none(),
+    };
+    entry.status = entry.status.filter(|_| ["allowed", "delayed"].contains(&verdict));
+    entry.duration =
+        line.duration_ms.0.as_deref().and_then(time::seconds).map(|span: Duration| span / 1000);
+    entry.stated_costs = line.stated_costs.clone().into_iter().collect();
+    entry
+}
+
+/// A string or a number, since nginx formats quote as their authors please. Anything else is absent.
+#[derive(Default)]
+struct Scalar<'a>(Option<Cow<'a, str>>);
+
+impl<'de: 'a, 'a> Deserialize<'de> for Scalar<'a> {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        struct Any;
+
+        impl<'de> Visitor<'de> for Any {
+            type Value = Option<Cow<'de, str>>;
+
+            fn expecting(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+                f.write_str("a string or a number")
+            }
+
+            fn visit_borrowed_str<E>(self, text: &'de str) -> Result<Self::Value, E> {
+                Ok(Some(text.into()))
+            }
+
+            fn visit_str<E>(self, text: &str) -> Result<Self::Value, E> {
+                Ok(Some(text.to_owned().into()))
+            }
+
+            fn visit_u64<E>(self, number: u64) -> Result<Self::Value, E> {
+                Ok(Some(number.to_string().into()))
+            }
+
+            fn visit_f64<E>(self, number: f64) -> Result<Self::Value, E> {
+                Ok(Some(format!("{number:?}").into()))
+            }
+
+            fn visit_unit<E>(self) -> Result<Self::Value, E> {
+                Ok(None)
+            }
+
+            fn visit_map<A: serde::de::MapAccess<'de>>(
+                self,
+                map: A,
+            ) -> Result<Self::Value, A::Error> {
+                IgnoredAny.visit_map(map).map(|_| None)
+            }
+        }
+
+        deserializer.deserialize_any(Any).map(Self)
+    }
+}
