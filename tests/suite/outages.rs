@@ -111,8 +111,7 @@ fn a_redis_that_rejects_us_stops_the_start() {
         "~*",
         "+ping",
     ]);
-    for (login, cause) in [("", "NOAUTH"), (":wrong-secret@", "WRONGPASS"), ("meek:pw@", "evalsha")]
-    {
+    for (login, cause) in [("", "NOAUTH"), (":wrong-secret@", "WRONGPASS"), ("meek:pw@", "eval")] {
         let url = redis.url().replace("//", &format!("//{login}"));
         let flags =
             ["--upstream", "http://127.0.0.1:9", "--rate", "1/s", "--listen", "127.0.0.1:0"];

@@ -88,8 +88,9 @@ impl Client {
         shared.charge_unshared(&mut tab, now);
 
         let deadline = Instant::now() + shared.settings.timeout;
-        let (mut groups, mut stranded, mut first) =
-            (self.groups(&tab), SmallVec::<[_; 2]>::new(), true);
+        let held_back = shared.held_back(&tab, now);
+        let mut stranded: SmallVec<[_; 2]> = held_back.iter().map(|&nth| (nth, true)).collect();
+        let (mut groups, mut first) = (self.groups(&tab, &held_back), true);
         while let Some(mut group) = groups.pop() {
             let admissible = tab.admits();
             // Once the request is refused, Redis is asked only where the wait may be longer still.
@@ -137,8 +138,9 @@ impl Client {
     }
 
     /// The shared checks by slot, with the narrowest last.
-    fn groups(&self, tab: &Tab<'_>) -> SmallVec<[Group; 1]> {
-        let mut shared = tab.select(|_, check| check.scope == Scope::Shared);
+    fn groups(&self, tab: &Tab<'_>, held_back: &Group) -> SmallVec<[Group; 1]> {
+        let mut shared =
+            tab.select(|nth, check| check.scope == Scope::Shared && !held_back.contains(&nth));
         if !self.shared.settings.is_cluster() {
             return [shared].into();
         }

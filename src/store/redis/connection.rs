@@ -11,32 +11,48 @@ use redis::{
 use tokio::time::timeout;
 
 use super::script::{self, Operation, Order, Orders, Reply};
-use super::topology::Node;
 use super::{Failure, Login, Settings};
-use crate::algorithm::{Check, Quota, Rate};
+use crate::algorithm::{Check, Digest, Quota, Rate};
 
 /// No request waits long for a connection to open, so the handshake may take a few round trips.
 const MIN_CONNECT_TIMEOUT: Duration = Duration::from_secs(1);
 
+const RIGHTS: &str = include_str!("../../../lua/rights.lua");
 static SCRIPT: LazyLock<Script> = LazyLock::new(|| Script::new(&script::SOURCE));
 
 #[derive(Clone)]
 pub struct Connection(MultiplexedConnection);
 
 impl Connection {
-    pub async fn open(settings: &Settings, node: &Node) -> Result<Self, Failure> {
-        let mut connection = Self::dial(settings, &node.address, &settings.login).await?;
-        // A Redis that is full or read-only answers PING, so only a real charge is proof.
-        let probe = probe(&settings.prefix, node);
-        match timeout(patience(settings), connection.charge(0, probe.as_ref().as_slice(), false))
-            .await?
-        {
-            Err(failure) if !(settings.is_cluster() && failure.redirect().is_some()) => {
-                return Err(failure);
-            }
-            _ => timeout(settings.timeout, connection.ping()).await??,
-        }
+    /// `caller` is one whose keys `node` holds.
+    pub async fn open(
+        settings: &Settings,
+        node: &ConnectionAddr,
+        caller: Digest,
+    ) -> Result<Self, Failure> {
+        let mut connection = Self::dial(settings, node, &settings.login).await?;
+        let probe = probe(&settings.prefix, caller);
+        let charged = timeout(patience(settings), connection.charge(0, &[&probe], false)).await?;
+        unless_redirected(settings, charged.map(drop))?;
+        // A Redis that is too slow for requests stays down.
+        timeout(settings.timeout, connection.ping()).await??;
         Ok(connection)
+    }
+
+    /// Fails if `node` would refuse any of the commands that are needed sooner or later.
+    pub async fn check_rights(
+        settings: &Settings,
+        node: &ConnectionAddr,
+        caller: Digest,
+    ) -> Result<(), Failure> {
+        let mut rights = cmd("EVAL");
+        rights.arg(RIGHTS).arg(1).arg(&*script::key(&settings.prefix, caller, "#rights", ""));
+        let asking = settings.is_cluster().then(|| cmd("ASKING"));
+        for command in asking.into_iter().chain([rights]) {
+            let ran = Self::ask_once(settings, node, &settings.login, &command).await;
+            unless_redirected(settings, ran)?;
+        }
+        Self::open(settings, node, caller).await.map(drop)
     }
 
     /// Runs one command on a connection of its own.
@@ -113,10 +129,19 @@ fn patience(settings: &Settings) -> Duration {
     (settings.timeout * 4).max(MIN_CONNECT_TIMEOUT)
 }
 
-/// Always a write, on a key that no limit can name and that soon expires.
-fn probe(prefix: &str, node: &Node) -> Option<Orders> {
-    let quota = Quota::token_bucket(Rate::new(1, Duration::from_millis(100))?, 1)?;
-    Some(
-        [Order::new(prefix, &Check::new("#probe", node.probe, quota), Operation::Absorb(1))].into(),
-    )
+/// A Cluster node that sends us elsewhere is in good health.
+fn unless_redirected(settings: &Settings, result: Result<(), Failure>) -> Result<(), Failure> {
+    match result {
+        Err(failure) if settings.is_cluster() && failure.redirect().is_some() => Ok(()),
+        result => result,
+    }
+}
+
+/// A Redis that is full or read-only answers PING, so only a write is proof of health. This one is
+/// to a key that no limit can name, and that soon expires.
+pub fn probe(prefix: &str, caller: Digest) -> Orders {
+    let rate = Rate::new(1, Duration::from_millis(100));
+    let quota = rate.and_then(|rate| Quota::token_bucket(rate, 1));
+    let check = quota.map(|quota| Check::new("#probe", caller, quota));
+    check.iter().map(|check| Order::new(prefix, check, Operation::Absorb(1))).collect()
 }

@@ -32,7 +32,8 @@ struct State {
     share: Share,
     /// When our heartbeats last began to get through without a gap.
     steady_since: Option<Instant>,
-    ever_heard: bool,
+    /// Until the first heartbeat has got through or failed.
+    starting: bool,
 }
 
 impl Fleet {
@@ -42,7 +43,7 @@ impl Fleet {
         instances.set(expected.into());
         // Until Redis tells us our rank, a random one makes the odd units come out right on average.
         let share = Share { rank: fastrand::u32(..expected.max(1)), instances: expected };
-        let state = Mutex::new(State { share, steady_since: None, ever_heard: false });
+        let state = Mutex::new(State { share, steady_since: None, starting: true });
         Ok(Self {
             id: format!("{:016x}", fastrand::u64(..)),
             state,
@@ -67,10 +68,15 @@ impl Fleet {
         match self.report(client, LIFETIME).await {
             Ok((known, living)) => self.update(known, living, Instant::now()),
             Err(miss) => {
-                self.state.lock().steady_since = None;
-                if matches!(&miss, Miss::Failed(failure) if failure.is_rejection()) {
-                    self.complaint
-                        .call_once(|| warn!(cause = %miss, "cannot count the fleet's instances"));
+                let state = &mut *self.state.lock();
+                (state.steady_since, state.starting) = (None, false);
+                match &miss {
+                    Miss::Failed(failure) if failure.is_rejection() => self
+                        .complaint
+                        .call_once(|| warn!(cause = %miss, "cannot count the fleet's instances")),
+                    // An idle link would not notice that its server has been demoted.
+                    Miss::Failed(_) => client.shared.health.raise_alarm(),
+                    _ => {}
                 }
             }
         }
@@ -101,8 +107,7 @@ impl Fleet {
         let state = &mut *self.state.lock();
         let steady_since =
             *state.steady_since.insert(state.steady_since.filter(|_| known).unwrap_or(now));
-        let regathering =
-            std::mem::replace(&mut state.ever_heard, true) && now < steady_since + REGATHER;
+        let regathering = !std::mem::take(&mut state.starting) && now < steady_since + REGATHER;
         if regathering && share.instances < state.share.instances {
             return;
         }

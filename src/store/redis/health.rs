@@ -84,7 +84,7 @@ impl Health {
         });
         down.get_or_insert_with(|| {
             outage.links_down += 1;
-            self.alarm.send_replace(());
+            self.raise_alarm();
             Down { outage: self.outage.clone(), up: self.up.clone() }
         });
         if failure.is_rejection() && !std::mem::replace(&mut outage.rejection_logged, true) {
@@ -92,8 +92,13 @@ impl Health {
         }
     }
 
-    pub fn is_up(&self) -> bool {
-        self.up.get() == 1
+    pub fn is_out(&self) -> bool {
+        self.up.get() == 0
+    }
+
+    /// Makes every link try a write.
+    pub fn raise_alarm(&self) {
+        self.alarm.send_replace(());
     }
 
     pub fn alarms(&self) -> watch::Receiver<()> {

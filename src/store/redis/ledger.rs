@@ -4,6 +4,7 @@
 //! allowance again. For partitioned limits, the answer shows what the fleet has left, so that an
 //! instance which joins late does not bring a fresh share.
 
+use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 use std::time::Duration;
 
 use futures_util::future::join_all;
@@ -20,6 +21,8 @@ use crate::store::table::{Table, Worth};
 const INTERVAL: Duration = Duration::from_secs(1);
 /// Between payments, however often one is hurried.
 const MIN_INTERVAL: Duration = Duration::from_millis(100);
+/// After an outage, the time that every instance has to reconnect and pay.
+const CATCHING_UP: Duration = Duration::from_secs(1);
 /// Payments under way at once.
 const BATCH: usize = 512;
 
@@ -31,19 +34,29 @@ struct Debt {
 pub struct Ledger {
     debts: Table<Option<Box<Debt>>>,
     hurried: Notify,
+    /// When a server last came back, in microseconds.
+    resumed: AtomicU64,
 }
 
 impl Ledger {
     pub fn new(max_keys: usize) -> Self {
-        Self { debts: Table::new(max_keys), hurried: Notify::new() }
+        Self { debts: Table::new(max_keys), hurried: Notify::new(), resumed: AtomicU64::new(0) }
     }
 
     pub fn forget(&self, key: Key) {
         self.debts.forget(key);
     }
 
-    pub fn hurry(&self) {
+    /// Notes that a server has come back.
+    pub fn resume(&self, now: Timestamp) {
+        self.resumed.store(now.as_micros(), Relaxed);
         self.hurried.notify_one();
+    }
+
+    /// Whether Redis may not have heard yet of all that the fleet admitted without it.
+    pub fn is_catching_up(&self, now: Timestamp) -> bool {
+        let resumed = Timestamp::from_micros(self.resumed.load(Relaxed));
+        (resumed..resumed + CATCHING_UP).contains(&now)
     }
 
     pub fn owe(&self, shared: &Shared, check: &Check, units: u64, now: Timestamp) {
@@ -58,8 +71,9 @@ impl Ledger {
             debt.units = debt.units.saturating_add(units).min(in_use);
             (Worth::of(outcome, &portion.check, outcome.reset, now), fresh)
         });
-        if fresh && check.scope == Scope::Partitioned && !shared.heard.knows(check, now) {
-            self.hurry();
+        let unheard_of = || check.scope == Scope::Partitioned && !shared.heard.knows(check, now);
+        if fresh && (self.is_catching_up(now) || unheard_of()) {
+            self.hurried.notify_one();
         }
     }
 

@@ -12,17 +12,18 @@ use arc_swap::{ArcSwap, ArcSwapOption};
 use futures_util::StreamExt;
 use futures_util::future::try_join_all;
 use futures_util::stream::FuturesUnordered;
-use tokio::sync::{mpsc, oneshot, watch};
+use redis::ConnectionAddr;
+use tokio::sync::{mpsc, oneshot};
 use tokio::time::{
     Instant, MissedTickBehavior, interval_at, sleep, sleep_until, timeout, timeout_at,
 };
 use tokio_util::task::AbortOnDropHandle;
 
-use super::connection::Connection;
+use super::connection::{Connection, probe};
 use super::failure::Miss;
-use super::script::{Orders, Reply};
-use super::topology::Node;
+use super::script::{self, Orders, Reply};
 use super::{Failure, Shared};
+use crate::clock;
 
 /// Keeps one call from holding Redis for more than about a millisecond.
 const MAX_BATCH: usize = 128;
@@ -63,7 +64,7 @@ impl Drop for Queue {
 }
 
 pub struct Link {
-    pub node: Node,
+    pub node: ConnectionAddr,
     line: Arc<Line>,
     _task: AbortOnDropHandle<Infallible>,
 }
@@ -75,7 +76,11 @@ struct Line {
 
 impl Link {
     /// Requests that come before the first connection wait for it, as long as they may.
-    pub fn start(shared: Arc<Shared>, node: Node, holder: u64) -> Self {
+    pub fn start(shared: Arc<Shared>, node: ConnectionAddr, holder: u64) -> Self {
+        if shared.health.is_out() {
+            // This may be the server that takes over from a failed one.
+            shared.ledger.resume(clock::now());
+        }
         let (sender, jobs) = mpsc::unbounded_channel();
         let line = Arc::new(Line {
             queue: ArcSwap::from_pointee(sender),
@@ -114,7 +119,7 @@ impl Link {
 
 async fn maintain(
     shared: Arc<Shared>,
-    node: Node,
+    node: ConnectionAddr,
     holder: u64,
     line: Arc<Line>,
     first: Queue,
@@ -124,7 +129,8 @@ async fn maintain(
     loop {
         let next_attempt = Instant::now() + RECONNECT_INTERVAL;
         let Err(failure): Result<Infallible, Failure> = async {
-            let mut opening = pin!(Connection::open(settings, &node));
+            let caller = topology.map().caller_on(&node);
+            let mut opening = pin!(Connection::open(settings, &node, caller));
             let connection = match timeout(settings.timeout, &mut opening).await {
                 Ok(opened) => opened?,
                 Err(_) => {
@@ -132,26 +138,16 @@ async fn maintain(
                     opening.await?
                 }
             };
+            if down.take().is_some() {
+                shared.ledger.resume(clock::now());
+            }
             let queue = waiting.take().unwrap_or_else(|| {
                 let (sender, jobs) = mpsc::unbounded_channel();
                 line.queue.store(Arc::new(sender));
                 Queue(jobs)
             });
             line.connection.store(Some(Arc::new(connection.clone())));
-            if down.take().is_some() {
-                shared.ledger.hurry();
-            }
-            serve(
-                Caller {
-                    connection,
-                    holder,
-                    timeout: settings.timeout,
-                    cluster: settings.is_cluster(),
-                },
-                queue,
-                health.alarms(),
-            )
-            .await
+            serve(Session { shared: &shared, node: &node, connection, holder }, queue).await
         }
         .await;
         waiting = None;
@@ -163,11 +159,8 @@ async fn maintain(
 }
 
 /// Runs until the first failure, which ends every job that is waiting or under way.
-async fn serve(
-    caller: Caller,
-    mut queue: Queue,
-    mut alarms: watch::Receiver<()>,
-) -> Result<Infallible, Failure> {
+async fn serve(session: Session<'_>, mut queue: Queue) -> Result<Infallible, Failure> {
+    let mut alarms = session.shared.health.alarms();
     let mut calls = FuturesUnordered::new();
     let mut batch = Vec::new();
     let (mut gathering, mut gathered) = (false, pin!(sleep(MAX_GATHER)));
@@ -182,30 +175,42 @@ async fn serve(
             }
             () = &mut gathered, if gathering => gathering = false,
             size @ 1.. = queue.0.recv_many(&mut batch, MAX_BATCH), if !gathering => {
-                calls.push(caller.send(std::mem::take(&mut batch)));
+                calls.push(session.send(std::mem::take(&mut batch)));
                 gathering = size < MAX_BATCH;
                 gathered.as_mut().reset(Instant::now() + MAX_GATHER);
             }
-            Ok(()) = alarms.changed(), if calls.is_empty() => heartbeat.reset_immediately(),
-            _ = heartbeat.tick(), if calls.is_empty() => calls.push(caller.send(Vec::new())),
+            Ok(()) = alarms.changed(), if calls.is_empty() => calls.push(session.send(vec![session.probe()])),
+            _ = heartbeat.tick(), if calls.is_empty() => calls.push(session.send(Vec::new())),
         }
     }
 }
 
-struct Caller {
+/// A link's time on one connection.
+struct Session<'l> {
+    shared: &'l Shared,
+    node: &'l ConnectionAddr,
     connection: Connection,
     holder: u64,
-    timeout: Duration,
-    cluster: bool,
 }
 
-impl Caller {
+impl Session<'_> {
+    fn probe(&self) -> Job {
+        let caller = self.shared.topology.map().caller_on(self.node);
+        Job {
+            orders: probe(&self.shared.settings.prefix, caller),
+            manner: Manner { slot: script::slot(caller), asking: false, alone: true },
+            since: Instant::now(),
+            reply: oneshot::channel().0,
+        }
+    }
+
     /// Sends `jobs` in one go, as one script call for each slot; or a ping if there are none.
     async fn send(&self, mut jobs: Vec<Job>) -> Result<(), Failure> {
-        let Some(deadline) = jobs.first().map(|oldest| oldest.since + self.timeout) else {
-            return timeout(self.timeout, self.connection.clone().ping()).await?;
+        let settings = &self.shared.settings;
+        let Some(deadline) = jobs.first().map(|oldest| oldest.since + settings.timeout) else {
+            return timeout(settings.timeout, self.connection.clone().ping()).await?;
         };
-        if !self.cluster {
+        if !settings.is_cluster() {
             return timeout_at(deadline, self.call(jobs)).await?;
         }
         jobs.sort_by_key(|job| job.manner);
@@ -234,7 +239,11 @@ impl Caller {
             }
             Err(failure) => failure,
         };
-        let redirect = failure.redirect().filter(|_| self.cluster);
+        let redirect = match failure.redirect().filter(|_| self.shared.settings.is_cluster()) {
+            // Redis 6.2 says ASK if any key has gone, so it need not be true of each job's.
+            Some(Miss::Redirect { asking: true, .. }) if jobs.len() > 1 => Some(Miss::TryAgain),
+            redirect => redirect,
+        };
         let miss = redirect.clone().unwrap_or_else(|| failure.miss());
         jobs.into_iter().for_each(|job| drop(job.reply.send(Err(miss.clone()))));
         redirect.map(drop).ok_or(failure)

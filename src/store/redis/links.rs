@@ -7,14 +7,14 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use parking_lot::Mutex;
-use redis::{Cmd, FromRedisValue};
+use redis::{Cmd, ConnectionAddr, FromRedisValue};
 use tokio::time::{Instant, sleep, timeout_at};
 
 use super::Shared;
 use super::failure::Miss;
 use super::link::{Link, Manner};
 use super::script::{self, Orders, Reply};
-use super::topology::{Node, sibling};
+use super::topology::sibling;
 use crate::algorithm::Digest;
 
 const MAX_REDIRECTS: usize = 8;
@@ -42,9 +42,7 @@ impl Links {
     /// Keeps a link to each server in the map, and to no other.
     pub fn tidy(&self) {
         let map = self.shared.topology.map();
-        self.open
-            .lock()
-            .retain(|link| map.nodes().iter().any(|node| node.address == link.node.address));
+        self.open.lock().retain(|link| map.nodes().contains(&link.node));
         map.nodes().iter().for_each(|node| drop(self.to(node)));
     }
 
@@ -115,15 +113,15 @@ impl Links {
     ) -> Result<T, Miss> {
         for _ in 0..MAX_REDIRECTS {
             let owner = self.owner(slot).ok_or(Miss::Unsent)?;
-            let answer = match &miss {
+            // Holding the link keeps it open, should the map not name its server yet.
+            let (link, asking) = match &miss {
                 Miss::Redirect { host, port, asking } => {
                     self.shared.topology.doubt();
-                    let address = sibling(&owner.node.address, host, *port);
-                    attempt(&self.to(&Node { address, ..owner.node.clone() }), *asking)
+                    (self.to(&sibling(&owner.node, host, *port)), *asking)
                 }
-                _ => attempt(&owner, false),
+                _ => (owner, false),
             };
-            match answer.await {
+            match attempt(&link, asking).await {
                 Err(redirect @ Miss::Redirect { .. }) => miss = redirect,
                 answer => return answer,
             }
@@ -135,9 +133,9 @@ impl Links {
         self.shared.topology.map().node(slot).map(|node| self.to(node))
     }
 
-    fn to(&self, node: &Node) -> Arc<Link> {
+    fn to(&self, node: &ConnectionAddr) -> Arc<Link> {
         let mut open = self.open.lock();
-        match open.iter().find(|link| link.node.address == node.address) {
+        match open.iter().find(|link| link.node == *node) {
             Some(link) => link.clone(),
             None => open
                 .push_mut(Arc::new(Link::start(self.shared.clone(), node.clone(), self.holder)))

@@ -36,6 +36,21 @@ impl Shared {
         }
     }
 
+    /// The checks that stay with this instance's share a moment after an outage. Redis would hand
+    /// out again what the fleet has admitted and not yet told it of.
+    pub(super) fn held_back(&self, tab: &Tab<'_>, now: Timestamp) -> Group {
+        if !(self.ledger.is_catching_up(now) && tab.admits()) {
+            return Group::new();
+        }
+        let in_use =
+            |Portion { check, .. }| self.local.peek(&check, now).remaining < check.quota.capacity();
+        tab.select(|_, check| {
+            (check.scope, check.on_failure) == (Scope::Shared, OnFailure::Local)
+                && !check.is_slot()
+                && self.fleet.share().of(check).is_some_and(in_use)
+        })
+    }
+
     /// Decides each check as its `on_failure` says. With each goes whether Redis is owed it.
     pub(super) fn fall_back(&self, tab: &mut Tab<'_>, stranded: &[(usize, bool)], now: Timestamp) {
         let checks = tab.checks;

@@ -20,6 +20,7 @@ mod settings;
 mod tab;
 mod topology;
 
+use futures_util::future::join_all;
 use prometheus::Registry;
 
 pub use self::client::Client;
@@ -65,16 +66,12 @@ impl Shared {
     /// Fails if Redis answers and turns us away, which waiting will not mend. A Redis that is
     /// merely out of reach is an outage like any other.
     pub async fn verify(&self) -> Result<(), Failure> {
-        let reached = async {
-            self.topology.refresh(&self.settings).await?;
-            for node in self.topology.map().nodes() {
-                Connection::open(&self.settings, node).await?;
-            }
-            Ok(())
-        };
-        reached
-            .await
-            .or_else(|failure: Failure| if failure.is_rejection() { Err(failure) } else { Ok(()) })
+        let rejection = |result: Result<(), Failure>| result.err().filter(Failure::is_rejection);
+        rejection(self.topology.refresh(&self.settings).await).map_or(Ok(()), Err)?;
+        let map = self.topology.map();
+        let check = |node| Connection::check_rights(&self.settings, node, map.caller_on(node));
+        let checked = join_all(map.nodes().iter().map(check)).await;
+        checked.into_iter().find_map(rejection).map_or(Ok(()), Err)
     }
 
     pub(super) fn sweep(&self, now: Timestamp) -> Census {

@@ -84,7 +84,7 @@ impl Order {
         let period = if rate.is_monthly() { 0 } else { rate.period_micros() };
         let ban = micros(check.ban.unwrap_or_default());
         Self {
-            key: key(prefix, check),
+            key: key(prefix, check.caller, check.counter.name(), suffix(quota.algorithm())),
             codes: [quota.algorithm() as u8, code],
             numbers: [rate.count(), period, quota.capacity(), units, need, ban, extra],
         }
@@ -98,19 +98,20 @@ impl Order {
 }
 
 /// The braces put all of one caller's limits in one Cluster slot.
-fn key(prefix: &str, check: &Check) -> Box<str> {
-    let algorithm = match check.quota.algorithm() {
+pub(super) fn key(prefix: &str, caller: Digest, name: &str, suffix: &str) -> Box<str> {
+    let tag = tag(caller);
+    [prefix, ":{", str::from_utf8(&tag).unwrap_or_default(), "}:", name, suffix].concat().into()
+}
+
+fn suffix(algorithm: Algorithm) -> &'static str {
+    match algorithm {
         Algorithm::TokenBucket => ":t",
         Algorithm::LeakyBucket => ":q",
         Algorithm::FixedWindow => ":f",
         Algorithm::SlidingWindow => ":w",
         Algorithm::SlidingLog => ":l",
         Algorithm::Concurrency => ":c",
-    };
-    let tag = tag(check.caller);
-    [prefix, ":{", str::from_utf8(&tag).unwrap_or_default(), "}:", check.counter.name(), algorithm]
-        .concat()
-        .into()
+    }
 }
 
 fn tag(caller: Digest) -> [u8; 16] {

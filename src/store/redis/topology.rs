@@ -19,47 +19,44 @@ const MIN_POLL: Duration = Duration::from_millis(50);
 /// How long one server has to answer before the next is asked as well.
 const STAGGER: Duration = Duration::from_millis(100);
 
-#[derive(Clone, PartialEq)]
-pub struct Node {
-    pub address: ConnectionAddr,
-    /// A caller whose keys it holds, with which to try it out.
-    pub probe: Digest,
-}
-
 #[derive(Default, PartialEq)]
 pub struct Map {
-    nodes: Vec<Node>,
+    nodes: Vec<ConnectionAddr>,
     /// The first slot, last slot and node of each range, in order. Empty unless it is a cluster.
     ranges: Vec<(u16, u16, usize)>,
 }
 
 impl Map {
     fn single(address: ConnectionAddr) -> Self {
-        Self { nodes: vec![Node { address, probe: Digest([0; 12]) }], ranges: Vec::new() }
+        Self { nodes: vec![address], ranges: Vec::new() }
     }
 
     fn cluster(mut owners: Vec<(u16, u16, ConnectionAddr)>) -> Self {
         owners.sort_unstable_by_key(|&(first, ..)| first);
         let mut map = Self::default();
         for (first, last, address) in owners {
-            let known = map.nodes.iter().position(|node| node.address == address);
+            let known = map.nodes.iter().position(|node| *node == address);
             map.ranges.push((first, last, known.unwrap_or(map.nodes.len())));
             if known.is_none() {
-                let callers =
-                    (0..1u128 << 20).map(|n| Digest(std::array::from_fn(|i| n.to_le_bytes()[i])));
-                let mut callers =
-                    callers.filter(|&caller| (first..=last).contains(&script::slot(caller)));
-                map.nodes.push(Node { address, probe: callers.next().unwrap_or(Digest([0; 12])) });
+                map.nodes.push(address);
             }
         }
         map
     }
 
-    pub fn nodes(&self) -> &[Node] {
+    pub fn nodes(&self) -> &[ConnectionAddr] {
         &self.nodes
     }
 
-    pub fn node(&self, slot: u16) -> Option<&Node> {
+    /// A caller whose keys `node` holds, with which to try it out. Any, if it holds none.
+    pub fn caller_on(&self, node: &ConnectionAddr) -> Digest {
+        let caller = |n: u128| Digest(std::array::from_fn(|i| n.to_le_bytes()[i]));
+        let tries = if self.nodes.contains(node) { 1 << 20 } else { 0 };
+        let held = (0..tries).map(caller).find(|&it| self.node(script::slot(it)) == Some(node));
+        held.unwrap_or(caller(0))
+    }
+
+    pub fn node(&self, slot: u16) -> Option<&ConnectionAddr> {
         if self.ranges.is_empty() {
             return self.nodes.first();
         }
@@ -116,7 +113,7 @@ impl Topology {
             }
             Servers::Cluster(seeds) => {
                 let known = self.map.load_full();
-                let mut addresses: Vec<_> = known.nodes.iter().map(|node| &node.address).collect();
+                let mut addresses: Vec<_> = known.nodes.iter().collect();
                 // A node that is cut off from the rest should not be the only one that we hear.
                 fastrand::shuffle(&mut addresses);
                 first_of(
