@@ -87,10 +87,19 @@ impl RedisSection {
                     .error("[redis] has no `url`")
                     .help("add `url = \"redis://127.0.0.1:6379\"`"));
             }
+            (None, None, false, None) => {
+                return Err(at
+                    .key("sentinels")
+                    .error("`sentinels` needs `master`")
+                    .help("add the name by which they know the primary"));
+            }
+            (_, _, true, Some(_)) => {
+                return Err(at.key("master").error("`master` means nothing without `sentinels`"));
+            }
             _ => {
-                return Err(at.error(
-                    "[redis] takes one of `url`, `cluster`, and `sentinels` with `master`",
-                ));
+                return Err(at
+                    .key(if sentinels.is_empty() { "cluster" } else { "sentinels" })
+                    .error("[redis] takes only one of `url`, `cluster` and `sentinels`"));
             }
         };
         for (field, given, in_url) in [

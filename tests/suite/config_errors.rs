@@ -22,6 +22,32 @@ fn assert_advice(preamble: &str, cases: &[(&str, &str)]) {
 }
 
 #[test]
+fn mistakes_in_redis() {
+    assert_advice(
+        "[redis]\n",
+        &[
+            ("url = 'http://r'", "redis://127.0.0.1:6379"),
+            ("cluster = []", "empty list"),
+            ("cluster = ['redis://a',\n'redis://b/1']", "database number"),
+            ("cluster = ['rediss://a',\n'redis://b']", "TLS all or none"),
+            ("cluster = ['redis://:x@a',\n'redis://:y@b']", "credentials differ"),
+            ("sentinels = ['redis://a']", "`master`"),
+            ("url = 'redis://r'\nmaster = 'main'", "`sentinels`"),
+            ("url = 'redis://r'\ncluster = ['redis://a']", "only one of"),
+            ("url = 'redis://r'\nusername = 'me'", "`password`"),
+            ("url = 'redis://:x@r'\npassword = 'y'", "keep one of the two"),
+            ("url = 'redis://r'\nca_file = 'ca.pem'", "rediss://"),
+            ("url = 'rediss://r'\nca_file = 'absent.pem'", "cannot read"),
+            ("url = 'rediss://r/#insecure'", "`ca_file`"),
+            ("url = 'redis://r'\nprefix = ''", "empty"),
+            ("url = 'redis://r'\ntimeout = '0s'", ""),
+            ("url = 'redis://r'\nexpected_instances = 0", "from 1 to"),
+            ("url = 'redis://r'\non_failure = 'lcoal'", "did you mean `local`?"),
+        ],
+    );
+}
+
+#[test]
 fn mistakes_in_a_limit() {
     assert_advice(
         "[limits.a]\n",
