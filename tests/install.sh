@@ -8,6 +8,7 @@ cc            build-essential      gcc
 chromedriver  chromium-driver      chromedriver
 chromium      chromium             chromium
 curl          curl                 curl
+faketime      faketime             libfaketime
 haproxy       haproxy              haproxy
 luacheck      lua-check            luacheck
 nghttp        nghttp2-client       nghttp2

@@ -13,7 +13,7 @@ pub use self::recommend::Recommendation;
 use super::Replay;
 use super::read::FileReport;
 use super::tally::{Bin, LimitTally};
-use crate::algorithm::{Algorithm, Timestamp};
+use crate::algorithm::{Algorithm, Quota, Timestamp};
 use crate::policy::Limit;
 
 pub const CAVEAT: &str = "A log cannot show how clients would have reacted to a refusal. Real ones \

@@ -28,7 +28,7 @@ impl Client {
     }
 
     pub(in crate::store) fn is_falling_back(&self) -> bool {
-        !self.shared.health.is_up()
+        self.shared.health.is_out()
     }
 
     pub(in crate::store) fn servers(&self) -> &Servers {

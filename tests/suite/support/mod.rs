@@ -3,6 +3,9 @@
 mod authority;
 mod browser;
 mod client;
+mod cluster;
+mod drill;
+mod fleet;
 mod gate;
 mod http2;
 mod message;
@@ -10,6 +13,7 @@ mod nginx;
 mod operator;
 mod process;
 mod redis;
+mod relay;
 mod upstream;
 
 use std::thread;
@@ -18,6 +22,9 @@ use std::time::{Duration, Instant};
 pub use self::authority::Authority;
 pub use self::browser::Browser;
 pub use self::client::{Call, Wire};
+pub use self::cluster::Cluster;
+pub use self::drill::Drill;
+pub use self::fleet::Fleet;
 pub use self::gate::{Gate, tidegate};
 pub use self::http2::{Http2, serve_http2};
 pub use self::message::Message;
@@ -25,6 +32,7 @@ pub use self::nginx::Nginx;
 pub use self::operator::{ADMIN, TOKEN};
 pub use self::process::{Port, Process, curl, run};
 pub use self::redis::Redis;
+pub use self::relay::{Fault, Relay};
 pub use self::upstream::Upstream;
 
 /// How long anything may take before its test fails. Generous: it is not a measurement.

@@ -107,11 +107,16 @@ pub struct Port {
 
 impl Port {
     pub fn reserve() -> Self {
+        Self::at(0).unwrap()
+    }
+
+    /// `None` if it is taken.
+    pub fn at(port: u16) -> Option<Self> {
         let socket = Socket::new(Domain::IPV4, Type::STREAM, None).unwrap();
-        socket.bind(&SocketAddr::from((Ipv4Addr::LOCALHOST, 0)).into()).unwrap();
+        socket.bind(&SocketAddr::from((Ipv4Addr::LOCALHOST, port)).into()).ok()?;
         socket.set_reuse_address(true).unwrap();
         let address = socket.local_addr().unwrap().as_socket().unwrap();
-        Self { address, _reservation: cfg!(target_os = "linux").then_some(socket) }
+        Some(Self { address, _reservation: cfg!(target_os = "linux").then_some(socket) })
     }
 
     pub fn wait_until_open(&self) {

@@ -1,12 +1,14 @@
-//! A Redis server of the test's own.
+//! A Redis server of the test's own. `TIDEGATE_TEST_REDIS` names another program to run.
 
+use std::collections::HashMap;
 use std::process::Command;
+use std::{env, fs};
 
 use redis::{Connection, FromRedisValue};
 use rustix::process::Signal;
 use tempfile::TempDir;
 
-use super::{Port, Process};
+use super::{Port, Process, eventually};
 
 pub struct Redis {
     process: Option<Process>,
@@ -21,8 +23,12 @@ impl Redis {
     }
 
     pub fn start_with(options: &[&str]) -> Self {
-        let mut redis = Self::stopped();
-        redis.options = options.iter().map(ToString::to_string).collect();
+        Self::start_on(Port::reserve(), options)
+    }
+
+    pub fn start_on(port: Port, options: &[&str]) -> Self {
+        let options = options.iter().map(ToString::to_string).collect();
+        let mut redis = Self { port, options, ..Self::stopped() };
         redis.restart();
         redis
     }
@@ -37,14 +43,51 @@ impl Redis {
         }
     }
 
-    /// Comes back empty.
+    /// One that fails `primary` over by itself. Returns once it knows of a replica to promote.
+    pub fn sentinel(name: &str, primary: &Self) -> Self {
+        let sentinel = Self::start_with(&["--sentinel"]);
+        let port = primary.port.address.port();
+        sentinel.ask::<()>(&format!("SENTINEL MONITOR {name} 127.0.0.1 {port} 1"));
+        sentinel.ask::<()>(&format!("SENTINEL SET {name} down-after-milliseconds 2000"));
+        eventually("the sentinel has heard from a replica", || {
+            let replicas: Vec<HashMap<String, String>> =
+                sentinel.ask(&format!("SENTINEL REPLICAS {name}"));
+            replicas.iter().any(|replica| replica["master-link-status"] == "ok")
+        });
+        sentinel
+    }
+
+    /// Comes back empty, unless it was told to save.
     pub fn restart(&mut self) {
         self.kill();
-        let mut command = Command::new("redis-server");
-        command.args(["--bind", "127.0.0.1", "--save", "", "--port"]);
-        command.arg(self.port.address.port().to_string()).args(&self.options);
-        self.process = Some(Process::spawn(command.current_dir(&self.folder)));
+        // A sentinel needs a file, in which it keeps its state.
+        let config = "bind 127.0.0.1\nsave ''\nrepl-diskless-sync-delay 0\n";
+        fs::write(self.folder.path().join("redis.conf"), config).unwrap();
+        let program = env::var_os("TIDEGATE_TEST_REDIS").unwrap_or("redis-server".into());
+        let mut command = Command::new(program);
+        command.args(["redis.conf", "--port", &self.port.address.port().to_string()]);
+        self.process = Some(Process::spawn(command.args(&self.options).current_dir(&self.folder)));
         self.port.wait_until_open();
+    }
+
+    /// Becomes a replica.
+    pub fn follow(&self, primary: &Self) {
+        self.ask::<()>(&format!("REPLICAOF 127.0.0.1 {}", primary.port.address.port()));
+        self.catch_up_with(primary);
+    }
+
+    /// Waits until this replica has all that `primary` has now.
+    pub fn catch_up_with(&self, primary: &Self) {
+        let offset = |redis: &Self| redis.info("master_repl_offset").parse::<u64>().unwrap();
+        eventually("the replica is linked", || self.info("master_link_status") == "up");
+        let written = offset(primary);
+        eventually("the replica has caught up", || offset(self) >= written);
+    }
+
+    fn info(&self, field: &str) -> String {
+        let info: String = self.ask("INFO");
+        let value = info.lines().find_map(|line| line.strip_prefix(field)?.strip_prefix(':'));
+        value.unwrap_or_default().into()
     }
 
     pub fn kill(&mut self) {
@@ -82,6 +125,10 @@ impl Redis {
     pub fn ask<T: FromRedisValue>(&self, command: &str) -> T {
         let words: Vec<_> = command.split(' ').collect();
         redis::Cmd::new().arg(words).query(&mut self.connect()).unwrap()
+    }
+
+    pub fn keys(&self, pattern: &str) -> Vec<String> {
+        self.ask(&format!("KEYS {pattern}"))
     }
 
     /// How often `command` has been run.

@@ -1,0 +1,139 @@
+//! Faults of one Redis, or of the way to it, met by three instances under load.
+
+use std::time::Duration;
+
+use crate::support::{Drill, Fault, Fleet, Redis, Relay, eventually};
+
+fn drill(extra: usize, fail: impl Fn(&mut Redis), mend: impl Fn(&mut Redis)) {
+    let redis = Redis::start();
+    Drill::start(&redis.section_with_timeout(Drill::TIMEOUT)).run(extra, redis, fail, mend);
+}
+
+fn section(relay: &Relay, timeout: &str) -> String {
+    format!("[redis]\nurl = '{}'\ntimeout = '{timeout}'\n", relay.url())
+}
+
+/// Returns how many decisions were made without Redis.
+fn relayed(extra: usize, fault: Fault) -> f64 {
+    let redis = Redis::start();
+    let relay = Relay::to(redis.port.address);
+    let drill = Drill::start(&section(&relay, Drill::TIMEOUT));
+    drill.run(extra, (), |()| relay.set(Some(fault)), |()| relay.set(None));
+    drill.fleet.fallbacks()
+}
+
+#[test]
+fn redis_is_killed_and_comes_back_empty() {
+    drill(Drill::SPENT, Redis::kill, Redis::restart);
+}
+
+#[test]
+fn redis_is_killed_and_comes_back_with_its_data() {
+    let save_and_kill = |redis: &mut Redis| {
+        redis.ask::<()>("SAVE");
+        redis.kill();
+    };
+    drill(0, save_and_kill, Redis::restart);
+}
+
+#[test]
+fn redis_is_out_of_memory() {
+    let limit =
+        |bytes| move |redis: &mut Redis| redis.ask::<()>(&format!("CONFIG SET maxmemory {bytes}"));
+    drill(0, limit(1), limit(0));
+}
+
+#[test]
+fn the_scripts_are_flushed() {
+    let flush = |redis: &mut Redis| redis.ask("SCRIPT FLUSH");
+    let redis = Redis::start();
+    let drill = Drill::start(&redis.section_with_timeout(Drill::TIMEOUT));
+    drill.run(0, redis, flush, flush);
+    assert_eq!(drill.fleet.fallbacks(), 0.0);
+}
+
+#[test]
+fn the_network_freezes() {
+    assert!(relayed(0, Fault::Freeze) > 0.0);
+}
+
+#[test]
+fn answers_come_after_the_timeout() {
+    assert!(relayed(0, Fault::Delay(Duration::from_millis(1500))) > 0.0);
+}
+
+#[test]
+fn answers_come_late_but_in_time() {
+    assert_eq!(relayed(0, Fault::Delay(Duration::from_millis(20))), 0.0);
+}
+
+/// Some workers reach Redis while others do not, so what was left can be spent in both places.
+#[test]
+fn connections_keep_being_cut() {
+    assert!(relayed(Drill::BURST - Drill::SPENT, Fault::Cut(":plenty:")) > 0.0);
+}
+
+#[test]
+fn a_call_whose_answer_was_lost_is_charged_once() {
+    let redis = Redis::start();
+    let relay = Relay::to(redis.port.address);
+    let limit = "limits.api = { rate = '1/day', burst = 100 }\n";
+    let fleet = Fleet::start(1, &format!("{limit}{}", section(&relay, "20s")));
+    let gate = &fleet.gates[0];
+    relay.set(Some(Fault::Cut(":api:")));
+    assert_eq!((gate.get("/").status(), fleet.fallbacks()), (200, 1.0));
+    relay.set(None);
+
+    let (mut sent, mut remaining) = (1, 0);
+    eventually("Redis decides again", || {
+        std::thread::sleep(Duration::from_millis(300));
+        let before = fleet.fallbacks();
+        (sent, remaining) = (sent + 1, gate.get("/").send().number("x-ratelimit-remaining"));
+        fleet.fallbacks() == before
+    });
+    assert_eq!(remaining, 100 - sent);
+}
+
+#[test]
+fn a_demoted_primary_behind_an_unchanged_address_is_left() {
+    let (old, new) = (Redis::start(), Redis::start());
+    new.follow(&old);
+    let relay = Relay::to(old.port.address);
+    let mut drill = Drill::start(&section(&relay, Drill::TIMEOUT));
+    let demote = |_: &mut ()| {
+        new.catch_up_with(&old);
+        new.ask::<()>("REPLICAOF NO ONE");
+        old.ask::<()>(&format!("REPLICAOF 127.0.0.1 {}", new.port.address.port()));
+    };
+    drill.run(0, (), demote, |()| relay.point_at(new.port.address));
+
+    // With no requests to notice it by, the heartbeats have to move as well.
+    old.catch_up_with(&new);
+    old.ask::<()>("REPLICAOF NO ONE");
+    relay.point_at(old.port.address);
+    new.follow(&old);
+    drill.fleet.grow(1);
+}
+
+#[test]
+fn sentinel_fails_over() {
+    let (primary, replica) = (Redis::start(), Redis::start());
+    replica.follow(&primary);
+    let (absent, sentinel) = (Redis::stopped(), Redis::sentinel("main", &primary));
+    let drill = Drill::start(&format!(
+        "[redis]\nsentinels = ['{}', '{}']\nmaster = 'main'\ntimeout = '{}'",
+        absent.url(),
+        sentinel.url(),
+        Drill::TIMEOUT
+    ));
+    let kill = |primary: &mut Redis| {
+        replica.catch_up_with(primary);
+        primary.kill();
+    };
+    drill.run(0, primary, kill, |_| {
+        eventually("the sentinel names the replica", || {
+            let (_, port): (String, u16) = sentinel.ask("SENTINEL GET-MASTER-ADDR-BY-NAME main");
+            port == replica.port.address.port()
+        });
+    });
+}

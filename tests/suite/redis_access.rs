@@ -1,0 +1,105 @@
+//! The ways into Redis: TLS, Unix sockets and ACL users.
+
+use std::fs;
+
+use tempfile::TempDir;
+
+use crate::support::{Authority, Cluster, Fleet, Port, Process, Redis, eventually, tidegate};
+
+const LIMITS: &str = "limits.a.rate = '5/day'\n";
+const USER: &str = "username = 'tidegate'\npassword = 'PASSWORD'\n";
+
+fn assert_shares(section: &str) {
+    let fleet = Fleet::start(2, &format!("{LIMITS}{section}"));
+    for caller in 0..10 {
+        assert_eq!(fleet.admitted("/", &format!("192.0.2.{caller}"), 6), 5);
+    }
+    assert_eq!(fleet.gates[0].metric("store_errors_total") + fleet.fallbacks(), 0.0);
+}
+
+#[track_caller]
+fn assert_stops_the_start(section: &str, cause: &str) {
+    let folder = TempDir::new().unwrap();
+    let ports = "listen = '127.0.0.1:0'\nadmin.listen = '127.0.0.1:0'\n";
+    let upstream = Port::reserve();
+    let config = format!("{ports}upstream = 'http://{}'\n{LIMITS}{section}", upstream.address);
+    fs::write(folder.path().join("tidegate.toml"), config).unwrap();
+    let mut process = Process::spawn(tidegate().arg("run").current_dir(&folder));
+    assert_eq!(process.wait().code(), Some(1));
+    process.line_with("turned us away");
+    eventually(&format!("{cause} is named"), || process.output().to_lowercase().contains(cause));
+}
+
+/// The command in the docs that creates the user.
+fn documented_acl() -> String {
+    let page = include_str!("../../docs/redis.md");
+    let block = page[page.find("ACL SETUSER").unwrap()..].split("```").next().unwrap();
+    block.split_whitespace().collect::<Vec<_>>().join(" ")
+}
+
+#[test]
+fn tls_trusts_the_named_authority_and_no_other() {
+    let (authority, stranger, port) = (Authority::new(), Authority::new(), Port::reserve());
+    let options = format!(
+        "--tls-port {} --tls-cert-file {} --tls-key-file {} --tls-auth-clients no",
+        port.address.port(),
+        authority.cert,
+        authority.key
+    );
+    let _redis = Redis::start_with(&options.split(' ').collect::<Vec<_>>());
+    port.wait_until_open();
+    let section = |ca: &str| {
+        format!("[redis]\nurl = 'rediss://{}'\nca_file = '{ca}'\ntimeout = '20s'\n", port.address)
+    };
+    assert_shares(&section(&authority.ca));
+    assert_stops_the_start(&section(&stranger.ca), "certificate");
+}
+
+#[test]
+fn a_unix_socket_and_a_database_number() {
+    let folder = TempDir::new().unwrap();
+    let path = folder.path().join("redis.sock").display().to_string();
+    let redis = Redis::start_with(&["--unixsocket", &path]);
+    redis.ask::<()>("PING");
+    assert_shares(&format!("[redis]\nurl = 'unix:{path}?db=3'\ntimeout = '20s'\n"));
+    let keyspace: String = redis.ask("INFO keyspace");
+    assert!(keyspace.contains("db3:") && !keyspace.contains("db0:"), "{keyspace}");
+}
+
+#[test]
+fn the_documented_acl_is_enough_and_has_nothing_to_spare() {
+    let (redis, acl) = (Redis::start(), documented_acl());
+    let section = redis.section() + USER;
+    redis.ask::<()>(&acl);
+    assert_shares(&section);
+    assert!(redis.ask::<Vec<redis::Value>>("ACL LOG").is_empty());
+
+    for command in acl.split(' ').filter_map(|word| word.strip_prefix('+')) {
+        redis.ask::<()>(&format!("{acl} -{command}"));
+        assert_stops_the_start(&section, command);
+    }
+    redis.ask::<()>(&acl);
+    assert_stops_the_start(&format!("{section}prefix = 'other'"), "key");
+}
+
+#[test]
+fn a_cluster_needs_two_commands_more() {
+    let (cluster, acl) = (Cluster::start(&[]), documented_acl());
+    let section = cluster.section("20s") + USER;
+    let allow = |more: &str| {
+        cluster.nodes.iter().for_each(|node| node.ask::<()>(&format!("{acl} {more}")));
+    };
+    allow("+asking");
+    assert_stops_the_start(&section, "cluster");
+    allow("-asking +cluster|slots");
+    assert_stops_the_start(&section, "asking");
+    allow("+asking +cluster|slots");
+    assert_shares(&section);
+}
+
+#[test]
+fn a_master_that_the_sentinels_do_not_know_stops_the_start() {
+    let sentinel = Redis::start_with(&["--sentinel"]);
+    let section = format!("[redis]\nsentinels = ['{}']\nmaster = 'typo'\n", sentinel.url());
+    assert_stops_the_start(&section, "no master of that name");
+}

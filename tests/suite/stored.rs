@@ -1,0 +1,114 @@
+//! The bytes in Redis. Later releases have to read these, so add cases here and change none.
+//!
+//! Each time is the start of 2100 in microseconds. A key's clock never runs backwards, so nothing
+//! recovers during a test.
+
+use crate::support::{Redis, Stack};
+
+/// A limit named `a`, with the value of 127.0.0.1's key given in hex.
+struct Stored {
+    stack: Stack,
+    key: String,
+}
+
+impl Stored {
+    fn new(suffix: &str, limit: &str, value: &str) -> Self {
+        let stack = Stack::with_redis(&format!("limits.a = {{ {limit} }}\n{OTHER}"));
+        let stored = Self { stack, key: format!("tidegate:{{1WJ7vuO_18VSkAnm}}:a:{suffix}") };
+        let mut set = redis::cmd("SET");
+        set.arg(&stored.key).arg(bytes(value)).exec(&mut stored.redis().connect()).unwrap();
+        stored
+    }
+
+    fn redis(&self) -> &Redis {
+        self.stack.redis.as_ref().unwrap()
+    }
+
+    fn value(&self) -> Vec<u8> {
+        self.redis().ask(&format!("GET {}", self.key))
+    }
+}
+
+const OTHER: &str = "limits.b = { rate = '2/day', match.path = '/b' }";
+
+fn bytes(spaced: &str) -> Vec<u8> {
+    hex::decode(spaced.replace(' ', "")).unwrap()
+}
+
+#[test]
+fn version_1_of_each_rate_is_read_and_written() {
+    // Each has 7 of 10 in use, and then all of them.
+    for (suffix, limit, before, after) in [
+        // Tokens missing, the part of one that is back, the time, the capacity, shelved usage.
+        (
+            "t",
+            "rate = '10/day'",
+            "0100 070000000000 000000000000e03f 00c003dd26930e 0a0000000000 000000000000",
+            "0100 0a0000000000 000000000000e03f 00c003dd26930e 0a0000000000 000000000000",
+        ),
+        (
+            "q",
+            "rate = '1/day', algorithm = 'leaky-bucket', burst = 10",
+            "0100 070000000000 000000000000e03f 00c003dd26930e 0a0000000000 000000000000",
+            "0100 0a0000000000 000000000000e03f 00c003dd26930e 0a0000000000 000000000000",
+        ),
+        // Units used, the time.
+        (
+            "f",
+            "rate = '10/day', algorithm = 'fixed-window'",
+            "0100 070000000000 00c003dd26930e",
+            "0100 0a0000000000 00c003dd26930e",
+        ),
+        // Units in this window and in the one before, the time.
+        (
+            "w",
+            "rate = '10/day', algorithm = 'sliding-window'",
+            "0100 030000000000 040000000000 00c003dd26930e",
+            "0100 060000000000 040000000000 00c003dd26930e",
+        ),
+        // The time and the total before any entry; then the time and running total of each.
+        (
+            "l",
+            "rate = '10/day', algorithm = 'sliding-log'",
+            "0100 008007ba4d262d43 0000000000000040 008007ba4d262d43 0000000000002240",
+            "0100 008007ba4d262d43 0000000000000040 008007ba4d262d43 0000000000002840",
+        ),
+    ] {
+        let stored = Stored::new(suffix, limit, before);
+        assert_eq!(stored.stack.gate.get("/").admitted(5), 3, "{limit}");
+        assert_eq!(stored.value(), bytes(after), "{limit}");
+    }
+}
+
+#[test]
+fn version_1_of_slots_is_read() {
+    // A holder, its slots, and the end of its lease.
+    let value = "0100 010000000000 070000000000 00c003dd26930e";
+    let status = |limit| Stored::new("c", limit, value).stack.gate.get("/").status();
+    assert_eq!(["concurrency = 7", "concurrency = 8"].map(status), [429, 200]);
+}
+
+#[test]
+fn version_1_of_a_ban_is_read() {
+    // When it began, and then a window with room.
+    let value = "0101 008007ba4d262d43 000000000000 00c003dd26930e";
+    let limit = "rate = '10/day', algorithm = 'fixed-window', ban = '1h'";
+    assert_eq!(Stored::new("f", limit, value).stack.gate.get("/").status(), 429);
+}
+
+#[test]
+fn a_value_of_another_version_or_size_affects_its_own_key_alone() {
+    for value in ["0200 070000000000 00c003dd26930e", "0100 0700", "0101", ""] {
+        let stored = Stored::new("f", "rate = '4/300days', algorithm = 'fixed-window'", value);
+        let gate = &stored.stack.gate;
+        // The limit beside it is still decided in Redis, and this one by the instance.
+        assert_eq!(gate.get("/b").admitted(3), 2);
+        assert_eq!(gate.get("/").admitted(5), 2);
+        let unreadable = gate.metric("store_errors_total{kind=\"unreadable\"");
+        assert_eq!((unreadable, gate.metric("fallback_decisions_total")), (8.0, 8.0));
+
+        assert_eq!(gate.get("/").from("192.0.2.1").admitted(5), 4);
+        assert_eq!((gate.metric("fallback_decisions_total"), gate.metric("store_up")), (8.0, 1.0));
+        assert_eq!((stored.value(), stored.redis().keys("*:b:t").len()), (bytes(value), 1));
+    }
+}
