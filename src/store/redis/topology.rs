@@ -18,6 +18,8 @@ const POLL: Duration = Duration::from_millis(500);
 const MIN_POLL: Duration = Duration::from_millis(50);
 /// How long one server has to answer before the next is asked as well.
 const STAGGER: Duration = Duration::from_millis(100);
+/// Finds a caller on any node with 1% of the slots. The search holds up a worker's requests.
+const MAX_GUESSES: u128 = 1024;
 
 #[derive(Default, PartialEq)]
 pub struct Map {
@@ -48,11 +50,11 @@ impl Map {
         &self.nodes
     }
 
-    /// A caller whose keys `node` holds, with which to try it out. Any, if it holds none.
+    /// A caller whose keys `node` holds, with which to try it out. Any, if it holds next to none.
     pub fn caller_on(&self, node: &ConnectionAddr) -> Digest {
         let caller = |n: u128| Digest(std::array::from_fn(|i| n.to_le_bytes()[i]));
-        let tries = if self.nodes.contains(node) { 1 << 20 } else { 0 };
-        let held = (0..tries).map(caller).find(|&it| self.node(script::slot(it)) == Some(node));
+        let held =
+            (0..MAX_GUESSES).map(caller).find(|&it| self.node(script::slot(it)) == Some(node));
         held.unwrap_or(caller(0))
     }
 
