@@ -55,8 +55,13 @@ impl Drill {
             let during = fleet.admitted("/scarce", Self::CALLER, 30);
             mend(&mut with);
             let mended = Instant::now();
-            eventually("Redis decides again", || self.is_shared());
-            assert!(mended.elapsed() < RECOVERY, "recovery took {:?}", mended.elapsed());
+            let mut recovery = Duration::ZERO;
+            eventually("Redis decides again", || {
+                recovery = mended.elapsed();
+                self.is_shared()
+            });
+            println!("recovered in {recovery:?}");
+            assert!(recovery < RECOVERY, "recovery took {recovery:?}");
             let after = fleet.admitted("/scarce", Self::CALLER, 40);
             over.store(true, SeqCst);
             let sent: u64 = loads.into_iter().map(|load| load.join().unwrap()).sum();
