@@ -14,6 +14,7 @@ local COMMANDS = {
   { 'ZADD', key, 'XX', '0', '' },
   { 'ZRANGE', key, '0', '0' },
   { 'ZREMRANGEBYSCORE', key, '0', '0' },
+  { 'HGET', key, '' },
   { 'HGETALL', key },
   { 'HLEN', key },
   -- Only write the field once it is certain that it can be removed.

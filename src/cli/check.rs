@@ -9,7 +9,7 @@ use serde::Serialize;
 
 use super::{ConfigFile, Output, words};
 use crate::config::Config;
-use crate::policy::{Allowance, KeyPart, Limit, Matcher};
+use crate::policy::{Allowance, KeyPart, Limit};
 use crate::proxy::Route;
 
 #[derive(Args)]
@@ -93,12 +93,8 @@ impl<'a> Report<'a> {
             description: words::describe(limit, &rules.policy, server.redis.is_some()),
         };
         let route = |route: &Route| {
-            let matcher = Matcher {
-                hosts: route.hosts.clone(),
-                paths: route.paths.clone(),
-                ..Matcher::default()
-            };
-            let rest = matcher.is_unconditional() && rules.routes.0.len() > 1;
+            let matcher = route.matcher();
+            let rest = matcher.is_unconditional() && rules.routes.len() > 1;
             RouteReport {
                 requests: if rest { "all other requests".into() } else { matcher.to_string() },
                 upstream: route.targets.iter().map(|target| target.origin.to_string()).collect(),

@@ -110,7 +110,7 @@ impl<'a> Report<'a> {
         caller: &'a Caller,
         rejection: Option<&'static str>,
     ) -> Self {
-        let route = rules.routes.find(request).map(|route| &rules.routes.0[route]);
+        let route = rules.routes.find(request).map(|route| &rules.routes[route]);
         let plan = engine::plan(&rules.policy, &Tuning::default(), request, caller);
         let limit = |limit: &'a Limit| {
             let (applies, why) = reason(&rules.policy, limit, &plan, request, caller);

@@ -122,7 +122,7 @@ impl File {
             max_keys: self.memory.max_keys(),
         };
         let rules = Rules {
-            policy: Policy { limits, deny, exempt, preflights },
+            policy: Policy::new(limits, deny, exempt, preflights),
             identifier,
             routes,
             style: self.response.build(origins.unwrap_or_default()),

@@ -70,7 +70,7 @@ pub fn build(
     if builder.default_ca.is_some() && !builder.trusts.contains_key(&builder.default_ca) {
         return Err(unused_ca(root));
     }
-    Ok(Routes(routes))
+    Ok(Routes::new(routes))
 }
 
 /// Each pairing of a host and a path that the route asks for.

@@ -2,6 +2,7 @@
 
 mod cost;
 mod host;
+mod index;
 mod key;
 mod limit;
 mod matcher;
@@ -15,6 +16,7 @@ mod wording;
 
 pub use cost::{Costs, JunkCost, Refunds, StatusPattern};
 pub use host::{HostPattern, normal_host};
+pub use index::Index;
 pub use key::{KeyPart, KeySpec};
 pub use limit::{Allowance, Allowances, Limit, Mode, Reserve, Tier};
 pub use matcher::{Hit, Matcher, Matchers, ValueTest};
@@ -34,9 +36,24 @@ pub struct Policy {
     /// Addresses to which no limit applies.
     pub exempt: Networks,
     pub preflights: Option<Preflights>,
+    index: Index,
 }
 
 impl Policy {
+    pub fn new(
+        limits: Vec<Limit>,
+        deny: Networks,
+        exempt: Networks,
+        preflights: Option<Preflights>,
+    ) -> Self {
+        let index = Index::new(
+            limits
+                .iter()
+                .flat_map(|limit| limit.matches.0.iter().map(|matcher| (limit.index, matcher))),
+        );
+        Self { limits, deny, exempt, preflights, index }
+    }
+
     pub fn limit(&self, name: &str) -> Option<&Limit> {
         match self.limits.binary_search_by_key(&name, Limit::name) {
             Ok(index) => self.limits.get(index),
@@ -51,13 +68,15 @@ impl Policy {
     }
 
     /// The limits that may apply to a request, in order.
-    pub fn candidates(&self, request: &Request<'_>, caller: &Caller) -> &[Limit] {
-        match &self.preflights {
-            Some(preflights) if preflights.include(request, caller) => {
-                std::slice::from_ref(&preflights.limit)
-            }
-            _ => &self.limits,
-        }
+    pub fn candidates<'p>(
+        &'p self,
+        request: &Request<'_>,
+        caller: &Caller,
+    ) -> impl Iterator<Item = &'p Limit> + use<'p> {
+        let preflights = self.preflights.as_ref().filter(|it| it.include(request, caller));
+        let shortlist = preflights.is_none().then(|| self.index.shortlist(request, Some(caller)));
+        let others = shortlist.unwrap_or_default().into_iter().map(|index| &self.limits[index]);
+        preflights.map(|preflights| &preflights.limit).into_iter().chain(others)
     }
 
     /// In the order of their `index`, with the one for preflights last.

@@ -88,6 +88,15 @@ impl PathPattern {
         segments.iter().map(shape).collect()
     }
 
+    /// The position of each fixed segment, with its spellings as sent and as normalised.
+    pub(super) fn literals(&self) -> impl Iterator<Item = (usize, [&str; 2])> {
+        let segments = if let Kind::Prefix(segments) = &self.kind { &**segments } else { &[] };
+        segments.iter().enumerate().filter_map(|(position, segment)| match segment {
+            Segment::Literal { as_sent, normal } => Some((position, [&**as_sent, &**normal])),
+            Segment::Capture(_) => None,
+        })
+    }
+
     pub fn captures(&self, name: &str) -> bool {
         match &self.kind {
             Kind::Prefix(segments) => segments.iter().any(|segment| segment.captures(name)),

@@ -1,11 +1,13 @@
 //! Which upstream a request goes to.
 
+use std::ops::Deref;
+
 use http::Version;
 use http::header::HOST;
 use http::request::Parts;
 
 use super::Target;
-use crate::policy::{HostPattern, PathPattern, Request};
+use crate::policy::{HostPattern, Index, Matcher, PathPattern, Request};
 
 #[derive(Debug)]
 pub struct Route {
@@ -16,8 +18,25 @@ pub struct Route {
     pub targets: Vec<Target>,
 }
 
+impl Route {
+    pub fn matcher(&self) -> Matcher {
+        Matcher { hosts: self.hosts.clone(), paths: self.paths.clone(), ..Matcher::default() }
+    }
+}
+
 #[derive(Debug)]
-pub struct Routes(pub Vec<Route>);
+pub struct Routes {
+    all: Vec<Route>,
+    index: Index,
+}
+
+impl Deref for Routes {
+    type Target = [Route];
+
+    fn deref(&self) -> &[Route] {
+        &self.all
+    }
+}
 
 impl Routes {
     /// The name of the top-level `upstream`.
@@ -25,9 +44,15 @@ impl Routes {
     /// What requests without a route are counted under.
     pub const NONE: &str = "none";
 
+    pub fn new(all: Vec<Route>) -> Self {
+        let matchers: Vec<_> = all.iter().map(Route::matcher).collect();
+        Self { index: Index::new(matchers.iter().enumerate()), all }
+    }
+
     /// The position of the route with the most specific host, and then the longest path.
     pub fn find(&self, request: &Request<'_>) -> Option<usize> {
-        let fits = self.0.iter().enumerate().filter_map(|(index, route)| {
+        let fits = self.index.shortlist(request, None).into_iter().filter_map(|index| {
+            let route = &self[index];
             let hosts = route.hosts.iter().filter(|host| host.matches(request.host()));
             let paths = route.paths.iter().filter(|path| path.matches_normalised(request.path()));
             let host = hosts.map(HostPattern::specificity).max();
@@ -46,14 +71,10 @@ impl Routes {
             return;
         }
         let route = self.find(&Request::new(&head.method, "", head.uri.path(), &head.headers));
-        let target = route.and_then(|route| self.0[route].targets.first());
+        let target = route.and_then(|route| self[route].targets.first());
         if let Some(host) = target.and_then(|target| target.origin.authority().parse().ok()) {
             head.headers.insert(HOST, host);
         }
-    }
-
-    pub fn iter(&self) -> impl Iterator<Item = &Route> {
-        self.0.iter()
     }
 
     pub fn names(&self) -> impl Iterator<Item = &str> {

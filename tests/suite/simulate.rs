@@ -38,7 +38,9 @@ fn independent_replicas_add_up_and_partitioned_ones_suffer_from_skew() {
     assert!((216..=220).contains(&admitted(&even["partitioned"])));
 
     let skewed = simulate(&format!("{CLASSIC} --replicas 4 --skew 1"));
-    assert_eq!([admitted(&skewed), admitted(&skewed["partitioned"])], [219, 54]);
+    assert_eq!(admitted(&skewed), 219);
+    // A quarter of 219, rounded up or down by which replica has the odd units.
+    assert!((54..=55).contains(&admitted(&skewed["partitioned"])));
 }
 
 #[test]

@@ -1,0 +1,184 @@
+//! Finds, among many matchers, the few that could hold for a request.
+//!
+//! Each matcher is filed under something that a request must have to match it: a host, a tenant, a
+//! plan, or a segment of the path. Of those it takes the rarest, so that a thousand limits on
+//! `/api/…` are told apart by what follows. The index only shortlists; the matchers still decide.
+
+use std::collections::BTreeSet;
+use std::hash::BuildHasher;
+
+use foldhash::HashMap;
+use smallvec::SmallVec;
+
+use super::{Caller, HostPattern, Matcher, PathPattern, Request};
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+enum Field {
+    Host,
+    /// So many bytes at the end of the host.
+    HostEnd(usize),
+    Segment(usize),
+    Tenant,
+    Plan,
+}
+
+type Clue<'a> = (Field, &'a str);
+
+#[derive(Debug, Default)]
+pub struct Index {
+    /// The items that have a matcher which offers no clue.
+    always: Vec<usize>,
+    /// By a clue's hash. A collision only lengthens a shortlist.
+    filed: HashMap<u64, Vec<usize>>,
+    fields: BTreeSet<Field>,
+}
+
+impl Index {
+    /// Each matcher comes with the position of the item that it belongs to.
+    pub fn new<'a>(matchers: impl Iterator<Item = (usize, &'a Matcher)> + Clone) -> Self {
+        let mut uses = HashMap::<Clue<'a>, usize>::default();
+        for (_, matcher) in matchers.clone() {
+            let segments = matcher.paths.iter().flat_map(segments).flatten();
+            for clue in names(matcher).into_iter().flatten().chain(segments) {
+                *uses.entry(clue).or_default() += 1;
+            }
+        }
+        let crowd = |clues: &[Clue<'a>]| clues.iter().map(|clue| uses[clue]).sum::<usize>();
+
+        let mut index = Self::default();
+        for (item, matcher) in matchers {
+            let rarest = |path| segments(path).min_by_key(|spellings| crowd(spellings));
+            let paths: Option<Vec<_>> = matcher.paths.iter().map(rarest).collect();
+            let choices = names(matcher).into_iter().chain(paths.map(|paths| paths.concat()));
+            match choices.filter(|clues| !clues.is_empty()).min_by_key(|clues| crowd(clues)) {
+                Some(clues) => clues.into_iter().for_each(|clue| index.file(item, clue)),
+                None => index.always.push(item),
+            }
+        }
+        index
+    }
+
+    fn file(&mut self, item: usize, clue: Clue<'_>) {
+        self.fields.insert(clue.0);
+        let items = self.filed.entry(self.filed.hasher().hash_one(clue)).or_default();
+        if items.last() != Some(&item) {
+            items.push(item);
+        }
+    }
+
+    /// In ascending order, without repeats.
+    pub fn shortlist(
+        &self,
+        request: &Request<'_>,
+        caller: Option<&Caller>,
+    ) -> SmallVec<[usize; 8]> {
+        let mut items = SmallVec::from_slice(&self.always);
+        for &field in &self.fields {
+            let mut look_up = |text: Option<&str>| {
+                let hash = text.map(|text| self.filed.hasher().hash_one((field, text)));
+                items.extend(
+                    hash.and_then(|hash| self.filed.get(&hash)).into_iter().flatten().copied(),
+                );
+            };
+            match field {
+                Field::Host => look_up(Some(request.host())),
+                Field::HostEnd(length) => {
+                    look_up(request.host().get(request.host().len().saturating_sub(length)..));
+                }
+                Field::Segment(position) => {
+                    for path in request.path().readings().chain([request.path().sent()]) {
+                        look_up(path.split('/').nth(position + 1));
+                    }
+                }
+                Field::Tenant => look_up(caller.and_then(|caller| caller.tenant.as_deref())),
+                Field::Plan => look_up(caller.and_then(|caller| caller.plan.as_deref())),
+            }
+        }
+        items.sort_unstable();
+        items.dedup();
+        items
+    }
+}
+
+/// A request that matches has one clue from each of these lists, unless the list is empty.
+fn names(matcher: &Matcher) -> [Vec<Clue<'_>>; 3] {
+    let hosts = matcher.hosts.iter().map(|host| match host {
+        HostPattern::Exact(name) => (Field::Host, &**name),
+        HostPattern::Below(suffix) => (Field::HostEnd(suffix.len()), &**suffix),
+    });
+    let tenants = matcher.tenants.iter().map(|tenant| (Field::Tenant, &**tenant));
+    let plans = matcher.plans.iter().map(|plan| (Field::Plan, &**plan));
+    [hosts.collect(), tenants.collect(), plans.collect()]
+}
+
+/// Each literal segment, in both of its spellings.
+fn segments(path: &PathPattern) -> impl Iterator<Item = [Clue<'_>; 2]> {
+    let literals = path.literals();
+    literals.map(|(position, spellings)| spellings.map(|text| (Field::Segment(position), text)))
+}
+
+#[cfg(test)]
+mod tests {
+    use http::{HeaderMap, Method};
+
+    use super::*;
+    use crate::policy::{Effect, Matchers};
+
+    fn matcher(hosts: &[&str], paths: &[&str], tenants: &[&str]) -> Matcher {
+        Matcher {
+            hosts: hosts.iter().map(|host| HostPattern::new(host).unwrap()).collect(),
+            paths: paths.iter().map(|path| PathPattern::prefix(path).unwrap()).collect(),
+            tenants: tenants.iter().map(ToString::to_string).collect(),
+            ..Matcher::default()
+        }
+    }
+
+    fn caller(tenant: &str) -> Caller {
+        Caller { tenant: Some(tenant.into()), ..Caller::anonymous([192, 0, 2, 1].into()) }
+    }
+
+    #[test]
+    fn no_matcher_that_holds_is_left_off_the_shortlist() {
+        let mut random = fastrand::Rng::with_seed(7);
+        let mut some = |of: &[&'static str]| {
+            let count = random.usize(..3);
+            random.choose_multiple(of.iter().copied(), count)
+        };
+        let hosts = ["a.test", "b.test", "*.test", "*.a.test"];
+        let paths = ["/", "/a", "/A/b", "/{x}", "/{x}/b", "/a/{x}/c", "/é", "/a%2Fb"];
+        let matchers: Vec<_> =
+            (0..300).map(|_| matcher(&some(&hosts), &some(&paths), &some(&["t", "u"]))).collect();
+        let index = Index::new(matchers.iter().enumerate());
+
+        let (headers, caller, mut held) = (HeaderMap::new(), caller("t"), 0);
+        for host in ["", "A.test:80", "x.a.test", "other"] {
+            for path in ["/", "/a", "//A/B/", "/x/../a/1/c", "/a;v/b", "/%C3%A9", "/a%2Fb", "/z/b"]
+            {
+                let request = Request::new(&Method::GET, host, path, &headers);
+                let shortlist = index.shortlist(&request, Some(&caller));
+                for (item, matcher) in matchers.iter().enumerate() {
+                    if Matchers(vec![matcher.clone()]).hold(&request, &caller, Effect::Tightens) {
+                        assert!(shortlist.contains(&item), "{host}{path} misses {matcher:?}");
+                        held += 1;
+                    }
+                }
+            }
+        }
+        assert!(held > 500);
+    }
+
+    #[test]
+    fn matchers_are_told_apart_by_what_they_do_not_share() {
+        let matchers = (0..300).flat_map(|n| {
+            [
+                matcher(&["api.test"], &[&format!("/api/{{version}}/thing{n}")], &[]),
+                matcher(&[&format!("*.shop{n}.test")], &["/api"], &[]),
+                matcher(&["api.test"], &["/api"], &[&format!("tenant{n}")]),
+            ]
+        });
+        let index = Index::new(matchers.collect::<Vec<_>>().iter().enumerate());
+        let headers = HeaderMap::new();
+        let request = Request::new(&Method::GET, "www.shop1.test", "/api/v1/thing0/7", &headers);
+        assert_eq!(*index.shortlist(&request, Some(&caller("tenant2"))), [0, 4, 8]);
+    }
+}
