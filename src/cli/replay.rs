@@ -129,7 +129,7 @@ fn write_limit(name: &str, limit: &LimitReport, out: &mut dyn Write) -> Result<(
     limit.recommended.iter().try_for_each(|it| {
         write!(
             out,
-            "\n# Leaves {}% of callers untouched, and refuses {}\n{}",
+            "\n# Spares {}% of callers, and hits {}\n{}",
             it.untouched_percent, it.keys_refused, it.toml
         )
     })

@@ -58,11 +58,9 @@ impl<'p> Replay<'p> {
         }
     }
 
-    pub fn run(mut self, mut logs: Logs) -> anyhow::Result<Report> {
-        while let Some(entry) = logs.next_entry()? {
-            self.play(&entry);
-        }
-        Ok(Report::new(&self, logs.finish()?))
+    pub fn run(mut self, logs: Logs) -> anyhow::Result<Report> {
+        let files = logs.for_each(|entry| _ = self.play(entry))?;
+        Ok(Report::new(&self, files))
     }
 
     /// Returns whether the request would have been admitted; `None` if it never came to that.

@@ -9,6 +9,8 @@ mod time;
 use std::fs::File;
 use std::io::{self, BufRead, BufReader, Read};
 use std::path::Path;
+use std::sync::mpsc::sync_channel;
+use std::{iter, thread};
 
 use anyhow::{Context, ensure};
 use flate2::bufread::MultiGzDecoder;
@@ -22,6 +24,8 @@ use crate::algorithm::Timestamp;
 
 /// No server logs a longer request.
 const MAX_LINE: u64 = 256 * 1024;
+/// Entries cross between threads this many at a time.
+const BATCH: usize = 1024;
 const LINES_SHOWN: usize = 5;
 const FORMATS: &str = "the formats are nginx's and Apache's common and combined logs, nginx JSON \
     logs and Tidegate's access log, as UTF-8 with a line for each request, plain or gzip";
@@ -38,7 +42,7 @@ pub struct FileReport {
 }
 
 struct Log {
-    input: Box<dyn BufRead>,
+    input: Box<dyn BufRead + Send>,
     line: Vec<u8>,
     number: u64,
     ended: bool,
@@ -49,7 +53,7 @@ struct Log {
 
 impl Log {
     fn open(path: &Path, progress: &ProgressBar) -> io::Result<Self> {
-        let (name, raw): (String, Box<dyn Read>) = if path == Path::new("-") {
+        let (name, raw): (String, Box<dyn Read + Send>) = if path == Path::new("-") {
             ("standard input".into(), Box::new(io::stdin()))
         } else {
             let file = File::open(path)?;
@@ -57,7 +61,7 @@ impl Log {
             (path.display().to_string(), Box::new(file))
         };
         let mut raw = BufReader::with_capacity(1 << 16, progress.wrap_read(raw));
-        let input: Box<dyn BufRead> = match raw.fill_buf()? {
+        let input: Box<dyn BufRead + Send> = match raw.fill_buf()? {
             [0x1f, ..] => Box::new(BufReader::with_capacity(1 << 16, MultiGzDecoder::new(raw))),
             _ => Box::new(raw),
         };
@@ -131,7 +135,28 @@ impl Logs {
         Ok(Self(paths.iter().map(|path| open(path.as_ref())).collect::<anyhow::Result<_>>()?))
     }
 
-    pub fn next_entry(&mut self) -> anyhow::Result<Option<Entry>> {
+    /// Reads on another thread, while this one does `each`.
+    pub fn for_each(mut self, mut each: impl FnMut(&Entry)) -> anyhow::Result<Vec<FileReport>> {
+        let (sender, batches) = sync_channel(4);
+        let mut entries = iter::from_fn(|| self.next_entry().transpose());
+        thread::scope(|scope| {
+            scope.spawn(move || {
+                loop {
+                    let batch: anyhow::Result<Vec<_>> = entries.by_ref().take(BATCH).collect();
+                    let full = batch.as_ref().is_ok_and(|batch| batch.len() == BATCH);
+                    if sender.send(batch).is_err() || !full {
+                        break;
+                    }
+                }
+            });
+            batches
+                .into_iter()
+                .try_for_each(|batch| batch.map(|batch| batch.iter().for_each(&mut each)))
+        })?;
+        self.finish()
+    }
+
+    fn next_entry(&mut self) -> anyhow::Result<Option<Entry>> {
         let mut earliest: Option<(Timestamp, &mut Log)> = None;
         for log in &mut self.0 {
             match log.next_time()? {
@@ -150,7 +175,7 @@ impl Logs {
         Ok(earliest.and_then(|(_, log)| log.reorder.pop()))
     }
 
-    pub fn finish(self) -> anyhow::Result<Vec<FileReport>> {
+    fn finish(self) -> anyhow::Result<Vec<FileReport>> {
         let reports: Vec<_> = self.0.into_iter().map(|log| log.report).collect();
         ensure!(
             reports.iter().any(|report| report.requests > 0),

@@ -65,7 +65,7 @@ fn write_limit(page: &mut String, name: &str, limit: &LimitReport) -> Result {
         for it in &limit.recommended {
             write!(
                 page,
-                "<div><p>Leaves {}% of callers untouched; refuses {}</p><pre>{}</pre></div>",
+                "<div><p>Spares {}% of callers, and hits {}</p><pre>{}</pre></div>",
                 it.untouched_percent,
                 it.keys_refused,
                 text(&it.toml)

@@ -155,16 +155,15 @@ fn the_log_of_a_sequential_live_run_gives_the_same_verdicts() {
 
     let config =
         tidegate::config::Config::load_limits(&gate.folder.path().join("tidegate.toml")).unwrap();
-    let mut logs =
+    let logs =
         tidegate::replay::read::Logs::open(&[path], &indicatif::ProgressBar::hidden()).unwrap();
     let mut replay = tidegate::replay::Replay::new(
         &config.rules.policy,
         &config.rules.identifier.proxies,
         false,
     );
-    let replayed: Vec<_> = std::iter::from_fn(|| logs.next_entry().unwrap())
-        .map(|entry| replay.play(&entry).unwrap())
-        .collect();
+    let mut replayed = Vec::new();
+    logs.for_each(|entry| replayed.push(replay.play(entry).unwrap())).unwrap();
     assert_eq!(replayed, statuses.iter().map(|&status| status != 429).collect::<Vec<_>>());
     assert!((40..160).contains(&replayed.iter().filter(|&&admitted| admitted).count()));
 }
