@@ -2,98 +2,119 @@
 
 use std::path::PathBuf;
 
-use anyhow::{Result, ensure};
+use crate::common::machine::Tool;
+use crate::common::tidegate::Store;
+use crate::work::Work;
 
-use crate::tidegate::Store;
+/// Tidegate's rows. Each has its peers, and the multiple of their efficiency that it aims for.
+const LINEUP: &[(Work, Store, &[Rival])] = &[
+    (
+        Work::Forward,
+        Store::Memory,
+        &[(Peer::Relay, None), (Peer::StickTable, None), (Peer::LimitReq, Some(1.1))],
+    ),
+    (Work::Forward, Store::Redis, &[(Peer::Traefik, Some(3.5)), (Peer::LuaRedis, Some(2.0))]),
+    (Work::Refuse, Store::Memory, &[(Peer::LimitReq, Some(1.0))]),
+    (Work::Refuse, Store::Redis, &[(Peer::LimitReq, Some(1.0))]),
+    (Work::HotKey, Store::Memory, &[(Peer::LimitReq, None)]),
+    (Work::HotKey, Store::Redis, &[(Peer::LuaRedis, None)]),
+    (Work::ThreeLimits, Store::Memory, &[(Peer::LimitReq, None)]),
+    (Work::ThreeLimits, Store::Redis, &[]),
+    (Work::Tls, Store::Memory, &[(Peer::LimitReq, None)]),
+    (Work::Http2, Store::Memory, &[(Peer::LimitReq, None)]),
+    (Work::TwoWorkers, Store::Memory, &[(Peer::LimitReq, None)]),
+];
 
-const LIMIT_REQ: &str = "nginx-limit-req";
-const LIMIT_REQ_REFUSING: &str = "nginx-limit-req-refusing";
-const LUA_REDIS: &str = "nginx-lua-redis";
+pub type Rival = (Peer, Option<f64>);
+
+#[derive(Clone, Copy, PartialEq)]
+pub enum Peer {
+    LimitReq,
+    LuaRedis,
+    StickTable,
+    Relay,
+    Traefik,
+}
+
+impl Peer {
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::LimitReq => "nginx-limit-req",
+            Self::LuaRedis => "nginx-lua-redis",
+            Self::StickTable => "haproxy-stick-table",
+            Self::Relay => "haproxy-tcp-relay",
+            Self::Traefik => "traefik-redis",
+        }
+    }
+}
+
+#[derive(Clone, PartialEq)]
+pub enum Proxy {
+    Tidegate { build: PathBuf, store: Store },
+    Peer(Peer),
+}
 
 #[derive(Clone)]
 pub struct Contender {
     pub name: String,
     pub proxy: Proxy,
     pub work: Work,
-    /// The name of the contender that this one's ratio is taken against.
-    pub peer: Option<&'static str>,
+    pub rivals: &'static [Rival],
 }
 
-#[derive(Clone)]
-pub enum Proxy {
-    Tidegate { build: PathBuf, store: Store },
-    NginxLimitReq,
-    NginxLuaRedis,
-}
-
-/// What a proxy does with every measured request.
-///
-/// Either way the limit refills at one a minute, the slowest that nginx can express, so that every
-/// key stays live for the whole round. Only the burst differs.
-#[derive(Clone, Copy)]
-pub enum Work {
-    Forward,
-    Refuse,
-}
-
-impl Work {
-    pub fn burst(self) -> u32 {
-        match self {
-            Self::Forward => 1_000_000,
-            // The warm-up spends it.
-            Self::Refuse => 1,
-        }
+impl Contender {
+    pub fn is_peer_of(&self, other: &Self) -> bool {
+        other.rivals.iter().any(|(peer, _)| self.is(*peer, other.work))
     }
 
-    pub fn status(self) -> u16 {
-        match self {
-            Self::Forward => 200,
-            Self::Refuse => 429,
-        }
+    pub fn is(&self, peer: Peer, work: Work) -> bool {
+        self.proxy == Proxy::Peer(peer) && self.work == work
+    }
+
+    pub fn uses_redis(&self) -> bool {
+        matches!(
+            self.proxy,
+            Proxy::Tidegate { store: Store::Redis, .. }
+                | Proxy::Peer(Peer::LuaRedis | Peer::Traefik)
+        )
+    }
+
+    /// What it needs beyond the tools of every benchmark.
+    pub fn tools(&self) -> Vec<Tool> {
+        let mut tools = match self.proxy {
+            Proxy::Peer(Peer::LuaRedis) => vec![
+                ("/usr/lib/nginx/modules/ngx_http_lua_module.so", "Debian's libnginx-mod-http-lua"),
+                ("/usr/share/lua/5.1/nginx/redis.lua", "Debian's lua-nginx-redis"),
+            ],
+            Proxy::Peer(Peer::StickTable | Peer::Relay) => vec![("haproxy", "Debian's haproxy")],
+            Proxy::Peer(Peer::Traefik) => vec![("traefik", "conda-forge, 3.4 or later")],
+            Proxy::Peer(Peer::LimitReq) | Proxy::Tidegate { .. } => vec![],
+        };
+        tools.extend(self.work.is_tls().then_some(("openssl", "Debian's openssl")));
+        tools.push(if self.work.is_http2() {
+            ("h2load", "Debian's nghttp2-client")
+        } else {
+            ("wrk", "Debian's wrk")
+        });
+        tools
     }
 }
 
-/// The contenders whose names match a filter, with their peers. No filter means everyone.
-pub fn select(builds: &[PathBuf], filters: &[String]) -> Result<Vec<Contender>> {
-    let everyone: Vec<_> = peers().chain(tidegates(builds)).collect();
-    let matches = |contender: &Contender| {
-        filters.is_empty() || filters.iter().any(|filter| contender.name.contains(filter))
-    };
-    let is_needed_as_peer = |contender: &Contender| {
-        everyone.iter().any(|other| matches(other) && other.peer == Some(&contender.name))
-    };
-
-    let selected: Vec<_> =
-        everyone.iter().filter(|c| matches(c) || is_needed_as_peer(c)).cloned().collect();
-    let names: Vec<_> = everyone.iter().map(|contender| contender.name.as_str()).collect();
-    ensure!(!selected.is_empty(), "no contender matches; there are {}", names.join(", "));
-    Ok(selected)
-}
-
-fn peers() -> impl Iterator<Item = Contender> {
-    [
-        (LIMIT_REQ, Proxy::NginxLimitReq, Work::Forward),
-        (LUA_REDIS, Proxy::NginxLuaRedis, Work::Forward),
-        (LIMIT_REQ_REFUSING, Proxy::NginxLimitReq, Work::Refuse),
-    ]
-    .into_iter()
-    .map(|(name, proxy, work)| Contender { name: name.into(), proxy, work, peer: None })
-}
-
-fn tidegates(builds: &[PathBuf]) -> impl Iterator<Item = Contender> {
-    [
-        ("tidegate-memory", Store::Memory, Work::Forward, LIMIT_REQ),
-        ("tidegate-redis", Store::Redis, Work::Forward, LUA_REDIS),
-        ("tidegate-refusing-memory", Store::Memory, Work::Refuse, LIMIT_REQ_REFUSING),
-        ("tidegate-refusing-redis", Store::Redis, Work::Refuse, LIMIT_REQ_REFUSING),
-    ]
-    .into_iter()
-    .flat_map(move |(name, store, work, peer)| {
-        (1..).zip(builds).map(move |(number, build)| Contender {
-            name: if builds.len() == 1 { name.into() } else { format!("{name} #{number}") },
-            proxy: Proxy::Tidegate { build: build.clone(), store },
-            work,
-            peer: Some(peer),
-        })
-    })
+/// Each of Tidegate's rows comes straight after its peers, so that they meet the same noise.
+pub fn everyone(builds: &[PathBuf]) -> Vec<Contender> {
+    let mut all: Vec<Contender> = Vec::new();
+    for &(work, store, rivals) in LINEUP {
+        for &(peer, _) in rivals {
+            if !all.iter().any(|contender| contender.is(peer, work)) {
+                let name = format!("{}{}", peer.name(), work.suffix());
+                all.push(Contender { name, proxy: Proxy::Peer(peer), work, rivals: &[] });
+            }
+        }
+        all.extend((1..).zip(builds).map(|(number, build)| {
+            let name = format!("tidegate{}-{}", work.suffix(), store.name());
+            let name = if builds.len() == 1 { name } else { format!("{name} #{number}") };
+            Contender { name, proxy: Proxy::Tidegate { build: build.clone(), store }, work, rivals }
+        }));
+    }
+    all
 }

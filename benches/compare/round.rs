@@ -2,14 +2,15 @@
 
 use std::time::Duration;
 
-use anyhow::Result;
+use anyhow::{Result, bail, ensure};
 
+use crate::common::machine::Cores;
+use crate::common::redis;
+use crate::common::server::Server;
+use crate::common::tally::{Tally, millis};
 use crate::contender::{Contender, Proxy};
-use crate::machine::Cores;
-use crate::server::Server;
-use crate::tidegate::{self, Store};
-use crate::wrk::Wrk;
-use crate::{nginx, redis};
+use crate::stage::Stage;
+use crate::{h2load, peers, wrk};
 
 #[derive(Clone, Copy)]
 pub struct Sample {
@@ -27,67 +28,58 @@ impl Sample {
     }
 }
 
-/// Every round gets new servers, so none inherits another's keys or a lucky memory layout.
-pub fn measure(contender: &Contender, cores: Cores, seconds: u32) -> Result<Sample> {
-    let upstream = nginx::upstream(cores.others)?;
-    let setup = Setup::start(contender, cores, &upstream)?;
-    let wrk = Wrk::new(cores.others, &setup.proxy)?;
-    wrk.warm_up()?;
-
-    let (proxy_before, redis_before) = setup.cpu_times()?;
-    let load = wrk.run(seconds)?;
-    let (proxy_after, redis_after) = setup.cpu_times()?;
-
-    load.require_status(contender.work.status())?;
-    if let Some(admin) = setup.admin {
-        admin.require_no_fallback()?;
+pub fn measure(contender: &Contender, cores: &Cores, seconds: u32) -> Result<Sample> {
+    let stage = Stage::set(cores, contender.work, contender.uses_redis())?;
+    match &contender.proxy {
+        Proxy::Peer(peer) => sample(&peers::start(*peer, &stage)?, &stage, cores, seconds),
+        Proxy::Tidegate { build, .. } => {
+            let tidegate = stage.start_tidegate(build)?;
+            let sample = sample(&tidegate.server, &stage, cores, seconds)?;
+            tidegate.metrics()?.require_no_fallback()?;
+            Ok(sample)
+        }
     }
+}
 
-    let requests = load.requests() as f64;
-    let per_request = |cpu: Duration| cpu.as_secs_f64() * 1e6 / requests;
+fn sample(proxy: &Server, stage: &Stage, cores: &Cores, seconds: u32) -> Result<Sample> {
+    let work = stage.work;
+    let generator = if work.is_http2() { h2load::run } else { wrk::run };
+    let load = |seconds| generator(&cores.others, proxy.address, work, seconds);
+    let cpu_times = || -> Result<(Duration, Duration)> {
+        let redis = stage.redis.as_ref().map(Server::cpu_time).transpose()?;
+        Ok((proxy.cpu_time()?, redis.unwrap_or_default()))
+    };
+
+    warm_up(stage, load)?;
+    let (proxy_before, redis_before) = cpu_times()?;
+    let tally = load(seconds)?;
+    let (proxy_after, redis_after) = cpu_times()?;
+
+    tally.require_status(&[work.status()])?;
+    if let Some(server) = &stage.redis {
+        // A limiter that passed Redis by, or took every client for one, would look cheap.
+        let keys = redis::keys(server.address)?;
+        ensure!(keys >= work.clients() as f64, "Redis holds only {keys} keys");
+    }
     Ok(Sample {
-        proxy_us: per_request(proxy_after.saturating_sub(proxy_before)),
-        redis_us: per_request(redis_after.saturating_sub(redis_before)),
-        requests_per_second: requests / load.elapsed.as_secs_f64(),
-        p99_ms: load.p99.as_secs_f64() * 1e3,
+        proxy_us: tally.micros_per_request(proxy_after.saturating_sub(proxy_before)),
+        redis_us: tally.micros_per_request(redis_after.saturating_sub(redis_before)),
+        requests_per_second: tally.rate(),
+        p99_ms: millis(tally.p99),
     })
 }
 
-/// The servers whose CPU time counts against a contender.
-struct Setup {
-    proxy: Server,
-    redis: Option<Server>,
-    admin: Option<tidegate::Admin>,
-}
-
-impl Setup {
-    fn start(contender: &Contender, cores: Cores, upstream: &Server) -> Result<Self> {
-        let burst = contender.work.burst();
-        match &contender.proxy {
-            Proxy::Tidegate { build, store } => {
-                let redis = match store {
-                    Store::Memory => None,
-                    Store::Redis => Some(redis::start(cores.others)?),
-                };
-                let (proxy, admin) =
-                    tidegate::start(cores.proxy, build, upstream, redis.as_ref(), burst)?;
-                Ok(Self { proxy, redis, admin: Some(admin) })
-            }
-            Proxy::NginxLimitReq => {
-                let proxy = nginx::limit_req(cores.proxy, upstream, burst)?;
-                Ok(Self { proxy, redis: None, admin: None })
-            }
-            Proxy::NginxLuaRedis => {
-                let redis = redis::start(cores.others)?;
-                let proxy = nginx::lua_redis(cores.proxy, upstream, &redis, burst)?;
-                Ok(Self { proxy, redis: Some(redis), admin: None })
-            }
+/// Fills the pools, and goes round the clients so that each has its key.
+fn warm_up(stage: &Stage, load: impl Fn(u32) -> Result<Tally>) -> Result<()> {
+    let work = stage.work;
+    // The margin is for the requests in flight, and for the first, which wrk drops.
+    let enough = work.clients() + 1_000;
+    for seconds in [1, 2, 4, 8] {
+        let tally = load(seconds)?;
+        tally.require_status(&[200, work.status()])?;
+        if tally.requests() >= enough {
+            return Ok(());
         }
     }
-
-    /// The CPU time that the proxy and Redis have used so far.
-    fn cpu_times(&self) -> Result<(Duration, Duration)> {
-        let redis = self.redis.as_ref().map(Server::cpu_time).transpose()?;
-        Ok((self.proxy.cpu_time()?, redis.unwrap_or_default()))
-    }
+    bail!("too slow to warm up {} clients", work.clients())
 }

@@ -39,6 +39,7 @@ function done(summary, latency)
   report('socket_errors', errors.connect + errors.read + errors.write + errors.timeout)
   report('elapsed_us', summary.duration)
   report('p99_us', latency:percentile(99))
+  report('p999_us', latency:percentile(99.9))
   for status, count in pairs(only_thread:get('statuses')) do
     report('status_' .. status, count)
   end

@@ -9,13 +9,18 @@ use std::time::{Duration, Instant};
 use anyhow::{Context, Result, bail};
 use tempfile::TempDir;
 
-use crate::cpu;
+use super::{machine, usage};
 
-const START_TIMEOUT: Duration = Duration::from_secs(10);
+const START_TIMEOUT: Duration = Duration::from_secs(30);
 /// Longer than nginx takes to give up on a stuck worker and kill it.
 const STOP_TIMEOUT: Duration = Duration::from_secs(5);
 const POLL_INTERVAL: Duration = Duration::from_millis(10);
 const LOG: &str = "output.log";
+
+/// A config file from a template whose placeholders look like `@NAME@`.
+pub fn fill(template: &str, values: &[(&str, String)]) -> String {
+    values.iter().fold(template.into(), |text, (name, value)| text.replace(name, value))
+}
 
 pub struct Server {
     pub address: SocketAddr,
@@ -45,7 +50,27 @@ impl Server {
     }
 
     pub fn cpu_time(&self) -> Result<Duration> {
-        cpu::time_with_children(self.child.id())
+        usage::cpu_time(self.child.id())
+    }
+
+    pub fn memory(&self) -> Result<f64> {
+        usage::memory(self.child.id())
+    }
+
+    pub fn descriptors(&self) -> Result<usize> {
+        usage::descriptors(self.child.id())
+    }
+
+    /// Replaces a file in the server's folder in one step, so that it never reads half of it.
+    pub fn replace_file(&self, name: &str, content: &str) -> Result<()> {
+        let draft = self.folder.path().join("draft");
+        fs::write(&draft, content)?;
+        Ok(fs::rename(draft, self.folder.path().join(name))?)
+    }
+
+    pub fn signal(&self, name: &str) -> Result<()> {
+        let pid = self.child.id().to_string();
+        machine::output(Command::new("kill").args(["-s", name, &pid])).map(drop)
     }
 
     fn wait_until(&mut self, is_ready: impl Fn() -> bool) -> Result<()> {
@@ -75,7 +100,7 @@ impl Drop for Server {
         }
         // nginx's workers would outlive their master, so it is asked to take them along. `Child`
         // can only send SIGKILL, which is kept for a server that ignores the request.
-        let _ = Command::new("kill").arg(self.child.id().to_string()).status();
+        let _ = self.signal("TERM");
         let asked = Instant::now();
         while matches!(self.child.try_wait(), Ok(None)) {
             if asked.elapsed() > STOP_TIMEOUT {

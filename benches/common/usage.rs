@@ -1,4 +1,4 @@
-//! CPU time, read from `/proc`.
+//! What a process uses of CPU time, memory and descriptors, read from `/proc`.
 
 use std::fs;
 use std::path::Path;
@@ -10,7 +10,7 @@ use anyhow::{Context, Result};
 const TICK: Duration = Duration::from_millis(10);
 
 /// User and system time of every thread of a process and of its live children.
-pub fn time_with_children(pid: u32) -> Result<Duration> {
+pub fn cpu_time(pid: u32) -> Result<Duration> {
     let own = Stat::read(&Path::new("/proc").join(pid.to_string()))
         .with_context(|| format!("cannot read /proc/{pid}/stat"))?;
     let children: u32 = fs::read_dir("/proc")?
@@ -19,6 +19,21 @@ pub fn time_with_children(pid: u32) -> Result<Duration> {
         .map(|stat| stat.ticks)
         .sum();
     Ok(TICK * (own.ticks + children))
+}
+
+/// Resident memory, in bytes.
+pub fn memory(pid: u32) -> Result<f64> {
+    // The figure in `status` is an estimate; this one walks the page tables.
+    let rollup = fs::read_to_string(format!("/proc/{pid}/smaps_rollup"))?;
+    let kib = rollup
+        .lines()
+        .find_map(|line| line.strip_prefix("Rss:")?.strip_suffix("kB"))
+        .with_context(|| format!("process {pid} has ended"))?;
+    Ok(kib.trim().parse::<f64>()? * 1024.0)
+}
+
+pub fn descriptors(pid: u32) -> Result<usize> {
+    Ok(fs::read_dir(format!("/proc/{pid}/fd"))?.count())
 }
 
 struct Stat {

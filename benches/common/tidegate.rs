@@ -1,0 +1,86 @@
+//! Tidegate behind a trusted proxy, with default settings but for those that a benchmark names.
+
+use std::net::SocketAddr;
+use std::path::{self, Path};
+
+use anyhow::Result;
+
+use super::loopback;
+use super::machine::Pin;
+use super::metrics::Metrics;
+use super::server::Server;
+
+const CONFIG: &str = "tidegate.toml";
+
+#[derive(Clone, Copy, PartialEq)]
+pub enum Store {
+    Memory,
+    Redis,
+}
+
+impl Store {
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::Memory => "memory",
+            Self::Redis => "redis",
+        }
+    }
+}
+
+pub struct Launch<'a> {
+    pub build: &'a Path,
+    pub pin: &'a Pin,
+    pub workers: u32,
+    pub upstream: &'a Server,
+    pub redis: Option<&'a Server>,
+    /// A key and its certificate, in PEM. With one, Tidegate serves only TLS.
+    pub identity: Option<&'a str>,
+}
+
+impl Launch<'_> {
+    /// `tables` is the rest of the config: the limits, and whatever they need.
+    pub fn start(&self, tables: &str) -> Result<Tidegate> {
+        let [address, admin] = loopback::free_addresses()?;
+        let mut settings = format!(
+            include_str!("tidegate.toml.in"),
+            listen = if self.identity.is_some() { "[]".into() } else { format!("'{address}'") },
+            upstream = self.upstream.address,
+            workers = self.workers,
+            admin = admin,
+        );
+        if let Some(redis) = self.redis {
+            settings += &format!("[redis]\nurl = 'redis://{}'\n", redis.address);
+        }
+        if self.identity.is_some() {
+            settings += &format!("[tls]\nlisten = '{address}'\n");
+            settings += "cert = 'identity.pem'\nkey = 'identity.pem'\n";
+        }
+
+        let config = format!("{settings}{tables}");
+        let server = Server::start(
+            self.pin.command(path::absolute(self.build)?)?.args(["run", "-c", CONFIG]),
+            &[(CONFIG, &config), ("identity.pem", self.identity.unwrap_or_default())],
+            address,
+            || loopback::get(admin, "/readyz").is_ok(),
+        )?;
+        Ok(Tidegate { server, admin, settings })
+    }
+}
+
+pub struct Tidegate {
+    pub server: Server,
+    pub admin: SocketAddr,
+    settings: String,
+}
+
+impl Tidegate {
+    pub fn metrics(&self) -> Result<Metrics> {
+        Metrics::scrape(self.admin)
+    }
+
+    /// Asks for a reload with other `tables`, and does not wait for it.
+    pub fn reload(&self, tables: &str) -> Result<()> {
+        self.server.replace_file(CONFIG, &format!("{}{tables}", self.settings))?;
+        self.server.signal("HUP")
+    }
+}
