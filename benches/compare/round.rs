@@ -10,6 +10,7 @@ use crate::common::server::Server;
 use crate::common::tally::{Tally, millis};
 use crate::contender::{Contender, Proxy};
 use crate::stage::Stage;
+use crate::work::Work;
 use crate::{h2load, peers, wrk};
 
 #[derive(Clone, Copy)]
@@ -52,7 +53,8 @@ fn sample(proxy: &Server, stage: &Stage, cores: &Cores, seconds: u32) -> Result<
 
     warm_up(stage, load)?;
     let (proxy_before, redis_before) = cpu_times()?;
-    let tally = load(seconds)?;
+    // Each run of wrk begins with a handshake on every connection, which would tell on a short one.
+    let tally = load(if work == Work::Tls { 5 * seconds } else { seconds })?;
     let (proxy_after, redis_after) = cpu_times()?;
 
     tally.require_status(&[work.status()])?;
