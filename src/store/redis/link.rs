@@ -14,13 +14,12 @@ use futures_util::future::try_join_all;
 use futures_util::stream::FuturesUnordered;
 use redis::ConnectionAddr;
 use tokio::sync::{mpsc, oneshot};
-use tokio::time::{
-    Instant, MissedTickBehavior, interval_at, sleep, sleep_until, timeout, timeout_at,
-};
+use tokio::time::{Instant, MissedTickBehavior, interval_at, sleep, sleep_until, timeout};
 use tokio_util::task::AbortOnDropHandle;
 
 use super::connection::{Connection, probe};
 use super::failure::Miss;
+use super::patience::patiently;
 use super::script::{self, Orders, Reply};
 use super::{Failure, Shared};
 use crate::clock;
@@ -147,7 +146,17 @@ async fn maintain(
                 Queue(jobs)
             });
             line.connection.store(Some(Arc::new(connection.clone())));
-            serve(Session { shared: &shared, node: &node, connection, holder }, queue).await
+            serve(
+                Session {
+                    shared: &shared,
+                    node: &node,
+                    connection,
+                    holder,
+                    opened: Instant::now(),
+                },
+                queue,
+            )
+            .await
         }
         .await;
         waiting = None;
@@ -191,6 +200,7 @@ struct Session<'l> {
     node: &'l ConnectionAddr,
     connection: Connection,
     holder: u64,
+    opened: Instant,
 }
 
 impl Session<'_> {
@@ -207,11 +217,15 @@ impl Session<'_> {
     /// Sends `jobs` in one go, as one script call for each slot; or a ping if there are none.
     async fn send(&self, mut jobs: Vec<Job>) -> Result<(), Failure> {
         let settings = &self.shared.settings;
-        let Some(deadline) = jobs.first().map(|oldest| oldest.since + settings.timeout) else {
-            return timeout(settings.timeout, self.connection.clone().ping()).await?;
+        let Some(oldest) = jobs.first() else {
+            return patiently(settings.timeout, self.connection.clone().ping()).await?;
         };
+        // Any wait beyond those for the connection and for a batch was this thread's own doing.
+        let waited =
+            oldest.since.elapsed().min(self.opened.duration_since(oldest.since) + MAX_GATHER);
+        let allowed = settings.timeout.saturating_sub(waited);
         if !settings.is_cluster() {
-            return timeout_at(deadline, self.call(jobs)).await?;
+            return patiently(allowed, self.call(jobs)).await?;
         }
         jobs.sort_by_key(|job| job.manner);
         let mut calls: Vec<Vec<Job>> = Vec::new();
@@ -221,7 +235,7 @@ impl Session<'_> {
                 _ => calls.push(vec![job]),
             }
         }
-        timeout_at(deadline, try_join_all(calls.into_iter().map(|jobs| self.call(jobs))))
+        patiently(allowed, try_join_all(calls.into_iter().map(|jobs| self.call(jobs))))
             .await?
             .map(drop)
     }

@@ -15,6 +15,7 @@ mod link;
 mod links;
 mod local;
 mod operate;
+mod patience;
 pub mod script;
 mod settings;
 mod tab;
