@@ -111,7 +111,8 @@ async fn speak(
         .initial_connection_window_size(CONNECTION_WINDOW);
     let service = service_fn({
         let client = client.clone();
-        move |request| handle(client.clone(), request).map(Ok::<_, Infallible>)
+        // Boxed, or hyper would keep room for a request on every idle connection.
+        move |request| Box::pin(handle(client.clone(), request)).map(Ok::<_, Infallible>)
     });
     let mut connection = pin!(server.serve_connection_with_upgrades(TokioIo::new(io), service));
 
