@@ -1,48 +1,17 @@
-//! `inspect` and `reset`: finding one caller's buckets without a request in hand.
-
-use std::borrow::Cow;
-use std::net::{IpAddr, Ipv4Addr};
+//! `inspect` and `reset`.
 
 use futures_util::future::try_join_all;
 use http::StatusCode;
 use tracing::info;
 
 use super::Admin;
-use super::api::{
-    Cleared, Inspect, Inspection, Parts, Problem, Refusal, Reset, Skipped, Standing, Usage, Who,
-};
+use super::api::{Cleared, Inspect, Inspection, Problem, Reset, Standing, Usage};
+use super::description::Description;
 use crate::algorithm::{Algorithm, Check, Digest, Scope, seconds_up};
 use crate::clock;
-use crate::config::Parse;
-use crate::policy::{ApiKeyId, Caller, KeyPart, Limit, Subject, normal_host};
+use crate::policy::{Caller, KeyPart, Limit};
 use crate::proxy::Snapshot;
 use crate::store::Store;
-
-/// A caller as far as an operator has described one.
-struct Description {
-    caller: Caller,
-    address: Option<IpAddr>,
-    values: Vec<(KeyPart, String)>,
-}
-
-/// What the config knows of `subject`. Unless that is an address, the address is a placeholder.
-pub fn described(snapshot: &Snapshot, subject: &Subject) -> Caller {
-    let mut caller = Caller::anonymous(Ipv4Addr::UNSPECIFIED.into());
-    add_name(snapshot, &mut caller, subject);
-    caller
-}
-
-fn add_name(snapshot: &Snapshot, caller: &mut Caller, subject: &Subject) {
-    let identifier = &snapshot.rules.identifier;
-    match subject {
-        Subject::Ip(address) => caller.ip = *address,
-        Subject::Tenant(name) => {
-            (caller.tenant, caller.plan) = (Some(name.clone()), identifier.tenants.plan_of(name))
-        }
-        Subject::User(name) => caller.user = Some(name.clone()),
-        Subject::ApiKey(id) => identifier.describe_key(*id, caller),
-    }
-}
 
 pub fn limit_named<'s>(snapshot: &'s Snapshot, name: &str) -> Result<&'s Limit, Problem> {
     let policy = &snapshot.rules.policy;
@@ -50,63 +19,6 @@ pub fn limit_named<'s>(snapshot: &'s Snapshot, name: &str) -> Result<&'s Limit, 
         let advice = crate::config::suggest(name, policy.all_limits().map(Limit::name));
         Problem::new(StatusCode::NOT_FOUND, format!("there is no limit {name:?}; {advice}"))
     })
-}
-
-impl Description {
-    /// `seen` is a recent refusal of this caller, which knows what only a token could have told us.
-    fn new(
-        snapshot: &Snapshot,
-        subject: &Subject,
-        parts: &Parts,
-        seen: Option<&Refusal>,
-    ) -> Result<Self, Problem> {
-        let (mut caller, mut values) = (described(snapshot, subject), Vec::new());
-        if let Some(seen) = seen.filter(|_| !matches!(subject, Subject::Ip(_))) {
-            let wider = seen
-                .caller
-                .iter()
-                .filter(|Who(name)| name < subject && !matches!(name, Subject::Ip(_)));
-            wider.for_each(|Who(name)| add_name(snapshot, &mut caller, name));
-            caller.plan = caller.plan.take().or_else(|| seen.plan.as_deref().map(Into::into));
-        }
-        for (name, value) in parts.iter().filter(|(name, _)| *name != "plan") {
-            let part = KeyPart::parse(name).map_err(Problem::invalid)?;
-            let mut name = |subject| add_name(snapshot, &mut caller, &subject);
-            match &part {
-                KeyPart::Ip => name(Subject::Ip(
-                    value.parse::<IpAddr>().map_err(Problem::invalid)?.to_canonical(),
-                )),
-                KeyPart::Tenant => name(Subject::Tenant(value.as_str().into())),
-                KeyPart::User => name(Subject::User(value.as_str().into())),
-                KeyPart::ApiKey => {
-                    name(Subject::ApiKey(ApiKeyId::parse(value).map_err(Problem::invalid)?))
-                }
-                KeyPart::Host => values.push((part, normal_host(value).into())),
-                KeyPart::Method => values.push((part, value.to_uppercase())),
-                KeyPart::Capture(_) => values.push((part, value.to_lowercase())),
-                _ => values.push((part, value.clone())),
-            }
-        }
-        caller.plan = parts.get("plan").map(|plan| plan.as_str().into()).or(caller.plan);
-        Ok(Self { address: Some(caller.ip).filter(|ip| !ip.is_unspecified()), caller, values })
-    }
-
-    fn digest(&self, limit: &Limit) -> Result<Digest, Skipped> {
-        let value = |part: &KeyPart| {
-            self.values
-                .iter()
-                .find(|(own, _)| own == part)
-                .map(|(_, value)| Cow::from(value.as_bytes()))
-        };
-        let missing = |part: &&KeyPart| {
-            **part != KeyPart::Global && !part.can_be_address() && value(part).is_none()
-        };
-        let digest = match limit.key.parts().iter().find(missing) {
-            Some(part) => Err(part),
-            None => limit.key.digest_of(&self.caller, self.address, value),
-        };
-        digest.map_err(|part| Skipped { limit: limit.name().into(), needs: part.to_string() })
-    }
 }
 
 impl Admin {
@@ -117,7 +29,8 @@ impl Admin {
         let snapshot = self.proxy.snapshot();
         self.decrees.sync(&snapshot).await?;
         let refusals = self.fleet.refusals(self, &who).await;
-        let description = Description::new(&snapshot, &who.0, &parts, refusals.first())?;
+        let description =
+            Description::new(&snapshot.rules.identifier, &who.0, &parts, refusals.first())?;
         let (policy, caller) = (&snapshot.rules.policy, &description.caller);
 
         let (mut standings, mut skipped) = (Vec::new(), Vec::new());
@@ -196,7 +109,8 @@ impl Admin {
             return Err(Problem::invalid("slots are requests in flight, and free themselves"));
         }
         let refusals = self.fleet.refusals(self, &who).await;
-        let description = Description::new(&snapshot, &who.0, &parts, refusals.first())?;
+        let description =
+            Description::new(&snapshot.rules.identifier, &who.0, &parts, refusals.first())?;
         // What everyone shares is cleared only when it is asked for by name.
         let wanted = |limit: &&Limit| match named {
             Some(named) => named.index == limit.index,

@@ -2,6 +2,7 @@
 
 pub mod api;
 mod callers;
+mod description;
 mod fleet;
 mod overrides;
 mod server;

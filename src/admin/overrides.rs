@@ -12,12 +12,13 @@ use tracing::info;
 
 use super::Admin;
 use super::api::{
-    Block, Decree, ListDecrees, Numbers, Problem, RemoveOverride, SetOverride, Unblock, Who,
+    Block, Decree, ListDecrees, Numbers, Parts, Problem, RemoveOverride, SetOverride, Unblock, Who,
 };
+use super::description::Description;
 use crate::algorithm::{Digest, Key, Timestamp, seconds_up};
 use crate::config::{self, Parse, RateSpec};
 use crate::engine::Overrides;
-use crate::policy::{Allowance, Limit};
+use crate::policy::{Allowance, Limit, Subject};
 use crate::proxy::Snapshot;
 use crate::store::{Board, Note, Notes, Store, Unavailable};
 
@@ -172,11 +173,26 @@ impl Admin {
                 named.costs.max()
             )));
         }
-        let caller = super::callers::described(&snapshot, &who.0);
-        if !named.key.can_single_out(&who.0, &caller) {
+        let described = Description::new(&snapshot.rules.identifier, &who.0, &Parts::new(), None)?;
+        if !described.can_be_singled_out(&who.0, named) {
             return Err(Problem::invalid(format!(
                 "`{limit}` is keyed on {}, so it cannot treat {} differently",
                 named.key, who.0
+            )));
+        }
+        // A window's count means nothing in a window of another length, and would be lost.
+        let usual = named
+            .allowances
+            .of(&described.caller)
+            .0
+            .quota()
+            .filter(|_| !named.algorithm.is_bucket());
+        if let Some((usual, given)) = usual.zip(given.quota())
+            && usual.rate().period_in_words() != given.rate().period_in_words()
+        {
+            return Err(Problem::invalid(format!(
+                "`{limit}` counts per {}, so give the rate for that period",
+                usual.rate().period_in_words()
             )));
         }
         self.decree(who, Some((limit, numbers)), &duration, reason).await
@@ -210,6 +226,15 @@ impl Admin {
         duration: &str,
         reason: String,
     ) -> Result<Decree, Problem> {
+        let identifier = &self.proxy.snapshot().rules.identifier;
+        let possible = match who.0 {
+            Subject::Tenant(_) => identifier.names_tenants(),
+            Subject::User(_) => identifier.names_users(),
+            Subject::Ip(_) | Subject::ApiKey(_) => true,
+        };
+        if !possible {
+            return Err(Problem::invalid(format!("nothing in the config can identify {}", who.0)));
+        }
         let span = Duration::parse(duration).map_err(Problem::invalid)?;
         if reason.trim().is_empty() || reason.len() > MAX_REASON {
             return Err(Problem::invalid(format!("give a reason, of up to {MAX_REASON} bytes")));

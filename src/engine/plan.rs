@@ -18,6 +18,10 @@ pub struct Plan<'p> {
 }
 
 impl<'p> Plan<'p> {
+    pub fn denied(denial: Denial<'p>) -> Self {
+        Self { denial: Some(denial), ..Self::default() }
+    }
+
     pub fn check_of(&self, limit: &Limit) -> Option<&Check> {
         self.checks.get(self.limits.iter().position(|own| own.index == limit.index)?)
     }
@@ -83,9 +87,8 @@ pub fn plan<'p>(
     request: &Request<'_>,
     caller: &Caller,
 ) -> Plan<'p> {
-    let denied = |denial| Plan { denial: Some(denial), ..Plan::default() };
     if policy.deny.contains(caller.ip) || tuning.blocks(caller) {
-        return denied(Denial::Caller);
+        return Plan::denied(Denial::Caller);
     }
     let mut plan = Plan::default();
     if policy.exempt.contains(caller.ip) {
@@ -96,7 +99,7 @@ pub fn plan<'p>(
         let quota = match tuning.allowance(limit, caller).0 {
             Allowance::Limited(quota) => quota,
             Allowance::Unlimited => continue,
-            Allowance::Deny if limit.is_enforced() => return denied(Denial::Limit(limit)),
+            Allowance::Deny if limit.is_enforced() => return Plan::denied(Denial::Limit(limit)),
             Allowance::Deny => {
                 plan.would_deny.push(limit);
                 continue;

@@ -6,7 +6,7 @@ use arc_swap::ArcSwapOption;
 use foldhash::{HashMap, HashSet};
 
 use crate::algorithm::{Dial, Quota};
-use crate::policy::{Allowance, Caller, Limit, Policy, Subject, Tier};
+use crate::policy::{Allowance, ApiKeyId, Caller, Limit, Policy, Subject, Tier};
 
 /// The overrides and blocks that are in force. Whoever sets them takes them away as they expire.
 #[derive(Debug, Default)]
@@ -50,6 +50,13 @@ impl Tuning {
         overrides
             .as_ref()
             .is_some_and(|it| caller.subjects().any(|name| it.blocked.contains(&name)))
+    }
+
+    /// A blocked key is refused whether or not it could be verified.
+    pub fn blocks_any<Keys: Iterator<Item = ApiKeyId>>(&self, keys: impl FnOnce() -> Keys) -> bool {
+        let overrides = self.overrides.load();
+        let blocked = overrides.as_ref().map(|it| &it.blocked).filter(|it| !it.is_empty());
+        blocked.is_some_and(|blocked| keys().any(|key| blocked.contains(&Subject::ApiKey(key))))
     }
 
     /// The caller's numbers as they are just now, and where they come from.

@@ -74,15 +74,17 @@ impl Identifier {
             );
         }
         let mut token_is_key = false;
-        if let Some(jwt) = &self.jwt
-            && let Some(token) = credentials(headers, &AUTHORIZATION).next()
-        {
-            match Box::pin(jwt.verify(token)).await {
-                Ok(names) => {
-                    self.accept(&mut caller, names);
-                    token_is_key = self.api_key_header == AUTHORIZATION;
+        if let Some(jwt) = &self.jwt {
+            // Here and for keys, every value is tried, so that a decoy hides nothing.
+            for token in credentials(headers, &AUTHORIZATION) {
+                match Box::pin(jwt.verify(token)).await {
+                    Ok(names) => {
+                        self.accept(&mut caller, names);
+                        (token_is_key, rejection) = (self.api_key_header == AUTHORIZATION, None);
+                        break;
+                    }
+                    Err(why) => rejection = Some(why),
                 }
-                Err(why) => rejection = Some(why),
             }
         }
         if (self.tenants.have_keys() || self.lookup.is_some()) && !token_is_key {
@@ -108,18 +110,37 @@ impl Identifier {
         }
     }
 
-    /// What is known of an API key without having the key: from the list, or from a past lookup.
+    /// Every API key in a request, verified or not.
+    pub fn presented_keys(&self, headers: &HeaderMap) -> impl Iterator<Item = ApiKeyId> {
+        credentials(headers, &self.api_key_header).map(ApiKeyId::of)
+    }
+
+    /// Adds what is known of an API key without having the key.
     pub fn describe_key(&self, id: ApiKeyId, caller: &mut Caller) {
-        let listed = self.tenants.owner_of(id).map(|Tenant { name, plan }| Names {
-            tenant: Some(name.clone()),
-            user: None,
-            plan: plan.clone(),
-        });
-        self.accept(
-            caller,
-            listed.or_else(|| self.lookup.as_ref()?.remembered(id)).unwrap_or_default(),
-        );
+        self.accept(caller, self.known(id).unwrap_or_default());
         caller.api_key = Some(id);
+    }
+
+    /// Whether only the application could say whose key this is.
+    pub fn would_look_up(&self, id: ApiKeyId) -> bool {
+        self.lookup.is_some() && self.known(id).is_none()
+    }
+
+    pub fn names_tenants(&self) -> bool {
+        let claimed = self.jwt.as_ref().is_some_and(|jwt| jwt.claims().tenant.is_some());
+        claimed
+            || self.gateway.tenant.is_some()
+            || self.lookup.is_some()
+            || self.tenants.have_keys()
+    }
+
+    pub fn names_users(&self) -> bool {
+        let claimed = self.jwt.as_ref().is_some_and(|jwt| jwt.claims().user.is_some());
+        claimed || self.gateway.user.is_some() || self.lookup.is_some()
+    }
+
+    fn known(&self, id: ApiKeyId) -> Option<Names> {
+        self.listed(id).or_else(|| self.lookup.as_ref()?.remembered(id))
     }
 
     fn accept(&self, caller: &mut Caller, names: Names) {
@@ -138,25 +159,26 @@ impl Identifier {
         client: IpAddr,
         headers: &HeaderMap,
     ) -> Result<Option<(ApiKeyId, Names)>, Rejection> {
-        let mut first = None;
-        // Every value is tried, so that a decoy beside a listed key does not hide it.
+        let listed = |id| Some((id, self.listed(id)?));
+        if let Some(found) = self.presented_keys(headers).find_map(listed) {
+            return Ok(Some(found));
+        }
+        let mut answer = Ok(None);
         for key in credentials(headers, &self.api_key_header) {
+            let Some(lookup) = &self.lookup else { return Err("unknown_key") };
             let id = ApiKeyId::of(key);
-            if let Some(Tenant { name, plan }) = self.tenants.owner_of(id) {
-                return Ok(Some((
-                    id,
-                    Names { tenant: Some(name.clone()), user: None, plan: plan.clone() },
-                )));
+            answer =
+                Box::pin(lookup.owner_of(id, key, client)).await.map(|names| Some((id, names)));
+            if answer.is_ok() {
+                break;
             }
-            first.get_or_insert((id, key));
         }
-        match (first, &self.lookup) {
-            (Some((id, key)), Some(lookup)) => {
-                Ok(Some((id, Box::pin(lookup.owner_of(id, key, client)).await?)))
-            }
-            (Some(_), None) => Err("unknown_key"),
-            (None, _) => Ok(None),
-        }
+        answer
+    }
+
+    fn listed(&self, id: ApiKeyId) -> Option<Names> {
+        let Tenant { name, plan } = self.tenants.owner_of(id)?;
+        Some(Names { tenant: Some(name.clone()), user: None, plan: plan.clone() })
     }
 }
 

@@ -15,7 +15,7 @@ use super::settle::{Settlement, Watchers};
 use super::snapshot::Snapshot;
 use super::upstream::{Outbound, Upload};
 use super::{forwarding, head};
-use crate::engine::{self, Verdict};
+use crate::engine::{self, Denial, Plan, Verdict};
 use crate::policy::Caller;
 use crate::store::Charged;
 use crate::telemetry::Decision;
@@ -61,7 +61,10 @@ async fn respond<'s>(
     let (route, plan) = {
         let request = head::view(&head, has_body);
         let route = rules.routes.find(&request).ok_or(Problem::NoRoute)?;
-        (route, engine::plan(&rules.policy, tuning, &request, &caller))
+        match tuning.blocks_any(|| rules.identifier.presented_keys(&head.headers)) {
+            true => (route, Plan::denied(Denial::Caller)),
+            false => (route, engine::plan(&rules.policy, tuning, &request, &caller)),
+        }
     };
     exchange.route = Some(route);
 

@@ -76,9 +76,7 @@ impl<'p> Replay<'p> {
         let caller = self.caller(entry);
         let request = Request::new(&entry.method, entry.host(), entry.target(), &self.headers);
         let plan = match entry.origin {
-            Origin::Tidegate { blocked: true, .. } => {
-                Plan { denial: Some(Denial::Caller), ..Plan::default() }
-            }
+            Origin::Tidegate { blocked: true, .. } => Plan::denied(Denial::Caller),
             _ => engine::plan(self.policy, &self.tuning, &request, &caller),
         };
         let answers = self.memory.charge(&plan.checks, now);

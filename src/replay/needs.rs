@@ -4,7 +4,7 @@ use http::HeaderName;
 use http::header::{REFERER, USER_AGENT};
 
 use super::read::{Entry, Origin};
-use crate::algorithm::Algorithm;
+use crate::algorithm::{Algorithm, Scope};
 use crate::policy::{KeyPart, Limit, Matcher, Policy};
 
 /// How many requests came without each thing.
@@ -108,7 +108,11 @@ impl Coverage {
                 keyed(|it| *it == KeyPart::Host) || matched(|it| !it.hosts.is_empty()),
                 "no host in the log, so they match no `host`",
             ),
-            (self.no_duration, slots, "no duration in the log, so they were taken to end at once"),
+            (
+                self.no_duration,
+                slots,
+                "no duration in the log (a refusal has none), so they were taken to end at once, and the true need is higher",
+            ),
             (
                 self.ours,
                 keyed(|it| matches!(it, KeyPart::Query(_))) || matched(|it| !it.queries.is_empty()),
@@ -139,6 +143,11 @@ impl Coverage {
                 self.requests,
                 limit.adaptive.is_some(),
                 "no record of how the upstream would have coped, so the limit was not tightened",
+            ),
+            (
+                self.requests,
+                limit.scope != Scope::Shared,
+                "no instance in the log, so they were counted as if one had served them all",
             ),
             (
                 self.whole_seconds,

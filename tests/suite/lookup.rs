@@ -106,3 +106,10 @@ fn a_known_key_outlasts_an_outage_and_a_reload_but_not_its_revocation() {
     eventually("the key is revoked", || !is_known(&known));
     assert!(!gate.process.output().contains("s3cret"));
 }
+
+#[test]
+fn a_decoy_does_not_hide_a_key() {
+    let application = Upstream::answering(whoami);
+    let Stack { gate, .. } = &Stack::in_memory(&config(&application, "1h"));
+    assert!(is_known(&gate.get("/").key("decoy").key("a/b/c")));
+}

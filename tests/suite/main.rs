@@ -30,6 +30,7 @@ mod lifecycle;
 mod limits;
 mod lookup;
 mod metrics;
+mod naming;
 mod nginx;
 mod operating;
 mod outages;

@@ -199,3 +199,16 @@ fn a_flood_of_key_ids_is_one_fetch_a_second() {
     assert!(is_believed(gate, &signer.sign("real", "a")));
     assert!(server.requests().len() as u64 <= 1 + started.elapsed().as_secs());
 }
+
+#[test]
+fn a_decoy_does_not_hide_a_token() {
+    let Stack { gate, .. } =
+        &Stack::in_memory(&format!("identity.jwt.secret = '{SECRET}'\n{KNOWN}"));
+    let bearer = format!("Bearer {}", with_secret(SECRET, Algorithm::HS256, &claims("ann")));
+    let reply = gate
+        .get("/")
+        .header("authorization", "Bearer decoy")
+        .header("authorization", &bearer)
+        .send();
+    assert_eq!(reply.header("x-ratelimit-policy"), Some("known"));
+}

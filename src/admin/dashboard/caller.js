@@ -9,7 +9,7 @@ import { bar, button, byId, call, explain, field, make, nameOf, now, span } from
  * @typedef {{limit: string, mode: string, allowance: string, source: string, usage: ?Usage}} Standing
  * @typedef {{who: Who, plan: ?string, address_rule: ?string, limits: Standing[], decrees: Decree[],
  *   skipped: {limit: string, needs: string}[],
- *   refusals: {limit: string, count: number, last: number}[]}} Inspection
+ *   refusals: {limit: string, caller: Who[], count: number, last: number}[]}} Inspection
  */
 
 /** @type {{who: Who, parts: Record<string, string>} | undefined} */
@@ -68,7 +68,10 @@ function show({ who, plan, address_rule, limits: standings, skipped, decrees, re
   const notes = [
     ...refusals
       .slice(0, 3)
-      .map((it) => `Refused ${it.count}× by ${it.limit}, last ${span(now() - it.last)} ago.`),
+      .map(
+        (it) =>
+          `Refused ${it.count}× by ${it.limit} at ${nameOf(it.caller.at(-1) ?? who)}, last ${span(now() - it.last)} ago.`,
+      ),
     ...skipped.map((it) => `${it.limit} also needs ${it.needs}=…`),
   ];
   field('parts').hidden = !skipped.length && !field('parts').value;

@@ -188,7 +188,7 @@ impl Operate {
                 let mut top = to.call(&api::GetTop {})?;
                 top.limits.retain(|name, _| limit.as_ref().is_none_or(|wanted| wanted == name));
                 if let Some(name) = limit.filter(|_| top.limits.is_empty()) {
-                    return Err(Trouble::Wrong(format!("there is no limit {name:?}")).into());
+                    return Err(Trouble::NotFound(format!("there is no limit {name:?}")).into());
                 }
                 to.print(&top, reports::top)
             }

@@ -92,9 +92,16 @@ fn our_own(mut entry: Entry, verdict: &str, line: &Line<'_>) -> Entry {
         decided: verdict != "undecided",
         blocked: verdict == "denied" && line.limit.0.is_none(),
     };
-    entry.status = entry.status.filter(|_| ["allowed", "delayed"].contains(&verdict));
-    entry.duration =
-        line.duration_ms.0.as_deref().and_then(time::seconds).map(|span: Duration| span / 1000);
+    // A refusal's status and duration say nothing of what the upstream would have done.
+    let forwarded = ["allowed", "delayed"].contains(&verdict);
+    entry.status = entry.status.filter(|_| forwarded);
+    entry.duration = line
+        .duration_ms
+        .0
+        .as_deref()
+        .filter(|_| forwarded)
+        .and_then(time::seconds)
+        .map(|span: Duration| span / 1000);
     entry.stated_costs = line.stated_costs.clone().into_iter().collect();
     entry
 }

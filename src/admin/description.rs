@@ -1,0 +1,129 @@
+//! Finds a caller's buckets without a request in hand, and does not guess.
+
+use std::borrow::Cow;
+use std::net::{IpAddr, Ipv4Addr};
+
+use super::api::{Parts, Problem, Refusal, Skipped, Who};
+use crate::algorithm::Digest;
+use crate::config::Parse;
+use crate::identity::Identifier;
+use crate::policy::{ApiKeyId, Caller, KeyPart, Limit, Subject, normal_host};
+
+/// A caller as far as an operator has described one.
+pub struct Description {
+    /// Unless there is an `address`, its own is a placeholder.
+    pub caller: Caller,
+    pub address: Option<IpAddr>,
+    /// Of an IPv6 address, only the /64 is known.
+    network_only: bool,
+    /// An empty one says that the caller has no such thing.
+    values: Vec<(KeyPart, String)>,
+    /// Names that the caller may well have, though nobody has said.
+    untold: Vec<KeyPart>,
+}
+
+impl Description {
+    /// `seen` is a recent refusal of this caller, which knows what only a token could have told us.
+    pub fn new(
+        identifier: &Identifier,
+        subject: &Subject,
+        parts: &Parts,
+        seen: Option<&Refusal>,
+    ) -> Result<Self, Problem> {
+        let mut caller = Caller::anonymous(Ipv4Addr::UNSPECIFIED.into());
+        add_name(identifier, &mut caller, subject);
+        let mut untold = match subject {
+            Subject::User(_) if identifier.names_tenants() => vec![KeyPart::Tenant],
+            Subject::ApiKey(id) if identifier.would_look_up(*id) => {
+                vec![KeyPart::Tenant, KeyPart::User]
+            }
+            _ => Vec::new(),
+        };
+        if let Some(seen) = seen.filter(|_| !matches!(subject, Subject::Ip(_))) {
+            let names = seen.caller.iter().map(|Who(name)| name);
+            let wider = names.filter(|&name| name < subject && !matches!(name, Subject::Ip(_)));
+            wider.for_each(|name| add_name(identifier, &mut caller, name));
+            caller.plan = caller.plan.take().or_else(|| seen.plan.as_deref().map(Into::into));
+            untold.clear();
+        }
+        let mut values = Vec::new();
+        for (name, value) in parts.iter().filter(|(name, _)| *name != "plan") {
+            let part = KeyPart::parse(name).map_err(Problem::invalid)?;
+            untold.retain(|own| *own != part);
+            let mut name = |subject| add_name(identifier, &mut caller, &subject);
+            match &part {
+                _ if value.is_empty() => values.push((part, String::new())),
+                KeyPart::Ip => name(Subject::Ip(
+                    value.parse::<IpAddr>().map_err(Problem::invalid)?.to_canonical(),
+                )),
+                KeyPart::Tenant => name(Subject::Tenant(value.as_str().into())),
+                KeyPart::User => name(Subject::User(value.as_str().into())),
+                KeyPart::ApiKey => {
+                    name(Subject::ApiKey(ApiKeyId::parse(value).map_err(Problem::invalid)?))
+                }
+                KeyPart::Host => values.push((part, normal_host(value).into())),
+                KeyPart::Method => values.push((part, value.to_uppercase())),
+                KeyPart::Capture(_) => values.push((part, value.to_lowercase())),
+                _ => values.push((part, value.clone())),
+            }
+        }
+        caller.plan = parts.get("plan").map(|plan| plan.as_str().into()).or(caller.plan);
+        Ok(Self {
+            address: Some(caller.ip).filter(|ip| !ip.is_unspecified()),
+            network_only: caller.ip.is_ipv6() && !parts.contains_key("ip"),
+            caller,
+            values,
+            untold,
+        })
+    }
+
+    /// The part of this limit's key that would have to be given to find the caller's bucket.
+    fn lacks<'l>(&self, limit: &'l Limit) -> Option<&'l KeyPart> {
+        limit.key.parts().iter().find(|&part| match part {
+            KeyPart::Global | KeyPart::Ip => false,
+            _ if part.is_verified_identity() => self.untold.contains(part),
+            _ => !self.values.iter().any(|(own, _)| own == part),
+        })
+    }
+
+    /// Whether numbers for `subject` would reach its buckets on this limit, and nobody else's.
+    pub fn can_be_singled_out(&self, subject: &Subject, limit: &Limit) -> bool {
+        let parts = limit.key.parts();
+        let counts_it_or_narrower = parts.iter().any(|part| {
+            matches!(
+                (subject, part),
+                (Subject::Tenant(_), KeyPart::Tenant | KeyPart::User | KeyPart::ApiKey)
+                    | (Subject::User(_), KeyPart::User | KeyPart::ApiKey)
+            )
+        });
+        let certain = parts.contains(&KeyPart::ApiKey)
+            || !parts.iter().any(|part| self.untold.contains(part));
+        counts_it_or_narrower || (certain && limit.key.can_single_out(subject, &self.caller))
+    }
+
+    pub fn digest(&self, limit: &Limit) -> Result<Digest, Skipped> {
+        let skipped =
+            |part: &KeyPart| Skipped { limit: limit.name().into(), needs: part.to_string() };
+        if let Some(part) = self.lacks(limit) {
+            return Err(skipped(part));
+        }
+        let value = |part: &KeyPart| {
+            let given = self.values.iter().find(|(own, value)| own == part && !value.is_empty());
+            given.map(|(_, value)| Cow::from(value.as_bytes()))
+        };
+        let too_coarse = self.network_only && limit.key.ipv6_prefix > 64;
+        let digest = limit.key.digest_of(&self.caller, self.address.filter(|_| !too_coarse), value);
+        digest.map_err(|part| skipped(if too_coarse { &KeyPart::Ip } else { part }))
+    }
+}
+
+fn add_name(identifier: &Identifier, caller: &mut Caller, subject: &Subject) {
+    match subject {
+        Subject::Ip(address) => caller.ip = *address,
+        Subject::Tenant(name) => {
+            (caller.tenant, caller.plan) = (Some(name.clone()), identifier.tenants.plan_of(name))
+        }
+        Subject::User(name) => caller.user = Some(name.clone()),
+        Subject::ApiKey(id) => identifier.describe_key(*id, caller),
+    }
+}
