@@ -39,37 +39,57 @@ pub enum Demand {
     Repeated(Box<Levels>),
 }
 
-/// For each rung, in nanoseconds of refill.
 pub struct Levels {
     at: Timestamp,
-    level: [u64; RUNGS],
-    deepest: [u64; RUNGS],
+    last_cost: u64,
+    most_charged: u64,
+    /// Rungs from here on had refilled before the last request, and hold just its cost. Leaving
+    /// them unwritten spares most of the work.
+    behind: usize,
+    rungs: [Rung; RUNGS],
+}
+
+/// In nanoseconds of refill.
+#[derive(Clone, Copy, Default)]
+struct Rung {
+    level: u64,
+    deepest: u64,
 }
 
 impl Demand {
     /// A request needed room for `charged`, and in the end cost `cost`.
     pub fn add(&mut self, ladder: &Ladder, now: Timestamp, charged: u64, cost: u64) {
-        if let Self::Once { at, charged, cost } = *self {
-            *self = Self::Repeated(Box::new(Levels { at, level: [0; RUNGS], deepest: [0; RUNGS] }));
-            self.add(ladder, at, charged, cost);
+        if let Self::Once { at, charged: most_charged, cost: last_cost } = *self {
+            let (behind, rungs) = Default::default();
+            *self = Self::Repeated(Box::new(Levels { at, last_cost, most_charged, behind, rungs }));
         }
         let Self::Repeated(levels) = self else { return };
-        let elapsed =
-            micros(now.since(std::mem::replace(&mut levels.at, now))).saturating_mul(1000);
-        for ((level, deepest), interval) in
-            levels.level.iter_mut().zip(&mut levels.deepest).zip(ladder.intervals)
-        {
+        let elapsed = micros(now.since(levels.at)).saturating_mul(1000);
+        let mut behind = 0;
+        for (rung, interval) in levels.rungs.iter_mut().zip(&ladder.intervals) {
+            let written = behind < levels.behind;
+            let level =
+                if written { rung.level } else { interval.saturating_mul(levels.last_cost) };
             let before = level.saturating_sub(elapsed);
-            *deepest = before.saturating_add(interval.saturating_mul(charged)).max(*deepest);
-            *level = before.saturating_add(interval.saturating_mul(cost));
+            if before == 0 {
+                break;
+            }
+            rung.deepest =
+                before.saturating_add(interval.saturating_mul(charged)).max(rung.deepest);
+            rung.level = before.saturating_add(interval.saturating_mul(cost));
+            behind += 1;
         }
+        (levels.at, levels.last_cost, levels.behind) = (now, cost, behind);
+        levels.most_charged = levels.most_charged.max(charged);
     }
 
     pub fn burst(&self, ladder: &Ladder, rung: usize) -> u64 {
         match self {
             Self::Once { charged, .. } => *charged,
-            Self::Repeated(levels) if levels.deepest[rung] == u64::MAX => u64::MAX,
-            Self::Repeated(levels) => levels.deepest[rung].div_ceil(ladder.intervals[rung]),
+            Self::Repeated(levels) => match levels.rungs[rung].deepest {
+                u64::MAX => u64::MAX,
+                deepest => deepest.div_ceil(ladder.intervals[rung]).max(levels.most_charged),
+            },
         }
     }
 }

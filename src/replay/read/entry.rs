@@ -89,14 +89,16 @@ impl<'a> Fields<'a> {
             || Ipv6Addr::from_bits(u128::from(FixedState::default().hash_one(client)) << 64).into();
         let peer = address.or_else(|| is_name(client).then(stand_in))?.to_canonical();
 
-        let (host, target) =
-            match self.target.split_once("://").filter(|_| !self.target.starts_with('/')) {
-                Some((_, rest)) => {
-                    let (host, target) = rest.split_at(rest.find(['/', '?']).unwrap_or(rest.len()));
-                    (Some(host), target)
-                }
-                None => (given(self.host), self.target),
-            };
+        let (host, target) = match Some(self.target)
+            .filter(|it| !it.starts_with('/'))
+            .and_then(|it| it.split_once("://"))
+        {
+            Some((_, rest)) => {
+                let (host, target) = rest.split_at(rest.find(['/', '?']).unwrap_or(rest.len()));
+                (Some(host), target)
+            }
+            None => (given(self.host), self.target),
+        };
         let name = address.is_none().then_some(client);
         let parts = [
             Some(target),
