@@ -1,12 +1,12 @@
 //! One request, from top to bottom.
 
 use std::sync::Arc;
-use std::time::Instant;
 
 use http::header::TE;
 use http::request::Parts;
 use http::{HeaderValue, Request, Response};
 use hyper::body::{Body, Incoming};
+use tokio::time::Instant;
 
 use super::client::Client;
 use super::exchange::Exchange;
@@ -21,13 +21,14 @@ use crate::store::Charged;
 use crate::telemetry::Decision;
 
 pub async fn handle(client: Arc<Client>, request: Request<Incoming>) -> Response<ResponseBody> {
-    let (head, body) = request.into_parts();
+    let (mut head, body) = request.into_parts();
     let audience = Audience::of(&head);
     let mut exchange = Exchange::begin(client, &head);
     let snapshot = exchange.snapshot.clone();
     let mut unread = Some(body);
 
-    let response = match respond(&mut exchange, &snapshot, &audience, head, &mut unread).await {
+    let response = match respond(&mut exchange, &snapshot, &audience, &mut head, &mut unread).await
+    {
         Ok(response) => {
             exchange.answered(response.status(), Some(response.headers()));
             response
@@ -45,21 +46,21 @@ async fn respond<'s>(
     exchange: &mut Exchange,
     snapshot: &'s Snapshot,
     audience: &Audience,
-    mut head: Parts,
+    head: &mut Parts,
     body: &mut Option<Incoming>,
 ) -> Result<Response<Content>, Problem<'s>> {
     let Snapshot { rules, tuning, recorder, routes, .. } = snapshot;
 
     // What is left after this is unambiguous, and is what the upstream will see.
     let has_body = body.as_ref().is_some_and(|body| !body.is_end_stream());
-    let websocket = head::accept_request(&mut head, has_body)?;
-    rules.routes.fill_in_host(&mut head);
+    let websocket = head::accept_request(head, has_body)?;
+    rules.routes.fill_in_host(head);
     forwarding::strip_claims(&mut head.headers, exchange.client.ip, &rules.identifier);
 
-    let caller = identify(exchange, &head).await;
-    exchange.log(|entry| entry.request(head::host(&head), &caller));
+    let caller = identify(exchange, head).await;
+    exchange.log(|entry| entry.request(head::host(head), &caller));
     let (route, plan) = {
-        let request = head::view(&head, has_body);
+        let request = head::view(head, has_body);
         let route = rules.routes.find(&request).ok_or(Problem::NoRoute)?;
         match tuning.blocks_any(|| rules.identifier.presented_keys(&head.headers)) {
             true => (route, Plan::denied(Denial::Caller)),
@@ -91,13 +92,14 @@ async fn respond<'s>(
         decided = Instant::now();
     }
 
-    forwarding::add_ours(&mut head, &exchange.client);
+    forwarding::add_ours(head, &exchange.client);
     if plan.limits.iter().any(|limit| limit.costs.header.is_some()) {
         head.headers.insert(TE, HeaderValue::from_static("trailers"));
     }
     let upload = Upload::new(body.take(), &exchange.client);
-    let request = Outbound::new(head, upload, websocket, audience.is_grpc());
-    let forwarding = routes[route].upstream.forward(exchange.client.worker.index, request, rules);
+    let mut request = Outbound::new(head, upload, websocket, audience.is_grpc());
+    let forwarding =
+        routes[route].upstream.forward(exchange.client.worker.index, &mut request, decided, rules);
     let response = Watchers::of(&plan, snapshot).watch(std::pin::pin!(forwarding)).await;
     let mut response = response.map_err(|failure| Problem::Upstream(failure, standing))?;
     recorder.upstream_answered(decided.elapsed());

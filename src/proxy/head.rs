@@ -35,6 +35,10 @@ pub fn accept_request(
     if head.version == Version::HTTP_2 {
         settle_http2(&mut head.headers, has_body)?;
     }
+    // One pass over a few names is cheaper than a look-up for each that might be there.
+    if !head.headers.keys().any(is_hop_by_hop) {
+        return Ok(None);
+    }
     let websocket = head.extensions.remove::<OnUpgrade>().filter(|_| {
         head.method == Method::GET
             && !has_body
@@ -42,8 +46,7 @@ pub fn accept_request(
             && has_token(&head.headers, &UPGRADE, "websocket")
     });
     let wants_trailers = has_token(&head.headers, &TE, "trailers");
-    strip_hop_by_hop(&mut head.headers)
-        .map_err(|UnknownCoding| Problem::Unsupported("The only transfer coding is chunked."))?;
+    strip_hop_by_hop(&mut head.headers)?;
     if wants_trailers {
         head.headers.insert(TE, HeaderValue::from_static("trailers"));
     }
@@ -53,10 +56,13 @@ pub fn accept_request(
     Ok(websocket)
 }
 
-pub fn accept_response(head: &mut response::Parts) -> Result<(), UnknownCoding> {
+/// For a response in HTTP/2, whose decoder has refused the other hop-by-hop fields.
+pub fn accept_response(head: &mut response::Parts) {
     // The upstream's version says nothing about what we can speak with the client.
     head.version = Version::HTTP_11;
-    strip_hop_by_hop(&mut head.headers)
+    for name in [TE, PROXY_AUTHENTICATE, PROXY_AUTHORIZATION] {
+        head.headers.remove(name);
+    }
 }
 
 /// Does to a request without a body all that is done before its limits are looked at.
@@ -75,7 +81,7 @@ pub fn host(head: &request::Parts) -> &str {
     head.headers.get(HOST).and_then(|host| host.to_str().ok()).unwrap_or_default()
 }
 
-fn target(head: &request::Parts) -> &str {
+pub fn target(head: &request::Parts) -> &str {
     head.uri.path_and_query().map_or("/", PathAndQuery::as_str)
 }
 
@@ -87,8 +93,12 @@ fn tokens<'a>(
     headers: &'a HeaderMap,
     name: &HeaderName,
 ) -> impl Iterator<Item = &'a [u8]> + use<'a> {
-    let lines = headers.get_all(name).into_iter();
-    lines.flat_map(|line| line.as_bytes().split(|&byte| byte == b',')).map(<[u8]>::trim_ascii)
+    headers.get_all(name).into_iter().flat_map(list)
+}
+
+/// The items of a comma-separated value.
+pub fn list(value: &HeaderValue) -> impl Iterator<Item = &[u8]> {
+    value.as_bytes().split(|&byte| byte == b',').map(<[u8]>::trim_ascii)
 }
 
 /// RFC 9112, section 3.2.
@@ -121,7 +131,7 @@ fn settle_host(head: &mut request::Parts) -> Result<(), Problem<'static>> {
     }
 }
 
-pub fn origin_form(uri: &Uri) -> Option<Uri> {
+fn origin_form(uri: &Uri) -> Option<Uri> {
     match uri.path_and_query()? {
         rootless if rootless.as_str().starts_with('?') => {
             format!("/{}", rootless.as_str()).parse().ok()
@@ -162,20 +172,15 @@ fn is_valid_host(host: &str) -> bool {
     valid_name && port.bytes().all(|byte| byte.is_ascii_digit())
 }
 
-/// hyper undoes `chunked` alone, so any other coding would be passed on unlabelled.
-#[derive(Debug, thiserror::Error)]
-#[error("a transfer coding other than chunked")]
-pub struct UnknownCoding;
-
-fn strip_hop_by_hop(headers: &mut HeaderMap) -> Result<(), UnknownCoding> {
-    // One pass over a few names is cheaper than a look-up for each that might be there.
+fn strip_hop_by_hop(headers: &mut HeaderMap) -> Result<(), Problem<'static>> {
     let mut doomed: SmallVec<[HeaderName; 4]> =
         headers.keys().filter(|name| is_hop_by_hop(name)).cloned().collect();
     if doomed.contains(&TRANSFER_ENCODING) {
         let mut codings = tokens(headers, &TRANSFER_ENCODING);
         match (codings.next(), codings.next()) {
             (Some(coding), None) if coding.eq_ignore_ascii_case(b"chunked") => {}
-            _ => return Err(UnknownCoding),
+            // hyper undoes `chunked` alone, so any other coding would be passed on unlabelled.
+            _ => return Err(Problem::Unsupported("The only transfer coding is chunked.")),
         }
         doomed.push(CONTENT_LENGTH);
     }

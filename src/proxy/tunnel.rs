@@ -16,21 +16,21 @@ const GOODBYE: Duration = Duration::from_secs(5);
 
 pub struct Tunnel {
     pub client: OnUpgrade,
-    pub upstream: OnUpgrade,
     pub lease: Lease,
 }
 
 impl Tunnel {
     /// Copies bytes until either side closes, or both have been silent for too long.
     pub async fn run(self: Box<Self>, exchange: Exchange) {
-        let Self { client, upstream, lease: _lease } = *self;
-        let Ok((client, upstream)) = tokio::try_join!(client, upstream) else { return };
+        let Self { client, mut lease } = *self;
+        let Ok(client) = client.await else { return };
+        let Some((from_upstream, mut to_upstream)) = lease.upgraded() else { return };
         let (from_client, mut to_client) = io::split(TokioIo::new(client));
-        let (from_upstream, mut to_upstream) = io::split(TokioIo::new(upstream));
 
         let heard = Mutex::new(Instant::now());
-        let watched = |reader| InspectReader::new(reader, |_| *heard.lock() = Instant::now());
-        let (mut from_client, mut from_upstream) = (watched(from_client), watched(from_upstream));
+        let hear = |_: &[u8]| *heard.lock() = Instant::now();
+        let mut from_client = InspectReader::new(from_client, hear);
+        let mut from_upstream = InspectReader::new(from_upstream, hear);
         let deadline = || *heard.lock() + exchange.snapshot.rules.timeouts.stream;
         let silence = async {
             while deadline() > Instant::now() {

@@ -21,6 +21,7 @@ use tokio_rustls::TlsAcceptor;
 use tracing::warn;
 
 use super::activity::Overdue;
+use super::dormant::Dormant;
 use super::socket::Socket;
 use super::streams::Streams;
 use super::{Activity, Client, Scheme, proxy_protocol, turn_away};
@@ -122,14 +123,20 @@ async fn speak(
             Poll::Pending if activity.is_reset_flood() => Poll::Ready(Err("reset flood".into())),
             polled => polled,
         });
+        let interrupted = pin!(async move {
+            tokio::select! {
+                overdue = activity.overdue(|| worker.proxy.timeouts()) => Some(overdue),
+                () = worker.drain.closing(), if !closing => None,
+            }
+        });
         tokio::select! {
             biased;
             result = served => return result.map_err(|error| anyhow!(error)),
-            overdue = activity.overdue(|| worker.proxy.timeouts()) => match overdue {
-                Overdue::Idle if !closing => activity.last_call(),
-                _ => bail!("overdue: {overdue:?}"),
+            overdue = Dormant::new(interrupted) => match overdue {
+                Some(Overdue::Idle) if !closing => activity.last_call(),
+                Some(overdue) => bail!("overdue: {overdue:?}"),
+                None => {}
             },
-            () = worker.drain.closing(), if !closing => {}
         }
         // This lets TLS and HTTP/2 say goodbye, and lets requests under way finish.
         connection.as_mut().graceful_shutdown();

@@ -3,6 +3,7 @@
 mod activity;
 mod admission;
 mod connection;
+mod dormant;
 mod proxy_protocol;
 mod socket;
 mod streams;

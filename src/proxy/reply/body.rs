@@ -84,7 +84,9 @@ impl Body for ResponseBody {
                 Some(Ok(Frame::data(std::mem::take(bytes))))
             }
             Content::Whole(_) | Content::Tunnel(_) => None,
-            Content::Relayed(download) => ready!(download.poll_frame(cx)),
+            Content::Relayed(download) => {
+                ready!(download.poll_frame(cx, &sending.exchange.snapshot.rules.timeouts))
+            }
         };
         if let Some(trailers) = frame.as_ref().and_then(|frame| frame.as_ref().ok()?.trailers_ref())
         {

@@ -1,17 +1,15 @@
 //! The body of an upstream's response.
 
-use std::pin::Pin;
 use std::sync::Arc;
 use std::task::{Context, Poll, ready};
 
 use bytes::Bytes;
-use http_body::{Body, Frame, SizeHint};
-use hyper::body::Incoming;
-use tokio::time::{Instant, Sleep, sleep};
+use http_body::{Frame, SizeHint};
+use tokio::time::Instant;
 use tracing::warn;
 
-use super::Lease;
 use super::upload::{Phase, Progress, overdue};
+use super::{Failure, Lease};
 use crate::clock;
 use crate::proxy::Timeouts;
 use crate::telemetry::log::Throttle;
@@ -23,35 +21,26 @@ use crate::telemetry::log::Throttle;
 pub struct CutShort;
 
 pub struct Download {
-    body: Incoming,
+    /// `None` once the body has ended.
     lease: Option<Lease>,
-    reusable: bool,
     upload: Option<Arc<Progress>>,
-    timeouts: Timeouts,
-    /// Made when first needed: most bodies arrive with their head.
-    timer: Option<Pin<Box<Sleep>>>,
-    waiting: bool,
+    flow: Flow,
+}
+
+#[derive(PartialEq, Eq)]
+enum Flow {
+    Moving,
+    /// The timer is running.
+    Waiting,
+    Broken,
 }
 
 impl Download {
-    pub(super) fn new(
-        body: Incoming,
-        lease: Lease,
-        reusable: bool,
-        upload: Option<Arc<Progress>>,
-        timeouts: &Timeouts,
-    ) -> Self {
-        let mut download = Self {
-            body,
-            lease: Some(lease),
-            reusable,
-            upload,
-            timeouts: *timeouts,
-            timer: None,
-            waiting: false,
-        };
-        if download.is_end_stream() {
-            download.finish();
+    pub(super) fn new(lease: Lease, upload: Option<Arc<Progress>>, timeouts: &Timeouts) -> Self {
+        let empty = lease.connection().is_end_stream();
+        let mut download = Self { lease: Some(lease), upload, flow: Flow::Moving };
+        if empty {
+            download.finish(timeouts);
         }
         download
     }
@@ -59,71 +48,79 @@ impl Download {
     pub fn poll_frame(
         &mut self,
         cx: &mut Context<'_>,
+        timeouts: &Timeouts,
     ) -> Poll<Option<Result<Frame<Bytes>, CutShort>>> {
-        let Poll::Ready(frame) = Pin::new(&mut self.body).poll_frame(cx) else {
-            // A body of known length is due. Any other may be a stream with nothing to say.
-            let due = self.body.size_hint().exact().is_some();
-            let patience = if due { self.timeouts.stall } else { self.timeouts.stream };
-            let timer = self.timer.get_or_insert_with(|| Box::pin(sleep(patience)));
-            if !std::mem::replace(&mut self.waiting, true) {
+        if self.flow == Flow::Broken {
+            return Poll::Ready(Some(Err(CutShort)));
+        }
+        let Some(lease) = &mut self.lease else { return Poll::Ready(None) };
+        let (connection, mut timer) = lease.parts();
+        let Poll::Ready(frame) = connection.poll_frame(cx) else {
+            if std::mem::replace(&mut self.flow, Flow::Waiting) == Flow::Moving {
+                // A body of known length is due. Any other may be a stream with nothing to say.
+                let due = connection.size_hint().exact().is_some();
+                let patience = if due { timeouts.stall } else { timeouts.stream };
                 timer.as_mut().reset(Instant::now() + patience);
             }
-            ready!(timer.as_mut().poll(cx));
-            return Poll::Ready(Some(Err(self.cut_short(&"it stalled"))));
+            ready!(timer.poll(cx));
+            return self.cut_short(cx, &Failure::DownloadStalled);
         };
-        self.waiting = false;
-        let frame = frame.transpose().map_err(|error| self.cut_short(&error))?;
-        if frame.as_ref().is_none_or(Frame::is_trailers) || self.is_end_stream() {
-            self.finish();
+        self.flow = Flow::Moving;
+        let ended = connection.is_end_stream();
+        let frame = match frame {
+            Ok(frame) => frame,
+            Err(failure) => return self.cut_short(cx, &failure),
+        };
+        if ended || frame.as_ref().is_none_or(Frame::is_trailers) {
+            self.finish(timeouts);
         }
         Poll::Ready(frame.map(Ok))
     }
 
     pub fn is_end_stream(&self) -> bool {
-        self.body.is_end_stream()
+        self.lease.is_none()
     }
 
     pub fn size_hint(&self) -> SizeHint {
-        self.body.size_hint()
+        self.lease.as_ref().map_or(SizeHint::with_exact(0), |lease| lease.connection().size_hint())
     }
 
-    fn upload_phase(&self) -> Phase {
-        self.upload.as_deref().map_or(Phase::Done, Progress::phase)
-    }
-
-    fn finish(&mut self) {
+    fn finish(&mut self, timeouts: &Timeouts) {
         let Some(mut lease) = self.lease.take() else { return };
-        let reusable = self.reusable;
-        let uploading = self.upload_phase() != Phase::Done || !lease.connection().is_ready();
-        let Some(upload) = self.upload.take().filter(|_| uploading) else {
-            if reusable {
-                lease.release();
-            }
-            return;
+        let unfinished = |upload: &Arc<Progress>| {
+            upload.phase() != Phase::Done || lease.connection().is_uploading()
+        };
+        let Some(upload) = self.upload.take().filter(unfinished) else {
+            return lease.release();
         };
         // The upstream has answered in full, and may yet want the rest of the request.
-        let timeouts = self.timeouts;
+        let timeouts = *timeouts;
         tokio::spawn(async move {
-            let sent = async {
+            let (connection, timer) = lease.parts();
+            let sending = async {
+                connection.uploaded().await;
                 upload.over().await;
-                lease.connection().ready().await
             };
             let sent = tokio::select! {
-                sent = sent => sent.is_ok(),
-                _ = overdue(Some(&upload), timeouts.stall, &timeouts) => false,
+                () = sending => true,
+                _ = overdue(timer, Some(&upload), Instant::now(), timeouts.stall, &timeouts) => false,
             };
-            if sent && reusable {
+            if sent {
                 lease.release();
             }
         });
     }
 
-    fn cut_short(&self, cause: &dyn std::fmt::Display) -> CutShort {
+    /// Fails on the next poll, so that hyper first sends the client what did arrive.
+    fn cut_short<T>(&mut self, cx: &mut Context<'_>, failure: &Failure) -> Poll<T> {
         static COMPLAINTS: Throttle = Throttle::new();
-        if self.upload_phase() != Phase::Broken && COMPLAINTS.allows(clock::now()) {
+        let clients_fault = self.upload.as_deref().map(Progress::phase) == Some(Phase::Broken);
+        if !clients_fault && COMPLAINTS.allows(clock::now()) {
             let upstream = self.lease.as_ref().map(|lease| tracing::field::display(lease.pool()));
-            warn!(upstream, %cause, "{CutShort}");
+            warn!(upstream, error = failure as &dyn std::error::Error, "{CutShort}");
         }
-        CutShort
+        self.flow = Flow::Broken;
+        cx.waker().wake_by_ref();
+        Poll::Pending
     }
 }

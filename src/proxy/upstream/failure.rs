@@ -1,8 +1,9 @@
 //! Why a request got no response from an upstream.
 
+use std::error::Error;
 use std::io;
 
-use crate::proxy::head::UnknownCoding;
+use super::http1::Malformed;
 
 #[derive(Debug, thiserror::Error)]
 pub enum Failure {
@@ -15,13 +16,17 @@ pub enum Failure {
     #[error("it has as many connections as bounds.upstream_connections allows")]
     Busy,
     #[error("the exchange broke off")]
-    Exchange(#[from] hyper::Error),
-    #[error(transparent)]
-    Coding(#[from] UnknownCoding),
+    BrokeOff(#[source] Box<dyn Error + Send + Sync>),
+    #[error("the connection closed before the request left")]
+    Unsent,
+    #[error("its response is not valid")]
+    Malformed(#[from] Malformed),
     #[error("it switched to a protocol that was not asked for")]
     Upgrade,
     #[error("no response within the timeout")]
     ResponseTimeout,
+    #[error("its response stopped arriving")]
+    DownloadStalled,
     #[error("the client stopped sending its body")]
     UploadStalled,
     #[error("the client's request is malformed or incomplete")]
@@ -29,6 +34,10 @@ pub enum Failure {
 }
 
 impl Failure {
+    pub(super) fn broke_off(cause: impl Error + Send + Sync + 'static) -> Self {
+        Self::BrokeOff(Box::new(cause))
+    }
+
     pub fn is_upstreams(&self) -> bool {
         !matches!(self, Self::UploadStalled | Self::BadRequest)
     }

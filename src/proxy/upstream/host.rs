@@ -10,8 +10,8 @@ use tokio::net::lookup_host;
 use tokio::time::{Instant, timeout};
 use tracing::warn;
 
+use super::connection::Address;
 use super::pool::Pool;
-use super::transport::Address;
 use super::{Origin, Target};
 
 const LOOKUP_TIMEOUT: Duration = Duration::from_secs(5);

@@ -1,13 +1,14 @@
 //! Sends a request to one of a route's upstreams, and brings back the head of its response.
 
+mod connection;
 mod download;
 mod failure;
-mod hear_out;
 mod host;
+mod http1;
+mod http2;
 mod origin;
 mod outbound;
 mod pool;
-mod transport;
 mod trust;
 mod upload;
 
@@ -47,21 +48,26 @@ impl Upstream {
     pub async fn forward(
         &self,
         worker: usize,
-        mut request: Outbound,
+        request: &mut Outbound<'_>,
+        mut now: Instant,
         rules: &Rules,
     ) -> Result<Response<Content>, Failure> {
         let mut may_reuse = true;
         let (failure, pool) = loop {
-            let lease = match self.lease(worker, &request, may_reuse, rules).await {
+            let mut lease = match self.lease(worker, request, may_reuse, now, rules).await {
                 Ok(lease) => lease,
                 Err(failure) => break (failure, None),
             };
-            let pool = lease.pool().clone();
-            match request.send(lease, &rules.timeouts).await {
-                Ok(response) => return Ok(response),
+            if !lease.reused {
+                now = Instant::now();
+            }
+            match request.send(&mut lease, now, &rules.timeouts).await {
+                Ok(response) => return request.relay(response, lease, &rules.timeouts),
                 // The upstream closed a kept connection just as we used it.
-                Err(_) if request.can_be_sent() => may_reuse = false,
-                Err(failure) => break (failure, Some(pool)),
+                Err(failure) if lease.reused && request.survives(&failure) => {
+                    (may_reuse, now) = (false, Instant::now());
+                }
+                Err(failure) => break (failure, Some(lease.pool().clone())),
             }
         };
         if failure.is_upstreams() && self.complaints.allows(clock::now()) {
@@ -76,11 +82,11 @@ impl Upstream {
     async fn lease(
         &self,
         worker: usize,
-        request: &Outbound,
+        request: &Outbound<'_>,
         may_reuse: bool,
+        now: Instant,
         rules: &Rules,
     ) -> Result<Lease, Failure> {
-        let now = Instant::now();
         let mut failure = Failure::Unresolved;
         for pool in self.candidates(now) {
             let protocol = request.protocol(&pool.target.origin);

@@ -2,45 +2,42 @@
 
 use std::sync::Arc;
 
-use http::header::{CONNECTION, EXPECT, HOST, TE, TRAILER, TRANSFER_ENCODING, UPGRADE};
+use http::header::{EXPECT, TRAILER, UPGRADE};
 use http::request::Parts;
-use http::{HeaderValue, Request, Response, StatusCode, Uri, Version};
-use http_body::Body;
-use hyper::body::Incoming;
+use http::{HeaderValue, Response, StatusCode, Version};
 use hyper::upgrade::OnUpgrade;
+use tokio::time::Instant;
 
+use super::connection::Protocol;
 use super::origin::Scheme;
-use super::transport::Protocol;
 use super::upload::{Phase, Progress, overdue};
 use super::{Download, Failure, Lease, Origin, Upload};
 use crate::proxy::reply::Content;
 use crate::proxy::tunnel::Tunnel;
 use crate::proxy::{Timeouts, head};
 
-pub struct Outbound {
-    /// `None` once it has been sent and must not be sent again.
-    request: Option<Request<Upload>>,
+pub struct Outbound<'h> {
+    head: &'h mut Parts,
+    upload: Upload,
+    /// `None` if there is no body.
     progress: Option<Arc<Progress>>,
     /// The client's end, if it asked for a WebSocket.
     websocket: Option<OnUpgrade>,
     grpc: bool,
-    from_http2: bool,
 }
 
-impl Outbound {
-    pub fn new(mut head: Parts, upload: Upload, websocket: Option<OnUpgrade>, grpc: bool) -> Self {
-        if !upload.is_end_stream() {
+impl<'h> Outbound<'h> {
+    pub fn new(
+        head: &'h mut Parts,
+        upload: Upload,
+        websocket: Option<OnUpgrade>,
+        grpc: bool,
+    ) -> Self {
+        if !upload.is_empty() {
             // We answer this ourselves, on first reading the body.
             head.headers.remove(EXPECT);
         }
-        let (progress, from_http2) = (upload.progress(), head.version == Version::HTTP_2);
-        Self {
-            progress,
-            from_http2,
-            request: Some(Request::from_parts(head, upload)),
-            websocket,
-            grpc,
-        }
+        Self { head, progress: upload.progress(), upload, websocket, grpc }
     }
 
     pub(super) fn protocol(&self, origin: &Origin) -> Protocol {
@@ -51,114 +48,57 @@ impl Outbound {
         }
     }
 
-    pub(super) fn can_be_sent(&self) -> bool {
-        self.request.is_some()
+    /// Whether it is safe to try again: it never left, or it is idempotent and has no body.
+    pub(super) fn survives(&self, failure: &Failure) -> bool {
+        match failure {
+            Failure::Unsent => true,
+            Failure::BrokeOff(_) => self.progress.is_none() && self.head.method.is_idempotent(),
+            _ => false,
+        }
     }
 
-    /// If this fails on a kept connection, the request stays for another try when that is safe:
-    /// it never left, or it is idempotent and has no body.
+    /// Returns the head of the response.
     pub(super) async fn send(
         &mut self,
-        mut lease: Lease,
+        lease: &mut Lease,
+        now: Instant,
         timeouts: &Timeouts,
-    ) -> Result<Response<Content>, Failure> {
-        let (sending, spare) = {
-            let mut request = self.request.take().ok_or(Failure::BadRequest)?;
-            let spare = if lease.reused { repeatable_copy(&request) } else { None };
-            match lease.connection().protocol() {
-                Protocol::Http1 => self.as_http1(&mut request)?,
-                Protocol::Http2 => as_http2(&mut request, &lease.pool().target.origin)?,
-            }
-            (lease.connection().send(request), spare)
-        };
+    ) -> Result<Response<()>, Failure> {
+        let (connection, timer) = lease.parts();
+        let progress = self.progress.as_deref();
         // A gRPC caller may keep its stream open with nothing to say.
         let patience = if self.grpc { timeouts.stream } else { timeouts.stall };
-        let mut error = tokio::select! {
+        tokio::select! {
             biased;
-            result = sending => match result {
-                Ok(response) => return self.relay(response, lease, timeouts),
-                Err(error) => error,
+            result = connection.send(self.head, &mut self.upload) => match result {
+                Err(_) if progress.map(Progress::phase) == Some(Phase::Broken) => {
+                    Err(Failure::BadRequest)
+                }
+                result => result,
             },
-            failure = overdue(self.progress.as_deref(), patience, timeouts) => return Err(failure),
-        };
-        let unsent = error.take_message().filter(|_| lease.reused);
-        let error = error.into_error();
-        self.request = unsent.or(spare.filter(|_| !error.is_parse()));
-        match self.progress.as_deref().map(Progress::phase) {
-            Some(Phase::Broken) => Err(Failure::BadRequest),
-            _ => Err(error.into()),
+            failure = overdue(timer, progress, now, patience, timeouts) => Err(failure),
         }
     }
 
-    fn as_http1(&self, request: &mut Request<Upload>) -> Result<(), Failure> {
-        // It has been prepared for HTTP/2 once, and came back unsent.
-        if let Some(authority) = request.uri().authority() {
-            let host = authority.as_str().parse().or(Err(Failure::BadRequest))?;
-            request.headers_mut().insert(HOST, host);
-            *request.uri_mut() = head::origin_form(request.uri()).ok_or(Failure::BadRequest)?;
-        }
-        *request.version_mut() = Version::HTTP_11;
-        let chunked =
-            request.body().size_hint().exact().is_none() && !request.body().is_end_stream();
-        let headers = request.headers_mut();
-        if self.websocket.is_some() {
-            headers.insert(CONNECTION, HeaderValue::from_static("upgrade"));
-        } else if headers.contains_key(TE) {
-            headers.insert(CONNECTION, HeaderValue::from_static("te"));
-        }
-        // Left to itself, hyper would drop the body of a GET.
-        if chunked {
-            headers.insert(TRANSFER_ENCODING, HeaderValue::from_static("chunked"));
-        }
-        Ok(())
-    }
-
-    fn relay(
+    /// Joins the head of the response to what follows it on the connection.
+    pub(super) fn relay(
         &mut self,
-        mut response: Response<Incoming>,
+        mut response: Response<()>,
         lease: Lease,
         timeouts: &Timeouts,
     ) -> Result<Response<Content>, Failure> {
         if response.status() == StatusCode::SWITCHING_PROTOCOLS {
             let agreed = head::has_token(response.headers(), &UPGRADE, "websocket");
             let client = self.websocket.take().filter(|_| agreed).ok_or(Failure::Upgrade)?;
-            let tunnel = Tunnel { client, upstream: hyper::upgrade::on(&mut response), lease };
-            return Ok(response.map(|_| Content::Tunnel(Box::new(tunnel))));
+            return Ok(response.map(|()| Content::Tunnel(Box::new(Tunnel { client, lease }))));
         }
-        let (mut head, body) = response.into_parts();
-        // hyper would go on in HTTP/1.0, in which it drops a request body of unknown length.
-        let reusable = head.version != Version::HTTP_10;
-        head::accept_response(&mut head)?;
-        if self.grpc && !self.from_http2 && !body.is_end_stream() {
+        if self.grpc && self.head.version != Version::HTTP_2 && !lease.connection().is_end_stream()
+        {
             // HTTP/1 passes on only the trailers that were announced.
             let names = "grpc-status, grpc-message, grpc-status-details-bin";
-            head.headers.append(TRAILER, HeaderValue::from_static(names));
+            response.headers_mut().append(TRAILER, HeaderValue::from_static(names));
         }
-        let download = Download::new(body, lease, reusable, self.progress.take(), timeouts);
-        Ok(Response::from_parts(head, Content::Relayed(download)))
+        let download = Download::new(lease, self.progress.take(), timeouts);
+        Ok(response.map(|()| Content::Relayed(download)))
     }
-}
-
-fn as_http2(request: &mut Request<Upload>, origin: &Origin) -> Result<(), Failure> {
-    let host = request.headers_mut().remove(HOST);
-    let host = host.as_ref().and_then(|host| host.to_str().ok());
-    let authority = host.or(request.uri().authority().map(http::uri::Authority::as_str));
-    *request.uri_mut() = Uri::builder()
-        .scheme(if origin.uses_tls() { "https" } else { "http" })
-        .authority(authority.unwrap_or(origin.authority()))
-        .path_and_query(request.uri().path_and_query().cloned().ok_or(Failure::BadRequest)?)
-        .build()
-        .or(Err(Failure::BadRequest))?;
-    *request.version_mut() = Version::HTTP_2;
-    Ok(())
-}
-
-fn repeatable_copy(request: &Request<Upload>) -> Option<Request<Upload>> {
-    (request.method().is_idempotent() && request.body().is_end_stream()).then(|| {
-        let mut copy = Request::new(Upload::default());
-        copy.method_mut().clone_from(request.method());
-        copy.uri_mut().clone_from(request.uri());
-        copy.headers_mut().clone_from(request.headers());
-        copy
-    })
 }

@@ -1,14 +1,16 @@
 //! The connections to one address of one upstream, kept by each worker for itself.
 
 use std::fmt;
+use std::pin::Pin;
 use std::sync::Arc;
 use std::time::Duration;
 
 use parking_lot::Mutex;
-use tokio::time::{Instant, timeout};
+use tokio::io::{AsyncRead, AsyncWrite};
+use tokio::time::{Instant, Sleep, sleep, timeout};
 use tracing::{info, warn};
 
-use super::transport::{Address, Connection, Protocol};
+use super::connection::{Address, Connection, Protocol};
 use super::{Failure, Target};
 use crate::proxy::Rules;
 use crate::proxy::tally::{Counted, Tally};
@@ -35,6 +37,8 @@ struct Idle {
 
 struct Open {
     connection: Connection,
+    /// Putting a timer off is much cheaper than making one for each request.
+    timer: Pin<Box<Sleep>>,
     /// What was asked for when it was opened.
     wanted: Protocol,
     worker: usize,
@@ -61,10 +65,12 @@ impl Pool {
         now: Instant,
     ) -> Option<Lease> {
         let idle = &mut self.idle[worker].lock()[protocol as usize];
-        let mut newest_first = std::iter::from_fn(|| idle.pop());
-        let usable =
-            newest_first.find(|idle| idle.expires > now && idle.open.connection.is_ready())?;
-        Some(Lease { open: usable.open, pool: self.clone(), reused: true })
+        while let Some(Idle { mut open, expires }) = idle.pop() {
+            if expires > now && open.connection.is_ready() {
+                return Some(Lease { open, pool: self.clone(), reused: true });
+            }
+        }
+        None
     }
 
     pub async fn connect(
@@ -89,7 +95,8 @@ impl Pool {
             (Ok(_), true) => info!(upstream = %self, "the upstream is reachable again"),
             _ => {}
         }
-        let open = Box::new(Open { connection: connection?, wanted, worker, _counted: counted });
+        let (connection, timer) = (connection?, Box::pin(sleep(rules.timeouts.response)));
+        let open = Box::new(Open { connection, timer, wanted, worker, _counted: counted });
         Ok(Lease { open, pool: self.clone(), reused: false })
     }
 
@@ -116,12 +123,27 @@ impl Lease {
         &self.pool
     }
 
-    pub(super) fn connection(&mut self) -> &mut Connection {
-        &mut self.open.connection
+    pub(super) fn connection(&self) -> &Connection {
+        &self.open.connection
+    }
+
+    pub(super) fn parts(&mut self) -> (&mut Connection, Pin<&mut Sleep>) {
+        (&mut self.open.connection, self.open.timer.as_mut())
+    }
+
+    /// The two directions of a connection that has switched protocols.
+    pub fn upgraded(&mut self) -> Option<(impl AsyncRead + Unpin, impl AsyncWrite + Unpin)> {
+        match &mut self.open.connection {
+            Connection::Http1(http1) => http1.upgraded(),
+            Connection::Http2(_) => None,
+        }
     }
 
     /// Keeps the connection for another request, once this one is over in both directions.
-    pub(super) fn release(self) {
+    pub(super) fn release(mut self) {
+        if !self.open.connection.end_exchange() {
+            return;
+        }
         let Open { worker, wanted, .. } = *self.open;
         let idle = Idle { open: self.open, expires: Instant::now() + MAX_IDLE };
         self.pool.idle[worker].lock()[wanted as usize].push(idle);

@@ -10,7 +10,7 @@ use http_body::{Body, Frame, SizeHint};
 use hyper::body::Incoming;
 use parking_lot::Mutex;
 use tokio::sync::Notify;
-use tokio::time::{Instant, sleep_until};
+use tokio::time::{Instant, Sleep};
 
 use super::Failure;
 use crate::proxy::client::Client;
@@ -36,7 +36,7 @@ impl Progress {
         self.state.lock().0
     }
 
-    /// Returns when hyper has finished with the body, one way or another.
+    /// Returns when the body has been let go, one way or another.
     pub async fn over(&self) {
         self.dropped.notified().await;
     }
@@ -53,11 +53,12 @@ impl Progress {
 /// Returns when the wait for a response has gone on too long, saying whose fault that is.
 /// `patience` is how long the client may pause.
 pub async fn overdue(
+    mut timer: Pin<&mut Sleep>,
     upload: Option<&Progress>,
+    sent: Instant,
     patience: Duration,
     timeouts: &Timeouts,
 ) -> Failure {
-    let sent = Instant::now();
     let mut now = sent;
     loop {
         let (phase, since) = upload.map_or((Phase::Done, sent), |progress| *progress.state.lock());
@@ -73,7 +74,8 @@ pub async fn overdue(
         }
         // The upload may move on meanwhile, to a phase with a shorter wait.
         let look_again = upload.map_or(deadline, |_| now + timeouts.response.min(timeouts.stall));
-        sleep_until(deadline.min(look_again)).await;
+        timer.as_mut().reset(deadline.min(look_again));
+        timer.as_mut().await;
         now = Instant::now();
     }
 }
@@ -104,6 +106,10 @@ impl Upload {
             let progress = Arc::new(Progress { state, dropped: Notify::new() });
             Box::new(Flowing { body, progress, client: client.clone() })
         }))
+    }
+
+    pub(super) fn is_empty(&self) -> bool {
+        self.0.is_none()
     }
 
     pub(super) fn progress(&self) -> Option<Arc<Progress>> {

@@ -1,0 +1,148 @@
+//! A connection to an upstream, whichever version of HTTP it speaks.
+
+use std::net::SocketAddr;
+use std::path::PathBuf;
+use std::task::{Context, Poll};
+use std::{fmt, io};
+
+use bytes::Bytes;
+use http::Response;
+use http::request::Parts;
+use http_body::{Frame, SizeHint};
+use rustls::pki_types::ServerName;
+use tokio::io::{AsyncRead, AsyncWrite};
+use tokio::net::{TcpStream, UnixStream};
+use tokio_rustls::TlsConnector;
+
+use super::http1::Http1;
+use super::http2::Http2;
+use super::{Failure, Origin, Target, Upload};
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Address {
+    Tcp(SocketAddr),
+    Unix(PathBuf),
+}
+
+impl fmt::Display for Address {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Tcp(address) => address.fmt(f),
+            Self::Unix(path) => path.display().fmt(f),
+        }
+    }
+}
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Protocol {
+    Http1,
+    /// Over TLS, this is a wish that the server may decline.
+    Http2,
+}
+
+/// Dropping this closes the connection at once, whatever it was waiting for.
+pub enum Connection {
+    Http1(Http1),
+    Http2(Http2),
+}
+
+impl Connection {
+    pub async fn open(
+        Target { origin, trust }: &Target,
+        address: &Address,
+        protocol: Protocol,
+    ) -> Result<Self, Failure> {
+        let stream = match address {
+            Address::Tcp(address) => TcpStream::connect(address).await?,
+            Address::Unix(path) => {
+                return Self::over(UnixStream::connect(path).await?, protocol, origin).await;
+            }
+        };
+        stream.set_nodelay(true)?;
+        let Some(trust) = trust else { return Self::over(stream, protocol, origin).await };
+
+        let config = if protocol == Protocol::Http2 { &trust.http2 } else { &trust.http1 };
+        let name = ServerName::try_from(origin.host().to_owned()).map_err(io::Error::other)?;
+        let stream = TlsConnector::from(config.clone()).connect(name, stream).await?;
+        let agreed = stream.get_ref().1.alpn_protocol() == Some(b"h2");
+        Self::over(stream, if agreed { Protocol::Http2 } else { Protocol::Http1 }, origin).await
+    }
+
+    async fn over(
+        io: impl AsyncRead + AsyncWrite + Unpin + Send + 'static,
+        protocol: Protocol,
+        origin: &Origin,
+    ) -> Result<Self, Failure> {
+        if protocol == Protocol::Http2 {
+            return Http2::open(io, origin).await.map(Self::Http2);
+        }
+        let (reader, writer) = tokio::io::split(io);
+        Ok(Self::Http1(Http1::new(Box::new(reader), Box::new(writer))))
+    }
+
+    /// Returns the head of the response. Its body is then read with [`Self::poll_frame`].
+    pub async fn send(
+        &mut self,
+        head: &mut Parts,
+        upload: &mut Upload,
+    ) -> Result<Response<()>, Failure> {
+        match self {
+            Self::Http1(http1) => http1.send(head, upload).await,
+            Self::Http2(http2) => Box::pin(http2.send(head, upload)).await,
+        }
+    }
+
+    pub fn poll_frame(
+        &mut self,
+        cx: &mut Context<'_>,
+    ) -> Poll<Result<Option<Frame<Bytes>>, Failure>> {
+        match self {
+            Self::Http1(http1) => http1.poll_frame(cx),
+            Self::Http2(http2) => http2.poll_frame(cx),
+        }
+    }
+
+    pub fn is_end_stream(&self) -> bool {
+        match self {
+            Self::Http1(http1) => http1.is_end_stream(),
+            Self::Http2(http2) => http2.is_end_stream(),
+        }
+    }
+
+    pub fn size_hint(&self) -> SizeHint {
+        match self {
+            Self::Http1(http1) => http1.size_hint(),
+            Self::Http2(http2) => http2.size_hint(),
+        }
+    }
+
+    pub fn is_uploading(&self) -> bool {
+        matches!(self, Self::Http1(http1) if http1.is_uploading())
+    }
+
+    /// Returns when nothing more of the request will be written.
+    pub async fn uploaded(&mut self) {
+        if let Self::Http1(http1) = self {
+            http1.uploaded().await;
+        }
+    }
+
+    /// Ends the exchange, and returns whether the connection can carry another.
+    pub fn end_exchange(&mut self) -> bool {
+        match self {
+            Self::Http1(http1) => http1.can_be_kept(),
+            Self::Http2(http2) => {
+                http2.end_response();
+                true
+            }
+        }
+    }
+
+    /// Whether it is still open, as far as is known.
+    pub fn is_ready(&mut self) -> bool {
+        match self {
+            Self::Http1(http1) => http1.is_ready(),
+            Self::Http2(http2) => http2.is_ready(),
+        }
+    }
+}

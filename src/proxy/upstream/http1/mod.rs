@@ -1,0 +1,192 @@
+//! An HTTP/1.1 connection to an upstream, driven by the task of the request that is using it.
+//!
+//! hyper's client needs a task of its own, with channels to it and a copy of each request that may
+//! have to be sent again. That costs more than all of the limiting does. httparse still does the
+//! parsing; the framing is here, and refuses whatever could be read in two ways.
+
+mod body;
+mod fields;
+mod request;
+mod response;
+
+use std::future::poll_fn;
+use std::io;
+use std::pin::{Pin, pin};
+use std::task::{Context, Poll, ready};
+
+use bytes::{Bytes, BytesMut};
+use futures_util::FutureExt;
+use http::Response;
+use http::request::Parts;
+use http_body::{Frame, SizeHint};
+use tokio::io::{AsyncRead, AsyncReadExt, AsyncWrite};
+use tokio::task::coop;
+use tokio_util::io::poll_read_buf;
+use tokio_util::task::AbortOnDropHandle;
+
+use self::body::{Framing, Step};
+pub use self::fields::Malformed;
+use self::fields::Section;
+use self::request::{Stopped, Writer};
+use self::response::Head;
+use super::{Failure, Upload};
+use crate::proxy::MAX_HEAD_BYTES;
+
+const MIN_READ: usize = 4 * 1024;
+
+pub type ReadHalf = Box<dyn AsyncRead + Send + Unpin>;
+pub type WriteHalf = Box<dyn AsyncWrite + Send + Unpin>;
+
+pub struct Http1 {
+    reader: ReadHalf,
+    input: BytesMut,
+    /// Doubles while reads fill it.
+    read_size: usize,
+    output: Output,
+    /// What is left of the response's body.
+    body: Framing,
+    keep_alive: bool,
+}
+
+enum Output {
+    Idle(Writer),
+    /// The upstream has answered, and may yet want the rest of the request.
+    Uploading(AbortOnDropHandle<Result<Writer, Stopped>>),
+    Lost,
+}
+
+impl Http1 {
+    pub fn new(reader: ReadHalf, writer: WriteHalf) -> Self {
+        Self {
+            reader,
+            input: BytesMut::new(),
+            read_size: MIN_READ,
+            output: Output::Idle(Writer::new(writer)),
+            body: Framing::DONE,
+            keep_alive: true,
+        }
+    }
+
+    /// Once a response has begun to make sense, it takes over the memory of `head`'s fields.
+    pub async fn send(
+        &mut self,
+        head: &mut Parts,
+        upload: &mut Upload,
+    ) -> Result<Response<()>, Failure> {
+        let Output::Idle(writer) = &mut self.output else { return Err(Failure::Unsent) };
+        writer.begin(head, upload);
+        if upload.is_empty() {
+            writer.flush().await.map_err(Failure::broke_off)?;
+            return self.receive(head).await;
+        }
+        // Boxed, so that a request without a body does not carry the room for this.
+        Box::pin(self.send_body(head, std::mem::take(upload))).await
+    }
+
+    async fn send_body(&mut self, head: &mut Parts, body: Upload) -> Result<Response<()>, Failure> {
+        let Output::Idle(writer) = std::mem::replace(&mut self.output, Output::Lost) else {
+            return Err(Failure::BadRequest);
+        };
+        let mut uploading = Box::pin(writer.upload(body, request::announced_trailers(head)));
+        let mut uploaded = None;
+        let response = {
+            let mut receiving = pin!(self.receive(head));
+            loop {
+                tokio::select! {
+                    biased;
+                    result = &mut uploading, if uploaded.is_none() => match result {
+                        Err(Stopped::ByClient) => return Err(Failure::BadRequest),
+                        // An upstream may answer early, with 413 say, and close. We hear it out.
+                        result => uploaded = Some(result),
+                    },
+                    response = &mut receiving => break response?,
+                }
+            }
+        };
+        self.output = match uploaded {
+            Some(result) => result.map_or(Output::Lost, Output::Idle),
+            None => Output::Uploading(AbortOnDropHandle::new(tokio::spawn(uploading))),
+        };
+        Ok(response)
+    }
+
+    async fn receive(&mut self, request: &mut Parts) -> Result<Response<()>, Failure> {
+        // Interim responses count towards the bound, or they could go on for ever.
+        let mut section = Section::within(MAX_HEAD_BYTES);
+        self.read_size = MIN_READ;
+        loop {
+            if poll_fn(|cx| self.poll_fill(cx)).await.map_err(Failure::broke_off)? == 0 {
+                return Err(Failure::broke_off(io::Error::from(io::ErrorKind::UnexpectedEof)));
+            }
+            while let Some(bytes) = section.take(&mut self.input)? {
+                if let Some(Head { response, body, keep_alive }) = Head::parse(&bytes, request)? {
+                    self.body = body;
+                    self.keep_alive = keep_alive;
+                    return Ok(response);
+                }
+            }
+            response::check_beginning(&self.input)?;
+        }
+    }
+
+    pub fn poll_frame(
+        &mut self,
+        cx: &mut Context<'_>,
+    ) -> Poll<Result<Option<Frame<Bytes>>, Failure>> {
+        loop {
+            match self.body.step(&mut self.input)? {
+                Step::Frame(frame) => return Poll::Ready(Ok(Some(frame))),
+                Step::End => return Poll::Ready(Ok(None)),
+                Step::NeedMore => {}
+            }
+            if ready!(self.poll_fill(cx)).map_err(Failure::broke_off)? == 0 {
+                self.body.closed().map_err(Failure::broke_off)?;
+            }
+        }
+    }
+
+    fn poll_fill(&mut self, cx: &mut Context<'_>) -> Poll<io::Result<usize>> {
+        self.input.reserve(self.read_size);
+        let read = ready!(poll_read_buf(Pin::new(&mut self.reader), cx, &mut self.input))?;
+        if read >= self.read_size {
+            self.read_size = (self.read_size * 2).min(MAX_HEAD_BYTES);
+        }
+        Poll::Ready(Ok(read))
+    }
+
+    pub fn is_end_stream(&self) -> bool {
+        self.body.remaining() == Some(0)
+    }
+
+    pub fn size_hint(&self) -> SizeHint {
+        self.body.remaining().map(SizeHint::with_exact).unwrap_or_default()
+    }
+
+    pub fn is_uploading(&self) -> bool {
+        matches!(self.output, Output::Uploading(_))
+    }
+
+    pub async fn uploaded(&mut self) {
+        if let Output::Uploading(task) = &mut self.output {
+            self.output = task.await.ok().and_then(Result::ok).map_or(Output::Lost, Output::Idle);
+        }
+    }
+
+    /// Whether both messages ended cleanly, with nothing after them.
+    pub fn can_be_kept(&self) -> bool {
+        self.keep_alive && self.input.is_empty() && matches!(self.output, Output::Idle(_))
+    }
+
+    /// An idle connection that has anything to say has closed, or is out of step. This makes no
+    /// system call unless the event loop has seen something arrive.
+    pub fn is_ready(&mut self) -> bool {
+        coop::unconstrained(self.reader.read(&mut [0])).now_or_never().is_none()
+    }
+
+    /// The two directions of a connection that has switched protocols.
+    pub fn upgraded(&mut self) -> Option<(impl AsyncRead + Unpin, &mut WriteHalf)> {
+        let Output::Idle(writer) = &mut self.output else { return None };
+        let early = io::Cursor::new(self.input.split());
+        Some((AsyncReadExt::chain(early, &mut self.reader), writer.half()))
+    }
+}

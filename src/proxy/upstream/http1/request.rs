@@ -1,0 +1,180 @@
+//! Writes a request. Its framing is always our own, whatever its fields say.
+
+use std::io::{self, Write};
+
+use futures_util::FutureExt;
+use http::header::{
+    AUTHORIZATION, CACHE_CONTROL, CONTENT_ENCODING, CONTENT_LENGTH, CONTENT_RANGE, CONTENT_TYPE,
+    HOST, MAX_FORWARDS, SET_COOKIE, TE, TRAILER, TRANSFER_ENCODING, UPGRADE,
+};
+use http::request::Parts;
+use http::{HeaderName, HeaderValue};
+use http_body::Body;
+use http_body_util::BodyExt;
+use tokio::io::AsyncWriteExt;
+
+use super::WriteHalf;
+use crate::proxy::head::{self, is_hop_by_hop};
+use crate::proxy::upstream::Upload;
+
+pub struct Writer {
+    half: WriteHalf,
+    buffer: Vec<u8>,
+    /// How much of the body is still due, or `None` if it is chunked.
+    due: Option<u64>,
+}
+
+/// Why an upload did not finish.
+pub enum Stopped {
+    ByClient,
+    ByUpstream,
+}
+
+impl From<io::Error> for Stopped {
+    fn from(_: io::Error) -> Self {
+        Self::ByUpstream
+    }
+}
+
+impl Writer {
+    pub fn new(half: WriteHalf) -> Self {
+        Self { half, buffer: Vec::new(), due: Some(0) }
+    }
+
+    pub fn half(&mut self) -> &mut WriteHalf {
+        &mut self.half
+    }
+
+    /// Buffers the head.
+    pub fn begin(&mut self, head: &Parts, body: &Upload) {
+        self.due = body.size_hint().exact();
+        self.put([head.method.as_str(), " ", head::target(head), " HTTP/1.1\r\n"]);
+        let (mut states_length, mut hop_option) = (!body.is_empty(), None);
+        for (name, value) in &head.headers {
+            match *name {
+                CONTENT_LENGTH | TRANSFER_ENCODING => {
+                    states_length = true;
+                    continue;
+                }
+                UPGRADE => hop_option = Some("upgrade"),
+                TE => hop_option = hop_option.or(Some("te")),
+                _ => {}
+            }
+            self.put_field(name, value);
+        }
+        if let Some(option) = hop_option {
+            self.put(["connection: ", option, "\r\n"]);
+        }
+        match self.due {
+            None => self.put(["transfer-encoding: chunked\r\n"]),
+            Some(length) if states_length => self.put_field(&CONTENT_LENGTH, &length.into()),
+            Some(_) => {}
+        }
+        self.put(["\r\n"]);
+    }
+
+    pub async fn flush(&mut self) -> io::Result<()> {
+        self.half.write_all(&self.buffer).await?;
+        self.buffer.clear();
+        self.half.flush().await
+    }
+
+    /// Sends the head and the body, with those of its trailers that are `announced`.
+    pub async fn upload(
+        mut self,
+        body: Upload,
+        announced: Vec<HeaderName>,
+    ) -> Result<Self, Stopped> {
+        let Err(stopped) = self.copy(body, &announced).await else { return Ok(self) };
+        // An upstream that has answered already must not wait for the rest.
+        let _ = self.half.shutdown().now_or_never();
+        Err(stopped)
+    }
+
+    async fn copy(&mut self, mut body: Upload, announced: &[HeaderName]) -> Result<(), Stopped> {
+        // A small body has usually come with its head, and can leave with it.
+        let mut next = match body.frame().now_or_never() {
+            Some(first) => first,
+            None => {
+                self.flush().await?;
+                body.frame().await
+            }
+        };
+        let trailers = loop {
+            let Some(frame) = next else { break None };
+            match frame.or(Err(Stopped::ByClient))?.into_data() {
+                Ok(data) => self.put_data(&data)?,
+                Err(frame) => break frame.into_trailers().ok(),
+            }
+            self.flush().await?;
+            if self.due == Some(0) {
+                return Ok(());
+            }
+            next = body.frame().await;
+        };
+        if self.due.is_some_and(|due| due > 0) {
+            return Err(Stopped::ByClient);
+        }
+        if self.due.is_none() {
+            self.put(["0\r\n"]);
+            for (name, value) in trailers.iter().flatten() {
+                if announced.contains(name) {
+                    self.put_field(name, value);
+                }
+            }
+            self.put(["\r\n"]);
+        }
+        Ok(self.flush().await?)
+    }
+
+    fn put_data(&mut self, data: &[u8]) -> Result<(), Stopped> {
+        match &mut self.due {
+            Some(due) => {
+                *due = due.checked_sub(data.len() as u64).ok_or(Stopped::ByClient)?;
+                self.buffer.extend_from_slice(data);
+            }
+            // An empty chunk would end the body.
+            None if data.is_empty() => {}
+            None => {
+                write!(self.buffer, "{:X}\r\n", data.len())?;
+                self.put([data, b"\r\n"]);
+            }
+        }
+        Ok(())
+    }
+
+    fn put_field(&mut self, name: &HeaderName, value: &HeaderValue) {
+        self.put([name.as_ref(), b": ".as_slice(), value.as_bytes(), b"\r\n"]);
+    }
+
+    #[inline]
+    fn put<const N: usize>(&mut self, parts: [&(impl AsRef<[u8]> + ?Sized); N]) {
+        for part in parts {
+            self.buffer.extend_from_slice(part.as_ref());
+        }
+    }
+}
+
+/// The trailers that `head` announces, less those that could change how a request is framed, routed
+/// or authorised in a server that merges them into the head.
+pub fn announced_trailers(head: &Parts) -> Vec<HeaderName> {
+    let is_for_heads = |name: &HeaderName| {
+        is_hop_by_hop(name)
+            || matches!(
+                *name,
+                AUTHORIZATION
+                    | CACHE_CONTROL
+                    | CONTENT_ENCODING
+                    | CONTENT_LENGTH
+                    | CONTENT_RANGE
+                    | CONTENT_TYPE
+                    | HOST
+                    | MAX_FORWARDS
+                    | SET_COOKIE
+                    | TRAILER
+            )
+    };
+    let names = head.headers.get_all(TRAILER).into_iter().flat_map(head::list);
+    let names = names.filter_map(|name| HeaderName::from_bytes(name).ok());
+    names.filter(|name| !is_for_heads(name)).take(super::fields::MAX_FIELDS).collect()
+}
