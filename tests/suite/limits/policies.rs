@@ -4,7 +4,7 @@ use std::fs;
 
 use regex::Regex;
 
-use crate::lookup::whoami;
+use crate::identity::lookup::whoami;
 use crate::support::{Call, Stack, Upstream, clear_of_midnight};
 
 struct Example(Stack, #[expect(dead_code, reason = "it serves lookups while it lives")] Upstream);

@@ -1,6 +1,6 @@
 //! What `check` says about each kind of limit.
 
-use crate::explain::said;
+use crate::commands::explain::said;
 
 #[track_caller]
 fn assert_says(preamble: &str, cases: &[(&str, &str)]) {

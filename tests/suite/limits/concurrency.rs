@@ -2,8 +2,8 @@
 
 use std::time::{Duration, Instant};
 
+use crate::proxy::websocket;
 use crate::support::{Gate, Redis, Stack, Upstream, Wire, eventually, on_both_stores_before};
-use crate::websocket;
 
 /// A free request reads what is left without taking any.
 const TWO_SLOTS: &str = "[limits.a]

@@ -32,7 +32,7 @@ fn assert_stops_the_start(section: &str, cause: &str) {
 
 /// The command in the docs that creates the user.
 fn documented_acl() -> String {
-    let page = include_str!("../../docs/redis.md");
+    let page = include_str!("../../../docs/redis.md");
     let block = page[page.find("ACL SETUSER").unwrap()..].split("```").next().unwrap();
     block.split_whitespace().collect::<Vec<_>>().join(" ")
 }

@@ -1,0 +1,6 @@
+//! The commands that need no server.
+
+pub mod explain;
+mod replay;
+mod simulate;
+mod usage;

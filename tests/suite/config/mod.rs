@@ -1,0 +1,5 @@
+//! Configs that load, and configs that must not.
+
+mod documents;
+mod errors;
+mod wording;

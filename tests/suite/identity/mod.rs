@@ -1,0 +1,5 @@
+//! Working out who is calling.
+
+mod callers;
+pub mod lookup;
+mod tokens;

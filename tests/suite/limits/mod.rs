@@ -1,0 +1,11 @@
+//! Whom limits refuse, and what they say.
+
+mod algorithms;
+mod basics;
+mod concurrency;
+mod costs;
+mod nginx;
+mod policies;
+mod protection;
+mod queues;
+mod rollout;

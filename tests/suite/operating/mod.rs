@@ -1,0 +1,10 @@
+//! Watching and steering a server that runs.
+
+mod access_log;
+mod admin_api;
+mod daily_jobs;
+mod dashboard;
+mod lifecycle;
+mod metrics;
+mod naming;
+mod prometheus;

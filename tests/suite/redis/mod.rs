@@ -1,0 +1,11 @@
+//! Instances that count in Redis, and what they do without it.
+
+mod access;
+mod cluster;
+mod drills;
+mod instances;
+mod outages;
+mod scopes;
+mod shares;
+mod sharing;
+mod stored;
