@@ -45,8 +45,9 @@ impl Fetcher {
                 Limited::new(body, MAX_BODY).collect().await.map_err(|error| anyhow!(error))?;
             Ok(Response::from_parts(head, body.to_bytes()))
         };
-        timeout(self.timeout, exchange)
-            .await
-            .map_err(|_| anyhow!("no answer within {:?}", self.timeout))?
+        match timeout(self.timeout, exchange).await {
+            Ok(answer) => answer,
+            Err(_) => Err(anyhow!("no answer within {:?}", self.timeout)),
+        }
     }
 }

@@ -60,10 +60,8 @@ impl Costs {
 
     pub fn is_refunded(&self, status: StatusCode) -> bool {
         let listed = |patterns: &[StatusPattern]| {
-            let (exact, class) = (
-                StatusPattern::Exact(status.as_u16()),
-                StatusPattern::Class(status.as_u16() / 100),
-            );
+            let exact = StatusPattern::Exact(status.as_u16());
+            let class = StatusPattern::Class(status.as_u16() / 100);
             patterns.contains(&exact) || patterns.contains(&class)
         };
         match &self.refunds {

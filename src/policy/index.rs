@@ -76,9 +76,9 @@ impl Index {
         for &field in &self.fields {
             let mut look_up = |text: Option<&str>| {
                 let hash = text.map(|text| self.filed.hasher().hash_one((field, text)));
-                items.extend(
-                    hash.and_then(|hash| self.filed.get(&hash)).into_iter().flatten().copied(),
-                );
+                if let Some(filed) = hash.and_then(|hash| self.filed.get(&hash)) {
+                    items.extend_from_slice(filed);
+                }
             };
             match field {
                 Field::Host => look_up(Some(request.host())),

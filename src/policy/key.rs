@@ -1,102 +1,13 @@
 //! Who a limit counts, boiled down to a digest.
 
 use std::borrow::Cow;
-use std::fmt;
 use std::net::IpAddr;
 
-use http::HeaderName;
 use sha2::{Digest as _, Sha256};
 use smallvec::SmallVec;
 
-use super::{Caller, Hit, Matchers, Request, Subject, client_network};
+use super::{Caller, Hit, KeyPart, Matchers, Request, Subject, client_network};
 use crate::algorithm::Digest;
-
-#[derive(Clone, Debug, PartialEq, Eq)]
-pub enum KeyPart {
-    Ip,
-    ApiKey,
-    User,
-    Tenant,
-    Global,
-    Host,
-    Method,
-    Endpoint,
-    Capture(String),
-    Header(HeaderName),
-    Query(String),
-    Cookie(String),
-}
-
-impl KeyPart {
-    /// The verified identity that this part comes to for `caller`, after falling back.
-    fn identity(&self, caller: &Caller) -> Option<Subject> {
-        match (self, &caller.tenant, &caller.user) {
-            (Self::Tenant, Some(tenant), _) => Some(Subject::Tenant(tenant.clone())),
-            (Self::Tenant | Self::User, _, Some(user)) => Some(Subject::User(user.clone())),
-            (Self::Tenant | Self::User | Self::ApiKey, ..) => caller.api_key.map(Subject::ApiKey),
-            _ => None,
-        }
-    }
-
-    /// What a part that is not about the caller takes from the request.
-    fn value<'a>(&self, request: &'a Request<'_>, hit: Hit<'a>) -> Option<Cow<'a, [u8]>> {
-        let bytes = |text: Cow<'a, str>| match text {
-            Cow::Borrowed(text) => Cow::Borrowed(text.as_bytes()),
-            Cow::Owned(text) => Cow::Owned(text.into_bytes()),
-        };
-        let method = || request.method.as_str().to_ascii_uppercase();
-        match self {
-            Self::Ip | Self::ApiKey | Self::User | Self::Tenant | Self::Global => None,
-            Self::Host => Some(request.host().as_bytes().into()),
-            Self::Method => Some(bytes(method().into())),
-            Self::Endpoint => {
-                Some(bytes(format!("{} {}", method(), hit.patterns().next()?.as_str()).into()))
-            }
-            Self::Capture(name) => {
-                hit.patterns().find_map(|it| it.capture(name, hit.reading)).map(bytes)
-            }
-            Self::Header(name) => {
-                sole(request.headers.get_all(name).iter()).map(|it| it.as_bytes().into())
-            }
-            Self::Query(name) => sole(request.query(name)).map(bytes),
-            Self::Cookie(name) => sole(request.cookie(name)),
-        }
-    }
-
-    /// Whether a caller is counted by address for this part, or is when it is missing.
-    pub fn can_be_address(&self) -> bool {
-        *self == Self::Ip || self.is_verified_identity() || self.is_callers_choice()
-    }
-
-    pub fn is_verified_identity(&self) -> bool {
-        matches!(self, Self::ApiKey | Self::User | Self::Tenant)
-    }
-
-    /// Whether a caller gets a new bucket just by making up a value.
-    pub fn is_callers_choice(&self) -> bool {
-        matches!(self, Self::Header(_) | Self::Query(_) | Self::Cookie(_))
-    }
-}
-
-/// As it is written in the config.
-impl fmt::Display for KeyPart {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        match self {
-            Self::Ip => f.write_str("ip"),
-            Self::ApiKey => f.write_str("api_key"),
-            Self::User => f.write_str("user"),
-            Self::Tenant => f.write_str("tenant"),
-            Self::Global => f.write_str("global"),
-            Self::Host => f.write_str("host"),
-            Self::Method => f.write_str("method"),
-            Self::Endpoint => f.write_str("endpoint"),
-            Self::Capture(name) => write!(f, "path:{name}"),
-            Self::Header(name) => write!(f, "header:{name}"),
-            Self::Query(name) => write!(f, "query:{name}"),
-            Self::Cookie(name) => write!(f, "cookie:{name}"),
-        }
-    }
-}
 
 #[derive(Clone, Debug)]
 pub struct KeySpec {
@@ -137,9 +48,8 @@ impl KeySpec {
     ) -> SmallVec<[Digest; 1]> {
         let mut digests = SmallVec::new();
         if self.parts.iter().any(|part| matches!(part, KeyPart::Endpoint | KeyPart::Capture(_))) {
-            digests.extend(
-                matchers.hits(request, caller).map(|hit| self.digest(request, caller, hit)),
-            );
+            let hits = matchers.hits(request, caller);
+            digests.extend(hits.map(|hit| self.digest(request, caller, hit)));
             digests.sort_unstable();
             digests.dedup();
         }
@@ -191,13 +101,15 @@ impl KeySpec {
     pub fn subject(&self, caller: &Caller) -> Subject {
         let address = || Subject::address(caller.ip);
         let identities = self.parts.iter().filter_map(|part| part.identity(caller));
-        identities.max().unwrap_or_else(|| match self.parts.contains(&KeyPart::Ip) {
-            true => address(),
-            false => KeyPart::Tenant.identity(caller).unwrap_or_else(address),
-        })
+        match identities.max() {
+            Some(narrowest) => narrowest,
+            None if self.parts.contains(&KeyPart::Ip) => address(),
+            None => KeyPart::Tenant.identity(caller).unwrap_or_else(address),
+        }
     }
 
-    /// Whether numbers for `subject`, one of this caller's names, would leave others' buckets alone.
+    /// Whether numbers for `subject`, one of this caller's names, would leave others' buckets
+    /// alone.
     pub fn can_single_out(&self, subject: &Subject, caller: &Caller) -> bool {
         self.parts.iter().any(|part| match (part.identity(caller), subject) {
             // A tenant covers its users, and a user their keys.
@@ -208,11 +120,4 @@ impl KeySpec {
             _ => false,
         })
     }
-}
-
-/// The value, if there is exactly one. Given several, we cannot know which the backend takes, and
-/// an extra one must not buy a new bucket.
-fn sole<T: PartialEq>(mut values: impl Iterator<Item = T>) -> Option<T> {
-    let first = values.next()?;
-    values.all(|other| other == first).then_some(first)
 }

@@ -41,7 +41,8 @@ impl Limit {
         self.mode == Mode::Enforce
     }
 
-    /// Numbers that are set at run time may be smaller than the cost, which then takes all there is.
+    /// Numbers that are set at run time may be smaller than the cost, which then takes all there
+    /// is.
     pub fn check(&self, caller: Digest, quota: Quota, cost: u64, reserved: u64) -> Check {
         let cost = cost.min(quota.capacity());
         Check {

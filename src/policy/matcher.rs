@@ -47,22 +47,25 @@ impl<'a> Hit<'a> {
 impl Matcher {
     fn holds(&self, request: &Request<'_>, caller: &Caller, effect: Effect) -> bool {
         let method = request.method.as_str();
-        any(&self.methods, |own| match effect {
+        let is_method = |own: &Method| match effect {
             Effect::Tightens => own.as_str().eq_ignore_ascii_case(method),
             Effect::Loosens => own == method,
-        }) && any(&self.hosts, |host| host.matches(request.host()))
+        };
+        let header_holds = |(name, test): &(HeaderName, ValueTest)| {
+            test.holds(request.headers.get_all(name).iter(), effect)
+        };
+        let query_holds = |(name, test): &(String, ValueTest)| {
+            test.holds(request.query(name).map(Cow::into_owned), effect)
+        };
+
+        any(&self.methods, is_method)
+            && any(&self.hosts, |host| host.matches(request.host()))
             && (self.ips.is_empty() || self.ips.contains(caller.ip))
             && self.authenticated.is_none_or(|wanted| wanted == caller.is_authenticated())
             && any(&self.plans, |plan| caller.plan.as_deref() == Some(plan))
             && any(&self.tenants, |tenant| caller.tenant.as_deref() == Some(tenant))
-            && self
-                .headers
-                .iter()
-                .all(|(name, test)| test.holds(request.headers.get_all(name).iter(), effect))
-            && self
-                .queries
-                .iter()
-                .all(|(name, test)| test.holds(request.query(name).map(Cow::into_owned), effect))
+            && self.headers.iter().all(header_holds)
+            && self.queries.iter().all(query_holds)
             && any(&self.paths, |path| path.matches(request.path(), effect))
             && any(&self.path_regexes, |path| path.matches(request.path(), effect))
     }
@@ -120,7 +123,8 @@ impl Matchers {
         caller: &'a Caller,
     ) -> impl Iterator<Item = Hit<'a>> {
         request.path().readings().filter_map(move |reading| {
-            let holding = self.0.iter().filter(|it| it.holds(request, caller, Effect::Tightens));
+            let holding =
+                self.0.iter().filter(|matcher| matcher.holds(request, caller, Effect::Tightens));
             let hits = holding.filter_map(|matcher| matcher.hit(reading));
             hits.max_by_key(|hit| hit.path.map(PathPattern::specificity))
         })

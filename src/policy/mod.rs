@@ -1,9 +1,11 @@
 //! Validated, immutable limits: which requests each covers, who is counted, and by what numbers.
 
+mod caller;
 mod cost;
 mod host;
 mod index;
 mod key;
+mod key_part;
 mod limit;
 mod matcher;
 mod networks;
@@ -14,18 +16,22 @@ mod request;
 mod subject;
 mod wording;
 
-pub use cost::{Costs, JunkCost, Refunds, StatusPattern};
-pub use host::{HostPattern, normal_host};
-pub use index::Index;
-pub use key::{KeyPart, KeySpec};
-pub use limit::{Allowance, Allowances, Limit, Mode, Reserve, Tier};
-pub use matcher::{Hit, Matcher, Matchers, ValueTest};
-pub use networks::{Networks, client_network};
-pub use path::Path;
-pub use pattern::PathPattern;
-pub use preflight::{Origins, Preflights};
-pub use request::{ApiKeyId, Caller, Request};
-pub use subject::Subject;
+use smallvec::SmallVec;
+
+pub use self::caller::{ApiKeyId, Caller};
+pub use self::cost::{Costs, JunkCost, Refunds, StatusPattern};
+pub use self::host::{HostPattern, normal_host};
+pub use self::index::Index;
+pub use self::key::KeySpec;
+pub use self::key_part::KeyPart;
+pub use self::limit::{Allowance, Allowances, Limit, Mode, Reserve, Tier};
+pub use self::matcher::{Hit, Matcher, Matchers, ValueTest};
+pub use self::networks::{Networks, client_network};
+pub use self::path::Path;
+pub use self::pattern::PathPattern;
+pub use self::preflight::{Origins, Preflights};
+pub use self::request::Request;
+pub use self::subject::Subject;
 
 #[derive(Debug, Default)]
 pub struct Policy {
@@ -46,20 +52,17 @@ impl Policy {
         exempt: Networks,
         preflights: Option<Preflights>,
     ) -> Self {
-        let index = Index::new(
-            limits
-                .iter()
-                .flat_map(|limit| limit.matches.0.iter().map(|matcher| (limit.index, matcher))),
-        );
+        let matchers = limits
+            .iter()
+            .flat_map(|limit| limit.matches.0.iter().map(|matcher| (limit.index, matcher)));
+        let index = Index::new(matchers);
         Self { limits, deny, exempt, preflights, index }
     }
 
     pub fn limit(&self, name: &str) -> Option<&Limit> {
         match self.limits.binary_search_by_key(&name, Limit::name) {
             Ok(index) => self.limits.get(index),
-            Err(_) => {
-                self.preflights.as_ref().map(|it| &it.limit).filter(|limit| limit.name() == name)
-            }
+            Err(_) => self.preflight_limit().filter(|limit| limit.name() == name),
         }
     }
 
@@ -73,15 +76,21 @@ impl Policy {
         request: &Request<'_>,
         caller: &Caller,
     ) -> impl Iterator<Item = &'p Limit> + use<'p> {
-        let preflights = self.preflights.as_ref().filter(|it| it.include(request, caller));
-        let shortlist = preflights.is_none().then(|| self.index.shortlist(request, Some(caller)));
-        let others = shortlist.unwrap_or_default().into_iter().map(|index| &self.limits[index]);
-        preflights.map(|preflights| &preflights.limit).into_iter().chain(others)
+        let (preflight, shortlist) = if self.is_preflight(request, caller) {
+            (self.preflight_limit(), SmallVec::new())
+        } else {
+            (None, self.index.shortlist(request, Some(caller)))
+        };
+        preflight.into_iter().chain(shortlist.into_iter().map(|index| &self.limits[index]))
     }
 
     /// In the order of their `index`, with the one for preflights last.
     pub fn all_limits(&self) -> impl Iterator<Item = &Limit> {
-        self.limits.iter().chain(self.preflights.as_ref().map(|preflights| &preflights.limit))
+        self.limits.iter().chain(self.preflight_limit())
+    }
+
+    fn preflight_limit(&self) -> Option<&Limit> {
+        self.preflights.as_ref().map(|preflights| &preflights.limit)
     }
 }
 

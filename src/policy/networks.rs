@@ -10,11 +10,12 @@ pub fn client_network(address: IpAddr, ipv6_prefix: u8) -> IpAddr {
     /// NAT64 puts the whole IPv4 internet inside 64:ff9b::/96.
     const NAT64: u128 = 0x64_ff9b << 64;
     let IpAddr::V6(address) = address else { return address };
-    match address.to_bits() {
-        bits if bits >> 32 == NAT64 => Ipv4Addr::from_bits(bits as u32).into(),
-        bits => Ipv6Addr::from_bits(bits & !u128::MAX.checked_shr(ipv6_prefix.into()).unwrap_or(0))
-            .into(),
+    let bits = address.to_bits();
+    if bits >> 32 == NAT64 {
+        return Ipv4Addr::from_bits(bits as u32).into();
     }
+    let host_bits = u128::MAX.checked_shr(ipv6_prefix.into()).unwrap_or(0);
+    Ipv6Addr::from_bits(bits & !host_bits).into()
 }
 
 /// Sorted and disjoint, so that a long block list costs a binary search.

@@ -1,7 +1,7 @@
 //! CORS preflights. A browser cannot show the page a refused one, so they get a limit of their own.
 
 use http::header::{ACCESS_CONTROL_REQUEST_METHOD, AUTHORIZATION, COOKIE, ORIGIN};
-use http::{HeaderValue, Method};
+use http::{HeaderName, HeaderValue, Method};
 
 use super::{Caller, Limit, Request};
 
@@ -18,7 +18,7 @@ impl Origins {
 #[derive(Debug)]
 pub struct Preflights {
     pub origins: Origins,
-    pub api_key_header: http::HeaderName,
+    pub api_key_header: HeaderName,
     pub limit: Limit,
 }
 
@@ -26,13 +26,12 @@ impl Preflights {
     /// A true preflight has no body and no credentials, so it cannot do an ordinary request's work.
     pub fn include(&self, request: &Request<'_>, caller: &Caller) -> bool {
         let headers = request.headers;
+        let credentials = [&AUTHORIZATION, &COOKIE, &self.api_key_header];
         request.method == Method::OPTIONS
             && !request.has_body
             && !caller.is_authenticated()
             && headers.get(ORIGIN).is_some_and(|origin| self.origins.contains(origin))
             && headers.contains_key(ACCESS_CONTROL_REQUEST_METHOD)
-            && ![&AUTHORIZATION, &COOKIE, &self.api_key_header]
-                .iter()
-                .any(|&name| headers.contains_key(name))
+            && !credentials.iter().any(|&name| headers.contains_key(name))
     }
 }

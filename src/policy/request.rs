@@ -1,13 +1,10 @@
-//! What the policy looks at: a borrowed view of a request, and who sent it.
+//! What the policy looks at: a borrowed view of a request.
 
 use std::borrow::Cow;
 use std::cell::OnceCell;
-use std::net::IpAddr;
-use std::sync::Arc;
 
 use http::header::COOKIE;
 use http::{HeaderMap, Method};
-use sha2::{Digest as _, Sha256};
 
 use super::{Path, normal_host};
 
@@ -63,35 +60,5 @@ impl<'a> Request<'a> {
             let unquoted = value.strip_prefix(b"\"").and_then(|rest| rest.strip_suffix(b"\""));
             Some(percent_encoding::percent_decode(unquoted.unwrap_or(value)).into())
         })
-    }
-}
-
-/// The SHA-256 of an API key, which is all that is ever kept of one.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
-pub struct ApiKeyId(pub [u8; 32]);
-
-impl ApiKeyId {
-    pub fn of(key: &[u8]) -> Self {
-        Self(Sha256::digest(key).into())
-    }
-}
-
-/// Who is calling. Everything here has been verified.
-#[derive(Clone, Debug, PartialEq, Eq, Hash)]
-pub struct Caller {
-    pub ip: IpAddr,
-    pub api_key: Option<ApiKeyId>,
-    pub user: Option<Arc<str>>,
-    pub tenant: Option<Arc<str>>,
-    pub plan: Option<Arc<str>>,
-}
-
-impl Caller {
-    pub fn anonymous(ip: IpAddr) -> Self {
-        Self { ip, api_key: None, user: None, tenant: None, plan: None }
-    }
-
-    pub fn is_authenticated(&self) -> bool {
-        self.api_key.is_some() || self.user.is_some() || self.tenant.is_some()
     }
 }
