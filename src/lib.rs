@@ -3,13 +3,13 @@
 //! This library is the inside of the `tidegate` program and makes no promise of a stable API.
 //! `docs/architecture.md` is the map; [`proxy`] has the function that handles a request.
 
-pub mod admin;
+mod admin;
 pub mod algorithm;
 pub mod cli;
 pub mod clock;
 pub mod config;
 pub mod engine;
-pub mod fetch;
+mod fetch;
 pub mod identity;
 pub mod policy;
 pub mod proxy;

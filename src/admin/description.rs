@@ -33,41 +33,37 @@ impl Description {
         let mut caller = Caller::anonymous(Ipv4Addr::UNSPECIFIED.into());
         add_name(identifier, &mut caller, subject);
         let mut untold = match subject {
-            Subject::User(_) if identifier.names_tenants() => vec![KeyPart::Tenant],
+            Subject::User(_) if identifier.sources().tenants() => vec![KeyPart::Tenant],
             Subject::ApiKey(id) if identifier.would_look_up(*id) => {
                 vec![KeyPart::Tenant, KeyPart::User]
             }
             _ => Vec::new(),
         };
+
         if let Some(seen) = seen.filter(|_| !matches!(subject, Subject::Ip(_))) {
             let names = seen.caller.iter().map(|Who(name)| name);
             let wider = names.filter(|&name| name < subject && !matches!(name, Subject::Ip(_)));
-            wider.for_each(|name| add_name(identifier, &mut caller, name));
+            for name in wider {
+                add_name(identifier, &mut caller, name);
+            }
             caller.plan = caller.plan.take().or_else(|| seen.plan.as_deref().map(Into::into));
             untold.clear();
         }
+
         let mut values = Vec::new();
         for (name, value) in parts.iter().filter(|(name, _)| *name != "plan") {
             let part = KeyPart::parse(name).map_err(Problem::invalid)?;
             untold.retain(|own| *own != part);
-            let mut name = |subject| add_name(identifier, &mut caller, &subject);
-            match &part {
-                _ if value.is_empty() => values.push((part, String::new())),
-                KeyPart::Ip => name(Subject::Ip(
-                    value.parse::<IpAddr>().map_err(Problem::invalid)?.to_canonical(),
-                )),
-                KeyPart::Tenant => name(Subject::Tenant(value.as_str().into())),
-                KeyPart::User => name(Subject::User(value.as_str().into())),
-                KeyPart::ApiKey => {
-                    name(Subject::ApiKey(ApiKeyId::parse(value).map_err(Problem::invalid)?))
+            match named_by(&part, value)? {
+                Some(name) => add_name(identifier, &mut caller, &name),
+                None => {
+                    let value = as_keyed(&part, value);
+                    values.push((part, value));
                 }
-                KeyPart::Host => values.push((part, normal_host(value).into())),
-                KeyPart::Method => values.push((part, value.to_uppercase())),
-                KeyPart::Capture(_) => values.push((part, value.to_lowercase())),
-                _ => values.push((part, value.clone())),
             }
         }
         caller.plan = parts.get("plan").map(|plan| plan.as_str().into()).or(caller.plan);
+
         Ok(Self {
             address: Some(caller.ip).filter(|ip| !ip.is_unspecified()),
             network_only: caller.ip.is_ipv6() && !parts.contains_key("ip"),
@@ -117,11 +113,37 @@ impl Description {
     }
 }
 
+/// The name that this part gives the caller, if it is about the caller and not the request.
+fn named_by(part: &KeyPart, value: &str) -> Result<Option<Subject>, Problem> {
+    Ok(match part {
+        _ if value.is_empty() => None,
+        KeyPart::Ip => {
+            let address: IpAddr = value.parse().map_err(Problem::invalid)?;
+            Some(Subject::Ip(address.to_canonical()))
+        }
+        KeyPart::Tenant => Some(Subject::Tenant(value.into())),
+        KeyPart::User => Some(Subject::User(value.into())),
+        KeyPart::ApiKey => Some(Subject::ApiKey(ApiKeyId::parse(value).map_err(Problem::invalid)?)),
+        _ => None,
+    })
+}
+
+/// The value as a key would take it from a request.
+fn as_keyed(part: &KeyPart, value: &str) -> String {
+    match part {
+        KeyPart::Host => normal_host(value).into(),
+        KeyPart::Method => value.to_uppercase(),
+        KeyPart::Capture(_) => value.to_lowercase(),
+        _ => value.into(),
+    }
+}
+
 fn add_name(identifier: &Identifier, caller: &mut Caller, subject: &Subject) {
     match subject {
         Subject::Ip(address) => caller.ip = *address,
         Subject::Tenant(name) => {
-            (caller.tenant, caller.plan) = (Some(name.clone()), identifier.tenants.plan_of(name))
+            caller.tenant = Some(name.clone());
+            caller.plan = identifier.tenants.plan_of(name);
         }
         Subject::User(name) => caller.user = Some(name.clone()),
         Subject::ApiKey(id) => identifier.describe_key(*id, caller),

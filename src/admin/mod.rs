@@ -1,20 +1,34 @@
 //! The admin port: health, metrics, the API and the dashboard.
+//!
+//! `api` lists the endpoints. `status`, `inspect`, `reset` and `overrides` answer them, from what
+//! instances share through `fleet` and `decrees`.
 
+mod access;
 pub mod api;
-mod callers;
+mod dashboard;
+mod decrees;
 mod description;
 mod fleet;
+mod inspect;
 mod overrides;
+mod report;
+mod reset;
 mod server;
+mod status;
 
 use std::net::SocketAddr;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::time::Duration;
 
+use http::StatusCode;
+
+use self::api::Problem;
+use self::decrees::Decrees;
 use self::fleet::Fleet;
-use self::overrides::Decrees;
-use crate::proxy::Proxy;
+use crate::config::suggest;
+use crate::policy::Limit;
+use crate::proxy::{Proxy, Snapshot};
 use crate::store::Store;
 use crate::telemetry::Metrics;
 
@@ -37,14 +51,16 @@ impl Admin {
         metrics: Arc<Metrics>,
         listen: Option<SocketAddr>,
     ) -> Self {
-        let (decrees, fleet) = (Decrees::new(store.clone()), Fleet::new(store.clone(), listen));
+        let decrees = Decrees::new(store.clone());
+        let fleet = Fleet::new(store.clone(), listen);
         let admin = Self { metrics, proxy, store, decrees, fleet, draining: false.into() };
         admin.sync().await;
         admin
     }
 
     /// Learns of others' changes and tells them how we are. To be called every
-    /// [`Self::SYNC_INTERVAL`]. Failing leaves things as they were, and the outage is logged anyway.
+    /// [`Self::SYNC_INTERVAL`]. Failing leaves things as they were, and the outage is logged
+    /// anyway.
     pub async fn sync(&self) {
         let snapshot = self.proxy.snapshot();
         let _ = tokio::join!(self.decrees.sync(&snapshot), self.fleet.publish(self));
@@ -57,4 +73,12 @@ impl Admin {
     pub async fn leave(&self) {
         self.fleet.leave().await;
     }
+}
+
+fn limit_named<'s>(snapshot: &'s Snapshot, name: &str) -> Result<&'s Limit, Problem> {
+    let policy = &snapshot.rules.policy;
+    policy.limit(name).ok_or_else(|| {
+        let advice = suggest(name, policy.all_limits().map(Limit::name));
+        Problem::new(StatusCode::NOT_FOUND, format!("there is no limit {name:?}; {advice}"))
+    })
 }

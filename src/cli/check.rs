@@ -7,7 +7,8 @@ use std::path::Path;
 use clap::Args;
 use serde::Serialize;
 
-use super::{ConfigFile, Output, words};
+use super::flags::{ConfigFile, Output};
+use super::words;
 use crate::config::Config;
 use crate::policy::{Allowance, KeyPart, Limit};
 use crate::proxy::Route;
@@ -100,12 +101,11 @@ impl<'a> Report<'a> {
                 upstream: route.targets.iter().map(|target| target.origin.to_string()).collect(),
             }
         };
-        let plain = server.listen.iter().map(|it| format!("http://{it}"));
+        let plain = server.listen.iter().map(|address| format!("http://{address}"));
+        let secure = server.tls_listen.iter().map(|address| format!("https://{address}"));
         let redis = server.redis.as_ref().map(|redis| redis.servers.to_string());
         Self {
-            listen: plain
-                .chain(server.tls_listen.iter().map(|it| format!("https://{it}")))
-                .collect(),
+            listen: plain.chain(secure).collect(),
             routes: rules.routes.iter().map(|each| (&*each.name, route(each))).collect(),
             store: redis.unwrap_or_else(|| "memory".into()),
             limits: rules.policy.all_limits().map(|each| (each.name(), limit(each))).collect(),

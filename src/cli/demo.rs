@@ -13,8 +13,9 @@ use hyper::service::service_fn;
 use hyper_util::rt::TokioIo;
 use tokio::net::TcpListener;
 
+use super::block_on;
+use super::flags::parsed;
 use super::serve::Running;
-use super::{block_on, parsed};
 use crate::config::Config;
 
 #[derive(Args)]

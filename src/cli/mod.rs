@@ -2,10 +2,10 @@
 
 mod check;
 mod demo;
+mod exit;
 mod explain;
-mod listen;
+mod flags;
 mod operate;
-mod reload;
 mod replay;
 mod run;
 mod serve;
@@ -14,18 +14,9 @@ mod table;
 mod tools;
 mod words;
 
-use std::env;
-use std::io::{self, Write};
-use std::path::PathBuf;
 use std::process::ExitCode;
 
-use clap::{Args, Parser, Subcommand};
-use serde::Serialize;
-
-use crate::config::{self, Config, Files};
-
-/// The exit status for a config or a command line that is wrong. clap uses the same.
-const USAGE: u8 = 2;
+use clap::{Parser, Subcommand};
 
 /// A rate-limiting reverse proxy that is exact across a fleet.
 #[derive(Parser)]
@@ -60,51 +51,6 @@ enum Command {
     Completions { shell: clap_complete::Shell },
 }
 
-#[derive(Args)]
-struct Output {
-    /// Print JSON
-    #[arg(long)]
-    json: bool,
-}
-
-impl Output {
-    fn print(
-        &self,
-        report: &impl Serialize,
-        in_words: impl FnOnce(&mut dyn Write) -> io::Result<()>,
-    ) -> anyhow::Result<()> {
-        let mut out = io::stdout().lock();
-        if self.json {
-            writeln!(out, "{}", serde_json::to_string_pretty(report)?)?;
-        } else {
-            in_words(&mut out)?;
-        }
-        Ok(())
-    }
-}
-
-#[derive(Args)]
-struct ConfigFile {
-    /// The config file [default: $TIDEGATE_CONFIG, or tidegate.toml]
-    #[arg(short, long, value_name = "FILE")]
-    config: Option<PathBuf>,
-}
-
-impl ConfigFile {
-    fn named(&self) -> Option<PathBuf> {
-        // To clap, a variable would be a flag that conflicts with `run --upstream`.
-        self.config.clone().or_else(|| env::var_os("TIDEGATE_CONFIG").map(PathBuf::from))
-    }
-
-    fn path(&self) -> PathBuf {
-        self.named().unwrap_or_else(|| "tidegate.toml".into())
-    }
-
-    fn load(&self) -> Result<Config, config::Error> {
-        Config::load(&self.path(), &Files::default())
-    }
-}
-
 pub fn main() -> ExitCode {
     let result = match Cli::parse().command {
         Command::Run(run) => run.execute(),
@@ -118,28 +64,10 @@ pub fn main() -> ExitCode {
         Command::Schema => tools::schema(),
         Command::Completions { shell } => tools::completions(shell),
     };
-    let Err(error) = result else { return ExitCode::SUCCESS };
-    // Whoever reads our output has seen enough, as `head` does.
-    if error
-        .downcast_ref::<io::Error>()
-        .is_some_and(|error| error.kind() == io::ErrorKind::BrokenPipe)
-    {
-        return ExitCode::SUCCESS;
+    match result {
+        Ok(()) => ExitCode::SUCCESS,
+        Err(error) => exit::report(&error),
     }
-    let (message, status) = match error.downcast_ref::<config::Error>() {
-        Some(error) => (error.to_string(), ExitCode::from(USAGE)),
-        None => (
-            format!("error: {error:#}"),
-            error.downcast_ref().map_or(ExitCode::FAILURE, operate::Trouble::status),
-        ),
-    };
-    let _ = writeln!(io::stderr(), "{message}");
-    status
-}
-
-/// Lets clap read a value as the config file would.
-fn parsed<T: config::Parse>(text: &str) -> Result<T, String> {
-    T::parse(text).map_err(|error| error.replace('\n', "; "))
 }
 
 /// Runs `task` on this thread, which is kept apart from the workers.

@@ -4,8 +4,9 @@ use std::net::SocketAddr;
 
 use clap::Args;
 
+use super::block_on;
+use super::flags::{ConfigFile, parsed};
 use super::serve::Running;
-use super::{ConfigFile, block_on, parsed};
 use crate::config::{Config, Files, Quick, RateSpec};
 
 // The URLs are parsed later, because clap would quote a bad one, password and all.
@@ -34,18 +35,8 @@ impl Run {
     pub fn execute(self) -> anyhow::Result<()> {
         let Self { file, upstream, rate, burst, listen, redis } = self;
         let (config, source) = if let Some((upstream, rate)) = upstream.zip(rate) {
-            (
-                Config::quick(Quick {
-                    upstream,
-                    rate,
-                    burst,
-                    algorithm: None,
-                    queue: None,
-                    listen,
-                    redis,
-                })?,
-                None,
-            )
+            let quick = Quick { burst, listen, redis, ..Quick::new(upstream, rate) };
+            (Config::quick(quick)?, None)
         } else {
             let (path, files) = (file.path(), Files::default());
             (Config::load(&path, &files)?, Some((path, files)))

@@ -8,7 +8,8 @@ use clap::{CommandFactory, Subcommand};
 use clap_complete::Shell;
 use serde_json::json;
 
-use super::{Cli, Output};
+use super::Cli;
+use super::flags::Output;
 use crate::config;
 use crate::policy::ApiKeyId;
 
@@ -28,15 +29,13 @@ impl Key {
         let mut random = [0; 32];
         getrandom::fill(&mut random).map_err(io::Error::other)?;
         let key = format!("tg_{}", BASE64_URL_SAFE_NO_PAD.encode(random));
-        let digest = format!("sha256:{}", hex::encode(ApiKeyId::of(key.as_bytes()).0));
+        let digest = ApiKeyId::of(key.as_bytes()).written();
         let config = toml::to_string(&json!({ "tenants": { &tenant: { "api_keys": [digest] } } }))?;
-        output.print(
-            &json!({ "tenant": tenant, "key": key, "digest": digest, "config": config }),
-            |out| {
-                writeln!(out, "Give the caller this key. It is not kept anywhere:\n\n{key}\n")?;
-                write!(out, "Add this to the config, or to the tenants file:\n\n{config}")
-            },
-        )
+        let report = json!({ "tenant": tenant, "key": key, "digest": digest, "config": config });
+        output.print(&report, |out| {
+            writeln!(out, "Give the caller this key. It is not kept anywhere:\n\n{key}\n")?;
+            write!(out, "Add this to the config, or to the tenants file:\n\n{config}")
+        })
     }
 }
 

@@ -2,66 +2,89 @@
 
 use humantime::format_duration;
 
-use crate::algorithm::{Algorithm, OnFailure, Scope};
+use crate::algorithm::{Adaptive, Algorithm, OnFailure, Scope};
 use crate::policy::{Allowance, KeyPart, Limit, Mode, Policy, Refunds, StatusPattern};
 
 /// `shared` says whether there is a Redis.
 pub fn describe(limit: &Limit, policy: &Policy, shared: bool) -> Vec<String> {
+    let mut lines = numbers(limit);
+    lines.extend(requests(limit, policy));
+    lines.extend(costs(limit));
+    if let Some(reserve) = &limit.reserve {
+        lines.push(format!("The last {} is kept for {}.", percent(reserve.share), reserve.matches));
+    }
+    lines.extend(limit.adaptive.map(tightening));
+
+    // Where nothing is counted, `status` and Redis play no part.
+    if limit.allowances.quotas().next().is_some() {
+        lines.push(refusal(limit));
+        if shared {
+            lines.push(in_a_fleet(limit).into());
+        }
+    } else if !limit.is_enforced() {
+        lines.push("It is not enforced.".into());
+    }
+    lines
+}
+
+fn numbers(limit: &Limit) -> Vec<String> {
     let allowances = &limit.allowances;
     let mut lines = vec![format!("{}: {}.", who(limit), amount(allowances.own))];
     for (kind, tiers) in [("Plan", &allowances.plans), ("Tenant", &allowances.tenants)] {
         lines.extend(tiers.iter().map(|(name, tier)| format!("{kind} {name}: {}.", amount(*tier))));
     }
-    if limit.key.parts().iter().any(|part| part.is_verified_identity() || part.is_callers_choice())
-    {
-        lines.push(
-            "Anonymous callers, and those who send no such value, are counted by address.".into(),
-        );
+
+    let may_be_missing = |part: &KeyPart| part.is_verified_identity() || part.is_callers_choice();
+    if limit.key.parts().iter().any(may_be_missing) {
+        let line = "Anonymous callers, and those who send no such value, are counted by address.";
+        lines.push(line.into());
     }
-    lines.push(format!("Applies to {}.", limit.matches));
+    lines
+}
+
+fn requests(limit: &Limit, policy: &Policy) -> Vec<String> {
+    let mut lines = vec![format!("Applies to {}.", limit.matches)];
     if !limit.except.0.is_empty() {
         lines.push(format!("Except {}.", limit.except));
     }
-    let others = limit.replaced_by.iter().map(|&other| policy.limits[other].name());
+    for &other in &limit.replaced_by {
+        let other = policy.limits[other].name();
+        lines.push(format!("Stands aside where {other} applies and is enforced."));
+    }
     lines
-        .extend(others.map(|other| format!("Stands aside where {other} applies and is enforced.")));
-    lines.extend(costs(limit));
-    if let Some(reserve) = &limit.reserve {
-        lines.push(format!("The last {} is kept for {}.", percent(reserve.share), reserve.matches));
+}
+
+fn tightening(adaptive: Adaptive) -> String {
+    let mut signs = Vec::new();
+    if let Some(latency) = adaptive.latency {
+        signs.push(format!("p95 is above {}", format_duration(latency)));
     }
-    if let Some(adaptive) = limit.adaptive {
-        let slow = adaptive.latency.map(|it| format!("p95 is above {}", format_duration(it)));
-        let failing =
-            adaptive.error_ratio.map(|it| format!("share of 5xx is above {}", percent(it)));
-        let signs: Vec<_> = slow.into_iter().chain(failing).collect();
-        lines.push(format!(
-            "Tightens toward {} while the upstream's {}.",
-            percent(adaptive.floor),
-            signs.join(" or its ")
-        ));
+    if let Some(ratio) = adaptive.error_ratio {
+        signs.push(format!("share of 5xx is above {}", percent(ratio)));
     }
-    if allowances.quotas().next().is_none() {
-        // Nothing is counted, so `status` and Redis play no part.
-        lines.extend((!limit.is_enforced()).then(|| "It is not enforced.".into()));
-        return lines;
-    }
+    let (floor, signs) = (percent(adaptive.floor), signs.join(" or its "));
+    format!("Tightens toward {floor} while the upstream's {signs}.")
+}
+
+fn refusal(limit: &Limit) -> String {
     let keeps = if limit.is_enforced() { "keeps the caller" } else { "keep" };
     let ban = limit.ban.map(|span| format!(", and then {keeps} out for {}", format_duration(span)));
-    let refusal = format!("with {}{}", limit.status.as_u16(), ban.unwrap_or_default());
-    lines.push(match limit.mode {
-        Mode::Enforce => format!("Refuses {refusal}."),
-        Mode::Shadow => format!("Shadow: only counts and logs whom it would refuse {refusal}."),
-        Mode::Soft => format!("Soft: only warns those whom it would refuse {refusal}."),
-    });
-    let fleet = match (limit.scope, limit.on_failure) {
+    let how = format!("with {}{}", limit.status.as_u16(), ban.unwrap_or_default());
+    match limit.mode {
+        Mode::Enforce => format!("Refuses {how}."),
+        Mode::Shadow => format!("Shadow: only counts and logs whom it would refuse {how}."),
+        Mode::Soft => format!("Soft: only warns those whom it would refuse {how}."),
+    }
+}
+
+fn in_a_fleet(limit: &Limit) -> &'static str {
+    match (limit.scope, limit.on_failure) {
         (Scope::Local, _) => "Each instance has the whole allowance.",
         (Scope::Partitioned, _) => "Each instance has its share of the allowance.",
         (_, OnFailure::Local) => "While Redis is down, each instance carries on with its share.",
         (_, OnFailure::Closed) if limit.is_enforced() => "While Redis is down, it answers 503.",
         _ => "While Redis is down, it admits everything.",
-    };
-    lines.extend(shared.then(|| fleet.into()));
-    lines
+    }
 }
 
 fn percent(fraction: f64) -> String {
@@ -69,24 +92,19 @@ fn percent(fraction: f64) -> String {
 }
 
 fn costs(Limit { costs, .. }: &Limit) -> Vec<String> {
-    let mut lines: Vec<_> = costs
-        .special
-        .iter()
-        .map(|(requests, cost)| format!("The cost is {cost} for {requests}."))
-        .collect();
-    if costs.default != 1 || !lines.is_empty() {
-        lines.push(format!(
-            "{} request costs {}.",
-            if lines.is_empty() { "A" } else { "Any other" },
-            costs.default
-        ));
+    let mut lines = Vec::new();
+    for (requests, cost) in &costs.special {
+        lines.push(format!("The cost is {cost} for {requests}."));
     }
-    lines.extend(
-        costs
-            .header
-            .iter()
-            .map(|name| format!("The upstream's {name} then settles the true cost.")),
-    );
+    if !costs.special.is_empty() {
+        lines.push(format!("Any other request costs {}.", costs.default));
+    } else if costs.default != 1 {
+        lines.push(format!("A request costs {}.", costs.default));
+    }
+    if let Some(name) = &costs.header {
+        lines.push(format!("The upstream's {name} then settles the true cost."));
+    }
+
     let list = |statuses: &[StatusPattern]| {
         statuses.iter().map(ToString::to_string).collect::<Vec<_>>().join(" or ")
     };

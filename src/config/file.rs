@@ -7,21 +7,25 @@ use std::path::PathBuf;
 
 use schemars::JsonSchema;
 use serde::Deserialize;
-use sha2::Digest;
 
-use super::cors::CorsSection;
-use super::identity::{ClientSection, IdentitySection, TenantSection};
-use super::limits::{self, LimitSection};
-use super::routes::{self, RouteSection};
-use super::server::{
-    self, AdminSection, BoundsSection, LogSection, ResponseSection, TimeoutsSection,
-};
+use super::sections::admin::AdminSection;
+use super::sections::bounds::BoundsSection;
+use super::sections::client::{ClientSection, Clients};
+use super::sections::cors::CorsSection;
+use super::sections::identity::IdentitySection;
+use super::sections::limits::{self, LimitSection};
+use super::sections::log::LogSection;
+use super::sections::memory::MemorySection;
+use super::sections::redis::RedisSection;
+use super::sections::response::ResponseSection;
+use super::sections::routes::{self, RouteSection};
+use super::sections::tenants::TenantSection;
+use super::sections::timeouts::TimeoutsSection;
+use super::sections::tls::TlsSection;
+use super::server::{self, Server};
 use super::source::Source;
-use super::store::{MemorySection, RedisSection};
-use super::tls::TlsSection;
 use super::value::{List, Parse, Text, Within};
-use super::{Config, Error, RateSpec, Server};
-use crate::algorithm::Algorithm;
+use super::{Config, Error};
 use crate::policy::Policy;
 use crate::proxy::{Origin, Rules};
 
@@ -68,11 +72,25 @@ pub struct File {
 }
 
 impl File {
+    pub fn with_one_limit(
+        limit: LimitSection,
+        upstream: Origin,
+        listen: Option<SocketAddr>,
+        redis: Option<RedisSection>,
+    ) -> Self {
+        Self {
+            upstream: Some(List::one(upstream)),
+            listen: listen.map(List::one),
+            limits: [("per-ip".into(), limit)].into(),
+            redis,
+            ..Self::default()
+        }
+    }
+
     /// For a command that forwards nothing.
     pub fn with_any_upstream(mut self) -> Self {
         if self.upstream.is_none() && self.routes.0.is_empty() {
-            self.upstream =
-                Origin::parse("http://localhost").ok().map(|origin| List(vec![Text(origin)]));
+            self.upstream = Origin::parse("http://localhost").ok().map(List::one);
         }
         self
     }
@@ -85,15 +103,17 @@ impl File {
             ..RouteSection::default()
         };
         let routes = routes::build(&at, default, self.routes.0)?;
+
         let (tls_listen, tls) = self.tls.map(|tls| tls.build(&at.key("tls"))).transpose()?.unzip();
         let tls_listen = tls_listen.unwrap_or_default();
-        let listen = self
-            .listen
-            .map_or(vec![(Ipv4Addr::LOCALHOST, 8080).into()], |list| list.values().collect());
+        let listen = match self.listen {
+            Some(addresses) => addresses.values().collect(),
+            None => vec![(Ipv4Addr::LOCALHOST, 8080).into()],
+        };
         let admin_listen = self.admin.listen();
         server::check_ports(&at, &listen, &tls_listen, admin_listen)?;
 
-        let (proxies, deny, exempt) = self.client.build(&at.key("client"))?;
+        let Clients { proxies, deny, exempt } = self.client.build(&at.key("client"))?;
         let mut warnings = Vec::new();
         let (identifier, sources) =
             self.identity.build(&at, proxies, self.tenants, &mut warnings)?;
@@ -128,44 +148,10 @@ impl File {
             style: self.response.build(origins.unwrap_or_default()),
             timeouts: self.timeouts.build(),
             bounds: self.bounds.build(),
-            admin_token: self.admin.token(),
-            digest: hex::encode(&source.files.meaning.lock().clone().finalize()[..6]),
+            admin_token: self.admin.token_digest(),
+            digest: source.files.digest(),
             tls,
         };
         Ok(Config { server, rules, warnings })
-    }
-}
-
-/// What `tidegate run` can be told without a file: one limit, per address.
-pub struct Quick {
-    pub upstream: String,
-    pub rate: RateSpec,
-    pub burst: Option<u64>,
-    pub algorithm: Option<Algorithm>,
-    pub queue: Option<u32>,
-    pub listen: Option<SocketAddr>,
-    pub redis: Option<String>,
-}
-
-impl TryFrom<Quick> for File {
-    type Error = Error;
-
-    fn try_from(quick: Quick) -> Result<Self, Error> {
-        fn flag<T: Parse>(name: &str, text: &str) -> Result<T, Error> {
-            T::parse(text).map_err(|message| Error::new(format!("{name}: {message}")))
-        }
-        let redis = quick.redis.map(|url| flag("--redis", &url)).transpose()?;
-        Ok(Self {
-            upstream: Some(List(vec![Text(flag("--upstream", &quick.upstream)?)])),
-            listen: quick.listen.map(|address| List(vec![Text(address)])),
-            limits: [(
-                "per-ip".into(),
-                LimitSection::per_address(quick.rate, quick.burst)
-                    .with_algorithm(quick.algorithm, quick.queue),
-            )]
-            .into(),
-            redis: redis.map(RedisSection::at),
-            ..Self::default()
-        })
     }
 }

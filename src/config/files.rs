@@ -8,7 +8,7 @@ use std::{fs, io};
 
 use foldhash::quality::FixedState;
 use parking_lot::Mutex;
-use sha2::Sha256;
+use sha2::{Digest, Sha256};
 
 /// Records every file that is asked for, even by a load that then fails.
 #[derive(Default)]
@@ -23,6 +23,11 @@ impl Files {
         let content = fs::read(path);
         self.read.lock().push((path.into(), fingerprint(&content)));
         content
+    }
+
+    /// Equal on instances whose configs say the same.
+    pub(super) fn digest(&self) -> String {
+        hex::encode(&self.meaning.lock().clone().finalize()[..6])
     }
 
     /// Something that stands for the files' present content, if that is not what was read.

@@ -1,93 +1,42 @@
 //! From a TOML file to validated settings, or to an error that shows the place and the fix.
 //!
-//! Each section's module has its shape as written, and the step that turns it into what runs.
+//! `source` reads the text, `file` and `sections` give it a shape, and `value` has the small types
+//! that their fields are made of.
 
-mod cors;
-mod credentials;
 mod error;
 mod file;
 mod files;
-mod identity;
-mod limits;
-mod matcher;
+mod place;
+mod quick;
 mod rate;
 mod redact;
-mod routes;
 mod schema;
+mod sections;
 mod server;
 mod source;
-mod store;
-mod tls;
 mod value;
+mod variables;
 
-use std::net::SocketAddr;
 use std::path::Path;
 
 pub use self::error::{Error, suggest};
 use self::file::File;
-pub use self::file::Quick;
 pub use self::files::Files;
-pub use self::limits::quota;
+pub use self::quick::Quick;
 pub use self::rate::RateSpec;
 pub use self::schema::schema;
-pub use self::server::admin_access;
+pub use self::sections::admin::AdminAccess;
+pub use self::sections::limits::{Amounts, Misfit};
+pub use self::server::Server;
 use self::source::Source;
 pub use self::value::Parse;
 use crate::proxy::Rules;
-use crate::store::redis;
-use crate::telemetry::{Destination, Privacy, log};
 
 pub struct Config {
     pub server: Server,
     pub rules: Rules,
     /// Things that are allowed, but are probably not what was meant.
     pub warnings: Vec<String>,
-}
-
-/// The settings that are fixed when the process starts.
-#[derive(Clone)]
-pub struct Server {
-    pub listen: Vec<SocketAddr>,
-    pub tls_listen: Vec<SocketAddr>,
-    /// `None` leaves it to the default.
-    pub admin_listen: Option<SocketAddr>,
-    pub workers: usize,
-    pub log_format: log::Format,
-    pub access_log: Option<Destination>,
-    pub privacy: Privacy,
-    pub redis: Option<redis::Settings>,
-    pub max_keys: usize,
-}
-
-impl Server {
-    /// The settings in which `other` differs.
-    pub fn differences(&self, other: &Self) -> impl Iterator<Item = &'static str> + use<> {
-        let Self {
-            listen,
-            tls_listen,
-            admin_listen,
-            workers,
-            log_format,
-            access_log,
-            privacy,
-            redis,
-            max_keys,
-        } = self;
-        let same = [
-            ("listen", *listen == other.listen),
-            ("tls.listen", *tls_listen == other.tls_listen),
-            ("admin.listen", *admin_listen == other.admin_listen),
-            ("workers", *workers == other.workers),
-            (
-                "[log]",
-                *log_format == other.log_format
-                    && (access_log, privacy) == (&other.access_log, &other.privacy),
-            ),
-            ("[redis]", *redis == other.redis),
-            ("memory.max_keys", *max_keys == other.max_keys),
-        ];
-        same.into_iter().filter(|(_, same)| !same).map(|(setting, _)| setting)
-    }
 }
 
 impl Config {
@@ -110,7 +59,7 @@ impl Config {
 
     /// From the command line alone.
     pub fn quick(quick: Quick) -> Result<Self, Error> {
-        File::try_from(quick)?.build(&Source::new(Path::new(""), "", &Files::default()))
+        quick.into_file()?.build(&Source::new(Path::new(""), "", &Files::default()))
     }
 
     fn from_source(source: &Source<'_>) -> Result<Self, Error> {

@@ -44,9 +44,12 @@ impl Parse for RateSpec {
         // 0.2 per second is 1 per 5 seconds.
         let common = gcd(count, scale);
         let stretched = u32::try_from(scale / common).ok().and_then(|by| period.checked_mul(by));
-        let rate = stretched.and_then(|period| Rate::new(count / common, period)).ok_or_else(|| {
-            format!("the rate is out of range\nit takes a whole count up to {MAX_UNITS} in at most 366 days")
-        })?;
+        let Some(rate) = stretched.and_then(|period| Rate::new(count / common, period)) else {
+            return Err(format!(
+                "the rate is out of range\n\
+                 it takes a whole count up to {MAX_UNITS} in at most 366 days"
+            ));
+        };
         Ok(Self::Limited { rate, whole_count: (count / scale).max(1) })
     }
 }
@@ -75,24 +78,30 @@ fn period(text: &str) -> Result<Option<Duration>, String> {
                     add `/s`, `/min`, `/hour`, `/day` or `/week`, in quotes"
             .into());
     }
-    let (_, period) = (text.split_once('/').or_else(|| text.split_once("per ")))
-        .filter(|(noun, _)| ["", "r", "req", "reqs", "request", "requests"].contains(&noun.trim()))
+    let (noun, period) = text
+        .split_once('/')
+        .or_else(|| text.split_once("per "))
         .ok_or_else(RateSpec::unexpected)?;
+    if !["", "r", "req", "reqs", "request", "requests"].contains(&noun.trim()) {
+        return Err(RateSpec::unexpected());
+    }
+
     let period = period.trim();
     if ["month", "mo", "1month", "1 month"].contains(&period) {
         return Ok(None);
-    } else if period.contains("mo") {
+    }
+    if period.contains("mo") {
         return Err("months differ in length\nwrite `/month`, or a number of days".into());
     }
     let one = if period.starts_with(|c: char| c.is_ascii_digit()) { "" } else { "1" };
-    let period = span(&format!("{one}{period}")).ok();
-    period
-        .filter(|period| !period.is_zero() && period.subsec_nanos() % 1_000_000 == 0)
-        .map(Some)
-        .ok_or_else(|| {
-            "unknown period\nuse `s`, `min`, `hour`, `day` or `week`, or a multiple such as `5min`"
-                .into()
-        })
+    match span(&format!("{one}{period}")) {
+        Ok(period) if !period.is_zero() && period.subsec_nanos() % 1_000_000 == 0 => {
+            Ok(Some(period))
+        }
+        _ => Err("unknown period\n\
+                  use `s`, `min`, `hour`, `day` or `week`, or a multiple such as `5min`"
+            .into()),
+    }
 }
 
 fn gcd(a: u64, b: u64) -> u64 {

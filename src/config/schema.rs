@@ -5,6 +5,7 @@ use std::borrow::Cow;
 use schemars::generate::SchemaSettings;
 use schemars::transform::RecursiveTransform;
 use schemars::{JsonSchema, Schema, SchemaGenerator, json_schema};
+use serde_json::Value;
 
 use super::file::File;
 use super::value::{List, Parse, Text, Within};
@@ -12,10 +13,10 @@ use super::value::{List, Parse, Text, Within};
 pub fn schema() -> Schema {
     // TOML has no null, and a default that is "not given" says nothing.
     let tidy = RecursiveTransform(|schema: &mut Schema| {
-        if let Some(kinds) = schema.get_mut("type").and_then(|it| it.as_array_mut()) {
+        if let Some(kinds) = schema.get_mut("type").and_then(Value::as_array_mut) {
             kinds.retain(|kind| kind != "null");
         }
-        if let Some(choices) = schema.get_mut("anyOf").and_then(|it| it.as_array_mut()) {
+        if let Some(choices) = schema.get_mut("anyOf").and_then(Value::as_array_mut) {
             choices.retain(|choice| choice["type"] != "null");
         }
         schema.remove("default");

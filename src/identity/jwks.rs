@@ -127,7 +127,7 @@ impl Jwks {
         let usual = match &jwk.algorithm {
             AlgorithmParameters::RSA(_) => self
                 .algorithm
-                .filter(|it| it.family() == AlgorithmFamily::Rsa)
+                .filter(|algorithm| algorithm.family() == AlgorithmFamily::Rsa)
                 .unwrap_or(Algorithm::RS256),
             AlgorithmParameters::EllipticCurve(key) if key.curve == EllipticCurve::P256 => {
                 Algorithm::ES256
@@ -142,7 +142,11 @@ impl Jwks {
         let algorithm = jwk.common.key_algorithm.map_or(Ok(usual), Algorithm::try_from).ok()?;
         let usable = algorithm.family() == usual.family()
             && self.algorithm.is_none_or(|only| only == algorithm)
-            && jwk.common.public_key_use.as_ref().is_none_or(|it| *it == PublicKeyUse::Signature);
+            && jwk
+                .common
+                .public_key_use
+                .as_ref()
+                .is_none_or(|usage| *usage == PublicKeyUse::Signature);
         Some(VerifyingKey { key: DecodingKey::from_jwk(jwk).ok().filter(|_| usable)?, algorithm })
     }
 }

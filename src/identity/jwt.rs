@@ -49,9 +49,12 @@ pub struct Jwt {
 impl Jwt {
     /// An empty list of issuers or audiences is not checked.
     pub fn new(keys: Keys, claims: ClaimNames, issuers: &[String], audiences: &[String]) -> Self {
-        let mut validation = Validation::default();
-        (validation.leeway, validation.validate_nbf) = (LEEWAY_SECONDS, true);
-        validation.validate_aud = !audiences.is_empty();
+        let mut validation = Validation {
+            leeway: LEEWAY_SECONDS,
+            validate_nbf: true,
+            validate_aud: !audiences.is_empty(),
+            ..Validation::default()
+        };
         // The library lets a token without the claim pass, unless it is required.
         if !issuers.is_empty() {
             validation.set_issuer(issuers);
@@ -79,20 +82,23 @@ impl Jwt {
         if let Some((names, _)) = self.verified.get(&digest).filter(|(_, until)| now < *until) {
             return Ok(names);
         }
+
         let header = jsonwebtoken::decode_header(token).or(Err("malformed_token"))?;
         let claims = match &self.keys {
             Keys::Fixed(key) => self.decode(token, key)?,
-            Keys::Published(jwks) => self.decode(
-                token,
-                &jwks.key(header.kid.as_deref()).await.ok_or("unknown_signing_key")?,
-            )?,
+            Keys::Published(jwks) => {
+                let key = jwks.key(header.kid.as_deref()).await.ok_or("unknown_signing_key")?;
+                self.decode(token, &key)?
+            }
         };
+
         let claim = |name: &Option<String>| {
             let name = name.as_deref()?;
             json_name(claims.get(name).or_else(|| name.split('.').try_fold(&claims, Value::get))?)
         };
         let ClaimNames { tenant, user, plan } = &self.claims;
         let names = Names { tenant: claim(tenant), user: claim(user), plan: claim(plan) };
+
         let expires = Timestamp::EPOCH + Duration::from_secs(claims["exp"].as_u64().unwrap_or(0));
         self.verified.insert(digest, (names.clone(), expires.min(now + REMEMBERED_FOR)));
         Ok(names)

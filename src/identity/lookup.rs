@@ -18,6 +18,7 @@ use serde_json::{Map, Value};
 use tokio::time::Instant;
 use tracing::{info, warn};
 
+use super::pace::Pacer;
 use super::{Names, Rejection, json_name};
 use crate::fetch::Fetcher;
 use crate::policy::{ApiKeyId, client_network};
@@ -27,9 +28,6 @@ const CACHED: usize = 200_000;
 const MAX_UNDER_WAY: usize = 256;
 /// How long a known key is left alone after the endpoint failed to answer about it.
 const RETRY_AFTER: Duration = Duration::from_secs(5);
-/// Lookups that come to nothing: how many at once and how far apart, for an address and for all.
-const PER_ADDRESS: Pace = Pace { burst: 20, interval: Duration::from_secs(1) };
-const OVERALL: Pace = Pace { burst: 500, interval: Duration::from_millis(10) };
 
 type Answer = Result<Names, Rejection>;
 
@@ -54,32 +52,13 @@ struct Memory {
 #[derive(Debug)]
 struct Asking {
     under_way: HashMap<ApiKeyId, Shared<BoxFuture<'static, Answer>>>,
-    /// When each allowance is whole again.
-    by_address: quick_cache::unsync::Cache<IpAddr, Instant>,
-    overall: Instant,
-}
-
-struct Pace {
-    burst: u32,
-    interval: Duration,
-}
-
-impl Pace {
-    /// When the allowance is whole again after one more; `None` if there is none to take.
-    fn take(&self, whole_at: Instant, now: Instant) -> Option<Instant> {
-        Some(whole_at.max(now) + self.interval)
-            .filter(|&then| then <= now + self.interval * self.burst)
-    }
+    pacer: Pacer,
 }
 
 impl Lookup {
     pub fn new(url: Uri, header: HeaderName, fresh_for: Duration, fetcher: Fetcher) -> Self {
-        let by_address = quick_cache::unsync::Cache::new(CACHED);
-        let asking = Mutex::new(Asking {
-            under_way: HashMap::default(),
-            by_address,
-            overall: Instant::now(),
-        });
+        let asking =
+            Mutex::new(Asking { under_way: HashMap::default(), pacer: Pacer::new(CACHED) });
         let memory = Memory {
             known: Cache::new(CACHED),
             unknown: Cache::new(CACHED),
@@ -101,7 +80,8 @@ impl Lookup {
         key: &[u8],
         client: IpAddr,
     ) -> Answer {
-        let (Memory { known, unknown, failing, .. }, now) = (&*self.memory, Instant::now());
+        let Memory { known, unknown, failing, .. } = &*self.memory;
+        let now = Instant::now();
         let stale = match known.get(&id) {
             Some((names, until)) if now < until => return Ok(names),
             Some((names, _)) => Some(names),
@@ -136,22 +116,19 @@ impl Lookup {
         if asking.under_way.len() >= MAX_UNDER_WAY {
             return None;
         }
-        if let Some(address) = paced {
-            let own =
-                PER_ADDRESS.take(asking.by_address.get(&address).copied().unwrap_or(now), now)?;
-            asking.overall = OVERALL.take(asking.overall, now)?;
-            asking.by_address.insert(address, own);
+        if let Some(address) = paced
+            && !asking.pacer.admit(address, now)
+        {
+            return None;
         }
+
         let (lookup, key) = (self.clone(), key.to_vec());
         let task = tokio::spawn(async move {
             let answer = lookup.remember(id, lookup.ask(&key).await);
             let asking = &mut *lookup.memory.asking.lock();
             asking.under_way.remove(&id);
             if let Some(address) = paced.filter(|_| answer.is_ok()) {
-                asking.overall -= OVERALL.interval;
-                if let Some(mut whole_at) = asking.by_address.get_mut(&address) {
-                    *whole_at -= PER_ADDRESS.interval;
-                }
+                asking.pacer.refund(address);
             }
             answer
         });
@@ -160,7 +137,8 @@ impl Lookup {
     }
 
     fn remember(&self, id: ApiKeyId, answer: anyhow::Result<Option<Names>>) -> Answer {
-        let (Memory { known, unknown, failing, .. }, now) = (&*self.memory, Instant::now());
+        let Memory { known, unknown, failing, .. } = &*self.memory;
+        let now = Instant::now();
         match (&answer, failing.swap(answer.is_err(), Relaxed)) {
             (Err(error), false) => {
                 warn!("API keys cannot be looked up; known ones keep working: {error:#}")
@@ -168,6 +146,7 @@ impl Lookup {
             (Ok(_), true) => info!("API keys can be looked up again"),
             _ => {}
         }
+
         let (names, fresh_for) = match answer {
             Ok(Some(names)) => (names, self.fresh_for),
             Ok(None) => {
@@ -184,16 +163,15 @@ impl Lookup {
     async fn ask(&self, key: &[u8]) -> anyhow::Result<Option<Names>> {
         let scheme: &[u8] = if self.header == AUTHORIZATION { b"Bearer " } else { b"" };
         let value = HeaderValue::from_bytes(&[scheme, key].concat())?;
-        let response = self
-            .fetcher
-            .fetch(Request::get(&self.url).header(&self.header, value).body(Bytes::new())?)
-            .await?;
+        let request = Request::get(&self.url).header(&self.header, value).body(Bytes::new())?;
+        let response = self.fetcher.fetch(request).await?;
         match response.status().as_u16() {
             200 => {}
             // The first and the last are what a server says to a header that it cannot stomach.
             400 | 401 | 403 | 404 | 431 => return Ok(None),
             status => bail!("the endpoint answered {status}"),
         }
+
         let fields: Map<String, Value> = serde_json::from_slice(response.body())
             .ok()
             .context("the answer is not a JSON object")?;

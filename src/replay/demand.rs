@@ -79,7 +79,10 @@ impl Demand {
             rung.level = before.saturating_add(interval.saturating_mul(cost));
             behind += 1;
         }
-        (levels.at, levels.last_cost, levels.behind) = (now, cost, behind);
+
+        levels.at = now;
+        levels.last_cost = cost;
+        levels.behind = behind;
         levels.most_charged = levels.most_charged.max(charged);
     }
 

@@ -6,8 +6,8 @@ pub mod read;
 pub mod report;
 pub mod simulate;
 mod tally;
+mod timeline;
 
-use std::cmp::Reverse;
 use std::collections::BTreeMap;
 
 use http::HeaderMap;
@@ -16,7 +16,8 @@ use http::header::{REFERER, USER_AGENT};
 use self::needs::Coverage;
 use self::read::{Entry, Logs, Origin};
 use self::report::Report;
-use self::tally::{LimitTally, Timeline};
+use self::tally::LimitTally;
+use self::timeline::Timeline;
 use crate::algorithm::{Answer, Check, Timestamp};
 use crate::engine::{self, Denial, Plan, Tuning, Verdict};
 use crate::identity::Proxies;
@@ -31,7 +32,7 @@ pub struct Replay<'p> {
     tuning: Tuning,
     memory: Memory,
     /// Slots, by when their requests end.
-    in_flight: BTreeMap<Reverse<Timestamp>, Vec<Check>>,
+    in_flight: BTreeMap<Timestamp, Vec<Check>>,
     headers: HeaderMap,
     wants_headers: bool,
     coverage: Coverage,
@@ -70,9 +71,8 @@ impl<'p> Replay<'p> {
             self.undecided += 1;
             return None;
         }
-        while let Some(ended) = self.in_flight.last_entry().filter(|it| it.key().0 <= now) {
-            ended.remove().iter().for_each(|check| self.memory.settle(check, now, 0, now));
-        }
+        self.free_slots(now);
+
         let caller = self.caller(entry);
         let request = Request::new(&entry.method, entry.host(), entry.target(), &self.headers);
         let plan = match entry.origin {
@@ -84,23 +84,35 @@ impl<'p> Replay<'p> {
 
         for ((limit, check), answer) in plan.limits.iter().zip(&plan.checks).zip(&answers) {
             let cost = true_cost(limit, check, entry);
-            if let (true, false, Answer::Counted(outcome)) = (admitted, answer.refuses(), answer) {
-                match entry.duration.filter(|_| check.is_slot()) {
-                    Some(span) => self
-                        .in_flight
-                        .entry(Reverse(now + outcome.delay + span))
-                        .or_default()
-                        .push(check.clone()),
-                    None => self.memory.settle(check, outcome.reset, cost, now),
+            if let Answer::Counted(outcome) = answer
+                && admitted
+                && !answer.refuses()
+            {
+                match entry.duration {
+                    Some(duration) if check.is_slot() => {
+                        let end = now + outcome.delay + duration;
+                        self.in_flight.entry(end).or_default().push(check.clone());
+                    }
+                    _ => self.memory.settle(check, outcome.reset, cost, now),
                 }
             }
             self.limits[limit.index].count(limit, check, cost, *answer, &caller, entry);
         }
-        let denying =
-            plan.denial.and_then(Denial::limit).into_iter().chain(plan.would_deny.iter().copied());
-        denying.for_each(|limit| self.limits[limit.index].count_denial());
+
+        let denying = plan.denial.and_then(Denial::limit);
+        for limit in denying.iter().chain(&plan.would_deny) {
+            self.limits[limit.index].count_denial();
+        }
         self.timeline.count(now, admitted, plan.objections(&answers).next().is_some());
         Some(admitted)
+    }
+
+    fn free_slots(&mut self, now: Timestamp) {
+        while let Some(ended) = self.in_flight.first_entry().filter(|slots| *slots.key() <= now) {
+            for check in ended.remove() {
+                self.memory.settle(&check, now, 0, now);
+            }
+        }
     }
 
     /// Also leaves in `self.headers` what the log has of the request's headers.
@@ -131,8 +143,8 @@ fn true_cost(limit: &Limit, check: &Check, entry: &Entry) -> u64 {
     if check.is_slot() || entry.status.is_some_and(|status| limit.costs.is_refunded(status)) {
         return 0;
     }
-    let stated = entry.stated_costs.iter().find(|(name, _)| name == limit.name());
-    stated
-        .filter(|_| limit.costs.header.is_some() && check.cost > 0)
-        .map_or(check.cost, |(_, cost)| *cost)
+    match entry.stated_costs.iter().find(|(name, _)| name == limit.name()) {
+        Some(&(_, stated)) if limit.costs.header.is_some() && check.cost > 0 => stated,
+        _ => check.cost,
+    }
 }

@@ -23,12 +23,8 @@ pub struct Coverage {
 }
 
 fn matchers(limit: &Limit) -> impl Iterator<Item = &Matcher> {
-    let others = limit
-        .costs
-        .special
-        .iter()
-        .map(|(it, _)| it)
-        .chain(limit.reserve.as_ref().map(|it| &it.matches));
+    let costed = limit.costs.special.iter().map(|(requests, _)| requests);
+    let others = costed.chain(limit.reserve.as_ref().map(|reserve| &reserve.matches));
     [&limit.matches, &limit.except].into_iter().chain(others).flat_map(|matchers| &matchers.0)
 }
 
@@ -56,113 +52,130 @@ impl Coverage {
     }
 
     pub fn of_policy(&self, policy: &Policy) -> Vec<String> {
-        let (unbelieved, lists) =
-            (self.forwarded - self.believed, !policy.deny.is_empty() || !policy.exempt.is_empty());
-        let notes = [
-            (
-                unbelieved,
-                true,
-                "an X-Forwarded-For that was not followed, because the peer is not in client.trusted_proxies or it names no address",
-            ),
-            (
+        let mut notes = Notes::about(self.requests);
+        notes.add(
+            self.forwarded - self.believed,
+            "an X-Forwarded-For that was not followed, because the peer is not in \
+             client.trusted_proxies or it names no address",
+        );
+        if !policy.deny.is_empty() || !policy.exempt.is_empty() {
+            notes.add(
                 self.no_address,
-                lists,
                 "no address in the log, so client.deny and client.exempt could not be applied",
-            ),
-            (
+            );
+        }
+        if policy.preflights.is_some() {
+            notes.add(
                 self.requests,
-                policy.preflights.is_some(),
                 "no Origin in the log, so preflights were taken as ordinary requests",
-            ),
-        ];
-        notes
-            .into_iter()
-            .filter_map(|(count, matters, what)| self.note(count, matters, what))
-            .collect()
+            );
+        }
+        notes.lines
     }
 
     pub fn of_limit(&self, limit: &Limit) -> Vec<String> {
         let keyed = |test: fn(&KeyPart) -> bool| limit.key.parts().iter().any(test);
         let matched = |test: fn(&Matcher) -> bool| matchers(limit).any(test);
-        let theirs = self.requests - self.ours;
-        let by_user =
-            self.users > 0 && !keyed(|part| matches!(part, KeyPart::ApiKey | KeyPart::Tenant));
-        let tiers = !limit.allowances.plans.is_empty() || !limit.allowances.tenants.is_empty();
-        let identity = (keyed(KeyPart::is_verified_identity) && !by_user)
-            || tiers
-            || matched(|it| {
-                it.authenticated.is_some() || !it.plans.is_empty() || !it.tenants.is_empty()
-            });
-        let logged = |name: &&HeaderName| [USER_AGENT, REFERER].contains(name);
+        let is_logged = |name: &HeaderName| [USER_AGENT, REFERER].contains(name);
         let slots = limit.algorithm == Algorithm::Concurrency;
-        let fast =
-            limit.allowances.quotas().any(|quota| slots || quota.rate().time_for(1).as_secs() == 0);
-        let notes = [
-            (
+        let theirs = self.requests - self.ours;
+
+        let mut notes = Notes::about(self.requests);
+        if self.lacks_identity(limit) {
+            notes.add(
                 theirs,
-                identity,
-                "no API key, tenant or plan in the log, so they were counted by user name or address, with the limit's own numbers",
-            ),
-            (
-                self.no_host,
-                keyed(|it| *it == KeyPart::Host) || matched(|it| !it.hosts.is_empty()),
-                "no host in the log, so they match no `host`",
-            ),
-            (
+                "no API key, tenant or plan in the log, so they were counted by user name or \
+                 address, with the limit's own numbers",
+            );
+        }
+        if keyed(|part| *part == KeyPart::Host) || matched(|matcher| !matcher.hosts.is_empty()) {
+            notes.add(self.no_host, "no host in the log, so they match no `host`");
+        }
+        if slots {
+            notes.add(
                 self.no_duration,
-                slots,
-                "no duration in the log (a refusal has none), so they were taken to end at once, and the true need is higher",
-            ),
-            (
-                self.ours,
-                keyed(|it| matches!(it, KeyPart::Query(_))) || matched(|it| !it.queries.is_empty()),
-                "no query string in the log",
-            ),
-            (
-                self.no_user_agent,
-                headers(limit).any(|it| logged(&it)),
-                "no User-Agent or Referer in the log",
-            ),
-            (
+                "no duration in the log (a refusal has none), so they were taken to end at once, \
+                 and the true need is higher",
+            );
+        }
+        if keyed(|part| matches!(part, KeyPart::Query(_)))
+            || matched(|matcher| !matcher.queries.is_empty())
+        {
+            notes.add(self.ours, "no query string in the log");
+        }
+        if headers(limit).any(is_logged) {
+            notes.add(self.no_user_agent, "no User-Agent or Referer in the log");
+        }
+        if !headers(limit).all(is_logged) || keyed(|part| matches!(part, KeyPart::Cookie(_))) {
+            notes.add(
                 self.requests,
-                headers(limit).any(|it| !logged(&it))
-                    || keyed(|it| matches!(it, KeyPart::Cookie(_))),
-                "a header or cookie that this limit uses missing from the log, so it was taken as absent",
-            ),
-            (
+                "a header or cookie that this limit uses missing from the log, so it was taken as \
+                 absent",
+            );
+        }
+        if matched(|matcher| !matcher.ips.is_empty()) || limit.key.ipv6_prefix != 64 {
+            notes.add(
                 self.no_address,
-                matched(|it| !it.ips.is_empty()) || limit.key.ipv6_prefix != 64,
                 "no address in the log, so `ip` and `ipv6_prefix` could not be applied",
-            ),
-            (
-                theirs,
-                limit.costs.header.is_some(),
-                "no true cost in the log, so the estimate stood",
-            ),
-            (
+            );
+        }
+        if limit.costs.header.is_some() {
+            notes.add(theirs, "no true cost in the log, so the estimate stood");
+        }
+        if limit.adaptive.is_some() {
+            notes.add(
                 self.requests,
-                limit.adaptive.is_some(),
                 "no record of how the upstream would have coped, so the limit was not tightened",
-            ),
-            (
+            );
+        }
+        if limit.scope != Scope::Shared {
+            notes.add(
                 self.requests,
-                limit.scope != Scope::Shared,
                 "no instance in the log, so they were counted as if one had served them all",
-            ),
-            (
+            );
+        }
+        if limit.allowances.quotas().any(|quota| slots || quota.rate().time_for(1).as_secs() == 0) {
+            notes.add(
                 self.whole_seconds,
-                fast,
                 "times in whole seconds, so each second's requests were taken to come at once",
-            ),
-        ];
-        notes
-            .into_iter()
-            .filter_map(|(count, matters, what)| self.note(count, matters, what))
-            .collect()
+            );
+        }
+        notes.lines
     }
 
-    fn note(&self, count: u64, matters: bool, what: &str) -> Option<String> {
-        let who = if count == self.requests { "All".into() } else { format!("{count} of the") };
-        (matters && count > 0).then(|| format!("{who} requests have {what}."))
+    /// Whether the limit needs more of a caller than the user names that another server logs.
+    fn lacks_identity(&self, limit: &Limit) -> bool {
+        let in_key = limit.key.parts().iter().any(|part| match part {
+            KeyPart::ApiKey | KeyPart::Tenant => true,
+            KeyPart::User => self.users == 0,
+            _ => false,
+        });
+        let in_tiers = !limit.allowances.plans.is_empty() || !limit.allowances.tenants.is_empty();
+        let in_matchers = matchers(limit).any(|matcher| {
+            matcher.authenticated.is_some()
+                || !matcher.plans.is_empty()
+                || !matcher.tenants.is_empty()
+        });
+        in_key || in_tiers || in_matchers
+    }
+}
+
+struct Notes {
+    requests: u64,
+    lines: Vec<String>,
+}
+
+impl Notes {
+    fn about(requests: u64) -> Self {
+        Self { requests, lines: Vec::new() }
+    }
+
+    /// Says that `count` of the requests have `what`, unless none do.
+    fn add(&mut self, count: u64, what: &str) {
+        match count {
+            0 => {}
+            _ if count == self.requests => self.lines.push(format!("All requests have {what}.")),
+            _ => self.lines.push(format!("{count} of the requests have {what}.")),
+        }
     }
 }

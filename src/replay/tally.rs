@@ -1,4 +1,4 @@
-//! What a replay keeps: a little for each caller, and a timeline of fixed size.
+//! What a replay keeps for each limit, and for each of its callers.
 
 use std::cmp::Reverse;
 use std::collections::BinaryHeap;
@@ -10,10 +10,6 @@ use super::demand::{Demand, Ladder};
 use super::read::Entry;
 use crate::algorithm::{Algorithm, Answer, Check, Digest, Timestamp, Usage};
 use crate::policy::{Caller, KeyPart, Limit, Subject, Tier};
-
-const MAX_BINS: usize = 240;
-/// Widths of a bin in seconds, each a multiple of the last. Beyond these they double.
-const WIDTHS: [u64; 11] = [1, 5, 10, 30, 60, 300, 600, 1800, 3600, 21_600, 86_400];
 
 pub struct LimitTally {
     pub matched: u64,
@@ -82,6 +78,7 @@ impl LimitTally {
         tally.requests += 1;
         self.matched += 1;
         self.delayed += u64::from(answer.outcome().is_some_and(|outcome| !outcome.delay.is_zero()));
+
         if answer.refuses() {
             let first = || {
                 Box::new(Refusals {
@@ -92,7 +89,8 @@ impl LimitTally {
                 })
             };
             let refusals = tally.refusals.get_or_insert_with(first);
-            (refusals.count, refusals.last) = (refusals.count + 1, now);
+            refusals.count += 1;
+            refusals.last = now;
             self.refused += 1;
         }
     }
@@ -106,14 +104,15 @@ impl LimitTally {
 impl CallerTally {
     /// Charges the request to the limit's own algorithm, with no ceiling.
     fn measure(&mut self, check: &Check, cost: u64, entry: &Entry) {
-        let (check, now) =
-            (Check { quota: check.quota.bottomless(), ban: None, ..check.clone() }, entry.time);
-        while let Some(&Reverse((_, slots))) =
-            self.ends.peek().filter(|Reverse((end, _))| *end <= now)
+        let now = entry.time;
+        let check = Check { quota: check.quota.bottomless(), ban: None, ..check.clone() };
+        while let Some(&Reverse((end, slots))) = self.ends.peek()
+            && end <= now
         {
             self.unlimited.refund(slots, now, &check, now);
             self.ends.pop();
         }
+
         let outcome = self.unlimited.spend(check.cost, &check, now);
         self.peak = self.peak.max(check.quota.capacity() - outcome.remaining);
         if check.quota.algorithm() == Algorithm::Concurrency {
@@ -134,57 +133,4 @@ fn name(limit: &Limit, caller: &Caller, entry: &Entry) -> String {
         (Subject::Ip(_), Some(name)) => format!("client {name}"),
         (subject, _) => subject.to_string(),
     }
-}
-
-#[derive(Clone, Copy, Default, serde::Serialize)]
-pub struct Bin {
-    pub admitted: u64,
-    pub refused: u64,
-    /// Admitted, though a shadow or soft limit would have refused it.
-    pub would_refuse: u64,
-}
-
-#[derive(Default)]
-pub struct Timeline {
-    pub first: Timestamp,
-    pub last: Timestamp,
-    /// In seconds.
-    pub width: u64,
-    pub bins: Vec<Bin>,
-}
-
-impl Timeline {
-    pub fn count(&mut self, now: Timestamp, admitted: bool, objected: bool) {
-        if self.bins.is_empty() {
-            (self.first, self.width) = (now, 1);
-        }
-        self.last = now;
-        let seconds = now.since(self.first).as_secs();
-        while seconds / self.width >= MAX_BINS as u64 {
-            self.widen();
-        }
-        let index = (seconds / self.width) as usize;
-        self.bins.resize(self.bins.len().max(index + 1), Bin::default());
-        let bin = &mut self.bins[index];
-        *(if admitted { &mut bin.admitted } else { &mut bin.refused }) += 1;
-        bin.would_refuse += u64::from(admitted && objected);
-    }
-
-    pub fn total(&self) -> Bin {
-        sum(&self.bins)
-    }
-
-    fn widen(&mut self) {
-        let wider = WIDTHS.into_iter().find(|&width| width > self.width).unwrap_or(self.width * 2);
-        self.bins = self.bins.chunks((wider / self.width) as usize).map(sum).collect();
-        self.width = wider;
-    }
-}
-
-fn sum(bins: &[Bin]) -> Bin {
-    bins.iter().fold(Bin::default(), |sum, bin| Bin {
-        admitted: sum.admitted + bin.admitted,
-        refused: sum.refused + bin.refused,
-        would_refuse: sum.would_refuse + bin.would_refuse,
-    })
 }

@@ -8,16 +8,23 @@ use serde::{Deserialize, Serialize};
 use super::Who;
 
 macro_rules! requests {
-    ($($item:item)*) => { $(#[derive(Serialize, Deserialize, JsonSchema)] #[serde(deny_unknown_fields)] $item)* };
+    ($($item:item)*) => {$(
+        #[derive(Serialize, Deserialize, JsonSchema)]
+        #[serde(deny_unknown_fields)]
+        $item
+    )*};
 }
 
 /// Replies may gain fields, so unknown ones are let through.
 macro_rules! replies {
-    ($($item:item)*) => { $(#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)] $item)* };
+    ($($item:item)*) => {$(
+        #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+        $item
+    )*};
 }
 
-/// Further parts of a key, by their names in the config, as in `{"path:id": "42"}`. `plan` gives the
-/// caller's plan, if Tidegate cannot know it.
+/// Further parts of a key, by their names in the config, as in `{"path:id": "42"}`. `plan` gives
+/// the caller's plan, if Tidegate cannot know it.
 pub type Parts = BTreeMap<String, String>;
 
 requests! {

@@ -3,17 +3,18 @@
 
 mod messages;
 mod openapi;
+mod problem;
 mod who;
 
 use http::{Method, StatusCode};
 use schemars::JsonSchema;
+use serde::Serialize;
 use serde::de::DeserializeOwned;
-use serde::{Deserialize, Serialize};
 
 pub use self::messages::*;
+pub use self::problem::Problem;
 pub use self::who::Who;
 use super::Admin;
-use crate::store::Unavailable;
 
 /// A request, and what goes with it. A GET has no body.
 pub trait Endpoint: Serialize + DeserializeOwned + JsonSchema {
@@ -24,19 +25,31 @@ pub trait Endpoint: Serialize + DeserializeOwned + JsonSchema {
 }
 
 macro_rules! endpoints {
-    ($($method:ident $path:literal $request:ident -> $reply:ty, $handler:ident, $summary:literal;)*) => {
+    ($(
+        #[doc = $summary:literal]
+        $method:ident $path:literal => $handler:ident($request:ident) -> $reply:ty;
+    )*) => {
         $(impl Endpoint for $request {
             const METHOD: Method = Method::$method;
             const PATH: &'static str = $path;
-            const SUMMARY: &'static str = $summary;
+            const SUMMARY: &'static str = $summary.trim_ascii();
             type Reply = $reply;
         })*
 
-        pub(super) async fn dispatch(admin: &Admin, method: &Method, path: &str, body: &[u8]) -> Result<String, Problem> {
+        pub(super) async fn dispatch(
+            admin: &Admin,
+            method: &Method,
+            path: &str,
+            body: &[u8],
+        ) -> Result<String, Problem> {
             match path {
-                $($path if method == Method::$method => to_json(&admin.$handler(from_json::<$request>(body)?).await?),)*
+                $($path if method == Method::$method => {
+                    to_json(&admin.$handler(from_json::<$request>(body)?).await?)
+                })*
                 openapi::PATH if method == Method::GET => to_json(&document()),
-                $($path)|* | openapi::PATH => Err(Problem::new(StatusCode::METHOD_NOT_ALLOWED, "wrong method")),
+                $($path)|* | openapi::PATH => {
+                    Err(Problem::new(StatusCode::METHOD_NOT_ALLOWED, "wrong method"))
+                }
                 _ => Err(Problem::new(StatusCode::NOT_FOUND, format!("see {}", openapi::PATH))),
             }
         }
@@ -49,56 +62,37 @@ macro_rules! endpoints {
 
 // Callers are named in bodies, which keeps them out of URLs and so out of logs.
 endpoints! {
-    GET "/api/status" GetStatus -> Status, status, "The fleet's health, and each limit's rates";
-    GET "/api/top" GetTop -> Top, top, "Who uses, and who is refused, most";
-    POST "/api/inspect" Inspect -> Inspection, inspect, "Where a caller stands; spends nothing";
-    POST "/api/reset" Reset -> Cleared, reset, "Clear a caller's usage and bans";
-    GET "/api/overrides" ListDecrees -> Vec<Decree>, list, "The overrides and blocks in force";
-    POST "/api/override" SetOverride -> Decree, set_override, "Give a caller other numbers for a while";
-    POST "/api/override/remove" RemoveOverride -> Vec<Decree>, remove_override, "End overrides early";
-    POST "/api/block" Block -> Decree, block, "Refuse a caller with 403 for a while";
-    POST "/api/unblock" Unblock -> Vec<Decree>, unblock, "End a block early";
-}
-
-#[derive(Debug, Serialize, Deserialize, JsonSchema)]
-pub struct Problem {
-    pub title: String,
-    pub status: u16,
-    pub detail: String,
-}
-
-impl Problem {
-    pub(super) fn new(status: StatusCode, detail: impl std::fmt::Display) -> Self {
-        let title = status.canonical_reason().unwrap_or_default().into();
-        Self { title, status: status.as_u16(), detail: detail.to_string() }
-    }
-
-    pub(super) fn invalid(detail: impl std::fmt::Display) -> Self {
-        Self::new(StatusCode::BAD_REQUEST, detail.to_string().replace('\n', "; "))
-    }
-}
-
-impl From<Unavailable> for Problem {
-    fn from(cause: Unavailable) -> Self {
-        Self::new(
-            StatusCode::SERVICE_UNAVAILABLE,
-            format!("the store did not confirm this: {cause}"),
-        )
-    }
+    /// The fleet's health, and each limit's rates
+    GET "/api/status" => status(GetStatus) -> Status;
+    /// Who uses, and who is refused, most
+    GET "/api/top" => top(GetTop) -> Top;
+    /// Where a caller stands; spends nothing
+    POST "/api/inspect" => inspect(Inspect) -> Inspection;
+    /// Clear a caller's usage and bans
+    POST "/api/reset" => reset(Reset) -> Cleared;
+    /// The overrides and blocks in force
+    GET "/api/overrides" => list(ListDecrees) -> Vec<Decree>;
+    /// Give a caller other numbers for a while
+    POST "/api/override" => set_override(SetOverride) -> Decree;
+    /// End overrides early
+    POST "/api/override/remove" => remove_override(RemoveOverride) -> Vec<Decree>;
+    /// Refuse a caller with 403 for a while
+    POST "/api/block" => block(Block) -> Decree;
+    /// End a block early
+    POST "/api/unblock" => unblock(Unblock) -> Vec<Decree>;
 }
 
 fn from_json<T: DeserializeOwned>(body: &[u8]) -> Result<T, Problem> {
-    serde_json::from_slice(if body.is_empty() { b"{}" } else { body }).map_err(|error| {
-        // serde quotes what it did not expect, and that may be a key.
-        let message = error.to_string();
-        match (message.split(['"', '`']).next(), message.rsplit_once(", expected ")) {
-            (Some(what), Some((_, expected))) => Problem::invalid(format!(
-                "{}; expected {expected}",
-                what.trim_end_matches([':', ' '])
-            )),
-            _ => Problem::invalid(message),
-        }
-    })
+    let body = if body.is_empty() { b"{}" } else { body };
+    serde_json::from_slice(body).map_err(|error| Problem::invalid(without_input(&error)))
+}
+
+/// serde quotes what it did not expect, and that may be a key.
+fn without_input(error: &serde_json::Error) -> String {
+    let message = error.to_string();
+    let Some((_, expected)) = message.rsplit_once(", expected ") else { return message };
+    let what = message.split(['"', '`']).next().unwrap_or_default();
+    format!("{}; expected {expected}", what.trim_end_matches([':', ' ']))
 }
 
 fn to_json(reply: &impl Serialize) -> Result<String, Problem> {

@@ -17,7 +17,7 @@ pub struct Document {
 impl Default for Document {
     fn default() -> Self {
         let settings = SchemaSettings::draft2020_12()
-            .with(|it| it.definitions_path = "/components/schemas".into());
+            .with(|settings| settings.definitions_path = "/components/schemas".into());
         Self { schemas: settings.into_generator(), paths: Map::new() }
     }
 }

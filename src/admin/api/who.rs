@@ -51,7 +51,7 @@ impl From<Who> for Written {
             Subject::Ip(address) => Self::Ip(address.to_string()),
             Subject::Tenant(name) => Self::Tenant(name.to_string()),
             Subject::User(name) => Self::User(name.to_string()),
-            Subject::ApiKey(id) => Self::ApiKey(format!("sha256:{}", hex::encode(id.0))),
+            Subject::ApiKey(id) => Self::ApiKey(id.written()),
         }
     }
 }

@@ -2,7 +2,6 @@
 
 use std::io::{self, Write};
 use std::net::{Ipv4Addr, Ipv6Addr, SocketAddr};
-use std::process::ExitCode;
 use std::time::Duration;
 
 use anyhow::{Context, bail};
@@ -14,35 +13,16 @@ use rustls::RootCertStore;
 use serde::Serialize;
 
 use crate::admin::api::{Endpoint, Problem};
-use crate::cli::listen::DEFAULT_ADMIN;
+use crate::cli::block_on;
+use crate::cli::exit::Trouble;
+use crate::cli::flags::{ConfigFile, Output};
+use crate::cli::serve::DEFAULT_ADMIN;
 use crate::cli::table::printable;
-use crate::cli::{ConfigFile, Output, USAGE, block_on};
-use crate::config;
+use crate::config::AdminAccess;
 use crate::fetch::Fetcher;
 
 const TOKEN_VARIABLE: &str = "TIDEGATE_ADMIN_TOKEN";
 const TIMEOUT: Duration = Duration::from_secs(30);
-
-/// The failures that have an exit status of their own. Any other is 1.
-#[derive(Debug, thiserror::Error)]
-pub enum Trouble {
-    #[error("{0}")]
-    Wrong(String),
-    #[error("{0}")]
-    Unwell(String),
-    #[error("{0}")]
-    NotFound(String),
-}
-
-impl Trouble {
-    pub fn status(&self) -> ExitCode {
-        ExitCode::from(match self {
-            Self::Wrong(_) => USAGE,
-            Self::Unwell(_) => 3,
-            Self::NotFound(_) => 4,
-        })
-    }
-}
 
 #[derive(Args)]
 pub struct Connection {
@@ -75,10 +55,13 @@ impl Connection {
     pub fn call<E: Endpoint>(&self, request: &E) -> anyhow::Result<E::Reply> {
         let (url, token) = self.access()?;
         let body = if E::METHOD == Method::GET { Vec::new() } else { serde_json::to_vec(request)? };
-        let request = (Request::builder().method(E::METHOD).uri(format!("{url}{}", E::PATH)))
+        let request = Request::builder()
+            .method(E::METHOD)
+            .uri(format!("{url}{}", E::PATH))
             .header(AUTHORIZATION, format!("Bearer {token}"))
             .header(CONTENT_TYPE, "application/json")
             .body(Bytes::from(body))?;
+
         let mut roots = RootCertStore::empty();
         if url.starts_with("https:") {
             roots.add_parsable_certificates(rustls_native_certs::load_native_certs().certs);
@@ -108,17 +91,20 @@ impl Connection {
             let token = std::env::var(TOKEN_VARIABLE).map_err(missing)?;
             return Ok((format!("{scheme}{}", url.trim_end_matches('/')), token.trim().into()));
         }
-        let (address, token) = config::admin_access(&self.file.path())?;
+        let AdminAccess { listen, token } = AdminAccess::load(&self.file.path())?;
         let missing = || Trouble::Wrong("the config has no admin.token, so the API is off".into());
-        let address = match address.unwrap_or(DEFAULT_ADMIN) {
-            SocketAddr::V4(any) if any.ip().is_unspecified() => {
-                (Ipv4Addr::LOCALHOST, any.port()).into()
-            }
-            SocketAddr::V6(any) if any.ip().is_unspecified() => {
-                (Ipv6Addr::LOCALHOST, any.port()).into()
-            }
-            address => address,
-        };
+        let address = reachable(listen.unwrap_or(DEFAULT_ADMIN));
         Ok((format!("http://{address}"), token.ok_or_else(missing)?))
     }
+}
+
+/// A server that listens on every address is called on loopback.
+fn reachable(mut address: SocketAddr) -> SocketAddr {
+    if address.ip().is_unspecified() {
+        address.set_ip(match address {
+            SocketAddr::V4(_) => Ipv4Addr::LOCALHOST.into(),
+            SocketAddr::V6(_) => Ipv6Addr::LOCALHOST.into(),
+        });
+    }
+    address
 }

@@ -78,27 +78,13 @@ impl<'a> Fields<'a> {
 
     pub fn into_entry(self, time: Time) -> Option<Entry> {
         let client = given(Some(self.client))?;
-        let address = client
-            .parse::<IpAddr>()
-            .or_else(|_| client.parse::<SocketAddr>().map(|it| it.ip()))
-            .ok();
-        let is_name = |text: &str| {
-            text.bytes().all(|byte| byte.is_ascii_alphanumeric() || b"-._:".contains(&byte))
-        };
-        let stand_in =
-            || Ipv6Addr::from_bits(u128::from(FixedState::default().hash_one(client)) << 64).into();
-        let peer = address.or_else(|| is_name(client).then(stand_in))?.to_canonical();
-
-        let (host, target) = match Some(self.target)
-            .filter(|it| !it.starts_with('/'))
-            .and_then(|it| it.split_once("://"))
-        {
-            Some((_, rest)) => {
-                let (host, target) = rest.split_at(rest.find(['/', '?']).unwrap_or(rest.len()));
-                (Some(host), target)
-            }
+        let address = parse_address(client);
+        let peer = address.or_else(|| stand_in(client))?.to_canonical();
+        let (host, target) = match split_absolute(self.target) {
+            Some((host, target)) => (Some(host), target),
             None => (given(self.host), self.target),
         };
+
         let name = address.is_none().then_some(client);
         let parts = [
             Some(target),
@@ -113,6 +99,7 @@ impl<'a> Fields<'a> {
             text.push_str(part.unwrap_or_default());
             text.len() as u32
         });
+
         let status = StatusCode::from_bytes(self.status.as_bytes()).ok();
         // A server logs the name that was offered, even if the password was wrong.
         let user = given(self.user).filter(|_| status != Some(StatusCode::UNAUTHORIZED));
@@ -134,6 +121,26 @@ impl<'a> Fields<'a> {
             has_user_agent: self.user_agent.is_some(),
         })
     }
+}
+
+fn parse_address(client: &str) -> Option<IpAddr> {
+    client.parse().ok().or_else(|| Some(client.parse::<SocketAddr>().ok()?.ip()))
+}
+
+/// A /64 of its own for a client that the log only names.
+fn stand_in(name: &str) -> Option<IpAddr> {
+    let is_name = name.bytes().all(|byte| byte.is_ascii_alphanumeric() || b"-._:".contains(&byte));
+    let network = u128::from(FixedState::default().hash_one(name)) << 64;
+    is_name.then(|| Ipv6Addr::from_bits(network).into())
+}
+
+/// The host and the rest, if the target is a whole URL.
+fn split_absolute(target: &str) -> Option<(&str, &str)> {
+    if target.starts_with('/') {
+        return None;
+    }
+    let (_, rest) = target.split_once("://")?;
+    Some(rest.split_at(rest.find(['/', '?']).unwrap_or(rest.len())))
 }
 
 impl Entry {

@@ -2,13 +2,11 @@
 
 use std::borrow::Cow;
 use std::collections::BTreeMap;
-use std::fmt;
-use std::time::Duration;
 
-use serde::de::{IgnoredAny, Visitor};
-use serde::{Deserialize, Deserializer};
+use serde::Deserialize;
 
 use super::entry::{Entry, Fields, Origin, given};
+use super::scalar::Scalar;
 use super::time::{self, Times};
 use crate::policy::{ApiKeyId, Caller};
 
@@ -61,12 +59,14 @@ pub fn parse(text: &str, times: &mut Times) -> Option<Entry> {
         duration: first(&[&line.request_time]).and_then(time::seconds),
         ..Fields::default()
     };
+
     // Some formats put only the target in `request`.
-    let (request, method) =
-        (given(first(&[&line.request])), given(first(&[&line.request_method, &line.method])));
+    let request = given(first(&[&line.request]));
+    let method = given(first(&[&line.request_method, &line.method]));
     if let Some(request) = request.filter(|request| request.contains(' ') || method.is_none()) {
         return fields.with_request(request)?.into_entry(time);
     }
+
     let path = given(first(&[&line.request_uri, &line.uri, &line.path, &line.url, &line.request]))?;
     let query = given(first(&[&line.args, &line.query_string])).filter(|_| !path.contains('?'));
     let target: Cow<'_, str> = query.map_or(path.into(), |query| format!("{path}?{query}").into());
@@ -95,60 +95,8 @@ fn our_own(mut entry: Entry, verdict: &str, line: &Line<'_>) -> Entry {
     // A refusal's status and duration say nothing of what the upstream would have done.
     let forwarded = ["allowed", "delayed"].contains(&verdict);
     entry.status = entry.status.filter(|_| forwarded);
-    entry.duration = line
-        .duration_ms
-        .0
-        .as_deref()
-        .filter(|_| forwarded)
-        .and_then(time::seconds)
-        .map(|span: Duration| span / 1000);
+    let millis = line.duration_ms.0.as_deref().filter(|_| forwarded);
+    entry.duration = millis.and_then(time::seconds).map(|span| span / 1000);
     entry.stated_costs = line.stated_costs.clone().into_iter().collect();
     entry
-}
-
-/// A string or a number, since nginx formats quote as their authors please. Anything else is absent.
-#[derive(Default)]
-struct Scalar<'a>(Option<Cow<'a, str>>);
-
-impl<'de: 'a, 'a> Deserialize<'de> for Scalar<'a> {
-    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
-        struct Any;
-
-        impl<'de> Visitor<'de> for Any {
-            type Value = Option<Cow<'de, str>>;
-
-            fn expecting(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-                f.write_str("a string or a number")
-            }
-
-            fn visit_borrowed_str<E>(self, text: &'de str) -> Result<Self::Value, E> {
-                Ok(Some(text.into()))
-            }
-
-            fn visit_str<E>(self, text: &str) -> Result<Self::Value, E> {
-                Ok(Some(text.to_owned().into()))
-            }
-
-            fn visit_u64<E>(self, number: u64) -> Result<Self::Value, E> {
-                Ok(Some(number.to_string().into()))
-            }
-
-            fn visit_f64<E>(self, number: f64) -> Result<Self::Value, E> {
-                Ok(Some(format!("{number:?}").into()))
-            }
-
-            fn visit_unit<E>(self) -> Result<Self::Value, E> {
-                Ok(None)
-            }
-
-            fn visit_map<A: serde::de::MapAccess<'de>>(
-                self,
-                map: A,
-            ) -> Result<Self::Value, A::Error> {
-                IgnoredAny.visit_map(map).map(|_| None)
-            }
-        }
-
-        deserializer.deserialize_any(Any).map(Self)
-    }
 }

@@ -15,8 +15,8 @@ pub struct Time {
 impl Time {
     /// nginx logs when a request ends. This is when it began, as finely as the log can say.
     pub fn before(self, duration: Duration) -> Timestamp {
-        self.at
-            - if self.whole_seconds { Duration::from_secs(duration.as_secs()) } else { duration }
+        let whole = Duration::from_secs(duration.as_secs());
+        self.at - if self.whole_seconds { whole } else { duration }
     }
 }
 
@@ -47,7 +47,8 @@ fn micros(text: &str) -> Option<i64> {
         return Some(time.to_timestamp().ok()?.as_microsecond());
     }
     match text.parse::<f64>() {
-        // Seconds or milliseconds since the epoch: for the years 2001 to 2286 they cannot be mixed up.
+        // Seconds or milliseconds since the epoch: for the years 2001 to 2286 they cannot be mixed
+        // up.
         Ok(seconds @ 1e9..1e10) => Some((seconds * 1e6).round() as i64),
         Ok(millis @ 1e12..1e13) => Some((millis * 1e3).round() as i64),
         _ => Some(text.parse::<jiff::Timestamp>().ok()?.as_microsecond()),

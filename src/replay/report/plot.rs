@@ -22,11 +22,8 @@ impl Plot {
     /// Draws the scale up to at least `most`, and returns the value at its top.
     pub fn y_axis(&mut self, most: f64, suffix: &str) -> f64 {
         let magnitude = 10f64.powf((most.max(4.0) / 4.0).log10().floor());
-        let step = [1.0, 2.0, 5.0, 10.0]
-            .map(|it| it * magnitude)
-            .into_iter()
-            .find(|step| step * 4.0 >= most)
-            .unwrap_or(most);
+        let steps = [1.0, 2.0, 5.0, 10.0].map(|factor| factor * magnitude);
+        let step = steps.into_iter().find(|step| step * 4.0 >= most).unwrap_or(most);
         let lines = (most / step).ceil().max(1.0);
         for line in 0..=lines as u32 {
             let (y, label) = (self.y(f64::from(line) / lines), short(f64::from(line) * step));

@@ -6,7 +6,7 @@ use super::percentile;
 use crate::algorithm::{Algorithm, MAX_LOG_COUNT, MAX_UNITS, Rate};
 use crate::policy::Limit;
 use crate::replay::demand::Ladder;
-use crate::replay::tally::LimitTally;
+use crate::replay::tally::{CallerTally, LimitTally};
 
 const THOUSANDTHS: [usize; 3] = [950, 990, 999];
 
@@ -24,76 +24,100 @@ pub struct Recommendation {
 }
 
 pub(super) fn for_limit(limit: &Limit, tally: &LimitTally, observing: bool) -> Vec<Recommendation> {
-    let callers = || tally.callers.values().filter(|caller| caller.ordinary);
-    let Some(own) = limit.allowances.own.quota().filter(|_| callers().next().is_some()) else {
+    let callers: Vec<_> = tally.callers.values().filter(|caller| caller.ordinary).collect();
+    let Some(own) = limit.allowances.own.quota().filter(|_| !callers.is_empty()) else {
         return Vec::new();
     };
-    let sorted = |mut needs: Vec<u64>| {
+    let unit = if observing { "min".into() } else { unit(own.rate()) };
+    let adviser = Adviser { limit, callers, unit };
+    match &tally.ladder {
+        Some(ladder) => adviser.rates_and_bursts(ladder),
+        None => adviser.capacities(),
+    }
+}
+
+struct Adviser<'a> {
+    limit: &'a Limit,
+    /// Those who have the limit's own numbers.
+    callers: Vec<&'a CallerTally>,
+    /// The period, as it is written in a rate.
+    unit: String,
+}
+
+impl Adviser<'_> {
+    /// For windows and concurrency, which have just one number.
+    fn capacities(&self) -> Vec<Recommendation> {
+        let peaks = self.needs(|caller| caller.peak);
+        let is_possible = |&share: &usize| {
+            self.limit.algorithm != Algorithm::SlidingLog
+                || self.capacity(percentile(&peaks, share)) <= MAX_LOG_COUNT
+        };
+        let shares = THOUSANDTHS.into_iter().filter(is_possible);
+        shares.map(|share| self.recommend(share, &peaks, None)).collect()
+    }
+
+    /// Any rate will do with enough burst. This takes the lowest whose burst refills in one period.
+    fn rates_and_bursts(&self, ladder: &Ladder) -> Vec<Recommendation> {
+        let mut found = Vec::new();
+        let mut wanted = THOUSANDTHS.into_iter().peekable();
+        for rung in Ladder::rungs() {
+            let needs = self.needs(|caller| caller.demand.burst(ladder, rung));
+            let count = Ladder::count(rung);
+            let is_last = rung + 1 == Ladder::rungs().end;
+            let fits = |&share: &usize| is_last || percentile(&needs, share) <= count;
+            while let Some(share) = wanted.next_if(fits) {
+                found.push(self.recommend(share, &needs, Some(count)));
+            }
+            if wanted.peek().is_none() {
+                break;
+            }
+        }
+        found
+    }
+
+    /// Every caller's, in order.
+    fn needs(&self, of: impl Fn(&CallerTally) -> u64) -> Vec<u64> {
+        let mut needs: Vec<_> = self.callers.iter().copied().map(of).collect();
         needs.sort_unstable();
         needs
-    };
-    // With a reserve, ordinary requests have only part of the capacity.
-    let capacity = |need: u64| {
-        let need = need.max(limit.costs.max()).max(1);
-        limit
-            .reserve
-            .as_ref()
-            .map_or(need, |reserve| ((need + 1) as f64 / (1.0 - reserve.share)).ceil() as u64)
-            .min(MAX_UNITS)
-    };
-    let unit = if observing { "min".into() } else { unit(own.rate()) };
-    let recommend = |thousandths: usize, needs: &[u64], count: Option<u64>| {
-        let enough = percentile(needs, thousandths);
-        let (size, slots) = (capacity(enough), limit.algorithm == Algorithm::Concurrency);
-        let (rate, burst) =
-            ((!slots).then(|| format!("{}/{unit}", count.unwrap_or(size))), count.map(|_| size));
-        let fields = [
-            rate.as_ref().map(|rate| format!("rate = \"{rate}\"\n")),
-            burst.map(|burst| format!("burst = {burst}\n")),
-            slots.then(|| format!("concurrency = {size}\n")),
-        ];
-        let name = if limit.name().contains('.') {
-            format!("\"{}\"", limit.name())
-        } else {
-            limit.name().into()
+    }
+
+    fn capacity(&self, need: u64) -> u64 {
+        let need = need.max(self.limit.costs.max()).max(1);
+        // With a reserve, ordinary requests have only part of the capacity.
+        let capacity = match &self.limit.reserve {
+            Some(reserve) => ((need + 1) as f64 / (1.0 - reserve.share)).ceil() as u64,
+            None => need,
         };
+        capacity.min(MAX_UNITS)
+    }
+
+    /// `refill` is a bucket's count per period.
+    fn recommend(&self, thousandths: usize, needs: &[u64], refill: Option<u64>) -> Recommendation {
+        let enough = percentile(needs, thousandths);
+        let size = self.capacity(enough);
+        let slots = self.limit.algorithm == Algorithm::Concurrency;
+        let rate = (!slots).then(|| format!("{}/{}", refill.unwrap_or(size), self.unit));
+        let burst = refill.map(|_| size);
+        let concurrency = slots.then_some(size);
+
+        let mut toml = match self.limit.name() {
+            name if name.contains('.') => format!("[limits.\"{name}\"]\n"),
+            name => format!("[limits.{name}]\n"),
+        };
+        toml.extend(rate.as_ref().map(|rate| format!("rate = \"{rate}\"\n")));
+        toml.extend(burst.map(|burst| format!("burst = {burst}\n")));
+        toml.extend(concurrency.map(|slots| format!("concurrency = {slots}\n")));
+
         Recommendation {
             untouched_percent: thousandths as f64 / 10.0,
             keys_refused: needs.len() - needs.partition_point(|&need| need <= enough),
-            toml: format!("[limits.{name}]\n{}", fields.into_iter().flatten().collect::<String>()),
-            concurrency: slots.then_some(size),
             rate,
             burst,
-        }
-    };
-
-    let Some(ladder) = &tally.ladder else {
-        let peaks = sorted(callers().map(|caller| caller.peak).collect());
-        let possible = |&share: &usize| {
-            limit.algorithm != Algorithm::SlidingLog
-                || capacity(percentile(&peaks, share)) <= MAX_LOG_COUNT
-        };
-        return THOUSANDTHS
-            .into_iter()
-            .filter(possible)
-            .map(|share| recommend(share, &peaks, None))
-            .collect();
-    };
-    // Any rate will do with enough burst. This takes the lowest whose burst refills in one period.
-    let (mut found, mut wanted) = (Vec::new(), THOUSANDTHS.into_iter().peekable());
-    for rung in Ladder::rungs() {
-        let needs = sorted(callers().map(|caller| caller.demand.burst(ladder, rung)).collect());
-        let fits = |&share: &usize| {
-            percentile(&needs, share) <= Ladder::count(rung) || rung + 1 == Ladder::rungs().end
-        };
-        while let Some(share) = wanted.next_if(fits) {
-            found.push(recommend(share, &needs, Some(Ladder::count(rung))));
-        }
-        if wanted.peek().is_none() {
-            break;
+            concurrency,
+            toml,
         }
     }
-    found
 }
 
 fn unit(rate: Rate) -> String {

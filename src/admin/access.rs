@@ -1,0 +1,33 @@
+//! Who may call the API.
+
+use http::header::{AUTHORIZATION, VIA};
+use http::{HeaderMap, StatusCode};
+use sha2::{Digest, Sha256};
+use subtle::ConstantTimeEq;
+
+use super::api::Problem;
+
+pub fn authorise(headers: &HeaderMap, token_digest: Option<[u8; 32]>) -> Result<(), Problem> {
+    let Some(expected) = token_digest else {
+        let detail = "the API is off, because admin.token is not set";
+        return Err(Problem::new(StatusCode::NOT_FOUND, detail));
+    };
+
+    // A route can name this port in more ways than a config check could know.
+    if headers.get_all(VIA).iter().any(|via| via.as_bytes().ends_with(b" tidegate")) {
+        return Err(Problem::new(StatusCode::FORBIDDEN, "the API is not served through the proxy"));
+    }
+
+    // Comparing digests hides the token's length too.
+    let is_right = |token| bool::from(Sha256::digest(token)[..].ct_eq(&expected));
+    if !bearer_token(headers).is_some_and(is_right) {
+        return Err(Problem::new(StatusCode::UNAUTHORIZED, "the admin token is missing or wrong"));
+    }
+    Ok(())
+}
+
+fn bearer_token(headers: &HeaderMap) -> Option<&[u8]> {
+    const SCHEME: &[u8] = b"bearer ";
+    let (scheme, token) = headers.get(AUTHORIZATION)?.as_bytes().split_at_checked(SCHEME.len())?;
+    scheme.eq_ignore_ascii_case(SCHEME).then(|| token.trim_ascii())
+}

@@ -1,0 +1,172 @@
+//! Overrides, blocks and resets: what an operator decrees, on its way to every instance.
+//!
+//! Each instance copies them from the store once a second, so requests never wait for them.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use parking_lot::Mutex;
+use serde::{Deserialize, Serialize};
+
+use super::api::{Decree, Numbers, Problem, Who};
+use crate::algorithm::{Digest, Key, Timestamp, seconds_up};
+use crate::config::{Amounts, Parse, RateSpec};
+use crate::engine::Overrides;
+use crate::policy::{Allowance, Limit, Policy, Subject};
+use crate::proxy::Snapshot;
+use crate::store::{Board, Note, Notes, Store, Unavailable};
+
+/// Long enough for every instance that can reach Redis to hear of a reset.
+const RESET_NOTICE: Duration = Duration::from_secs(60);
+
+/// A stored format. The tag is its version: a later release can add to these, and must read them.
+#[derive(Serialize, Deserialize)]
+#[serde(tag = "format")]
+enum Record {
+    #[serde(rename = "decree-1")]
+    Decree { who: Who, limit: Option<String>, numbers: Option<Numbers>, reason: String },
+    /// Counter ids and callers whose usage each instance is to forget.
+    #[serde(rename = "reset-1")]
+    Reset { keys: Vec<([u8; 8], [u8; 12])> },
+}
+
+pub struct Decrees {
+    store: Store,
+    board: Board,
+    applied: Mutex<Applied>,
+}
+
+/// The notes that are in force, and the config that they were read against.
+#[derive(Default)]
+struct Applied {
+    notes: Arc<Notes>,
+    config_digest: String,
+}
+
+impl Decrees {
+    pub fn new(store: Store) -> Self {
+        Self { board: Board::new(store.clone(), "overrides"), store, applied: Mutex::default() }
+    }
+
+    pub async fn sync(&self, snapshot: &Snapshot) -> Result<(), Unavailable> {
+        let refreshed = self.board.refresh().await;
+        self.apply(snapshot);
+        refreshed
+    }
+
+    pub fn all(&self) -> Vec<Decree> {
+        self.board.notes().values().filter_map(decree_in).collect()
+    }
+
+    pub async fn issue(
+        &self,
+        decree: &Decree,
+        span: Duration,
+        snapshot: &Snapshot,
+    ) -> Result<(), Problem> {
+        let Decree { who, limit, numbers, reason, .. } = decree.clone();
+        let record = Record::Decree { who, limit, numbers, reason };
+        self.pin(&name_of(decree), &record, span, snapshot).await
+    }
+
+    pub async fn end(&self, decree: &Decree, snapshot: &Snapshot) -> Result<(), Problem> {
+        self.board.pin(&name_of(decree), "", Duration::ZERO).await?;
+        self.apply(snapshot);
+        Ok(())
+    }
+
+    pub async fn announce_reset(&self, keys: Vec<Key>, snapshot: &Snapshot) -> Result<(), Problem> {
+        let name = format!("reset {:016x}", fastrand::u64(..));
+        let keys = keys.iter().map(|key| (key.counter, key.caller.0)).collect();
+        self.pin(&name, &Record::Reset { keys }, RESET_NOTICE, snapshot).await
+    }
+
+    async fn pin(
+        &self,
+        name: &str,
+        record: &Record,
+        span: Duration,
+        snapshot: &Snapshot,
+    ) -> Result<(), Problem> {
+        let text = serde_json::to_string(record).map_err(Problem::invalid)?;
+        // If Redis has lost the board, it has to be put back before it is begun anew.
+        self.board.refresh().await?;
+        self.board.pin(name, &text, span).await?;
+        self.apply(snapshot);
+        Ok(())
+    }
+
+    fn apply(&self, Snapshot { rules, tuning, .. }: &Snapshot) {
+        let notes = self.board.notes();
+        let mut applied = self.applied.lock();
+        if Arc::ptr_eq(&notes, &applied.notes) && applied.config_digest == rules.digest {
+            return;
+        }
+
+        let mut overrides = Overrides::default();
+        for (name, note) in notes.iter() {
+            match serde_json::from_str(&note.text) {
+                Ok(Record::Decree { who, limit: None, .. }) => {
+                    overrides.blocked.insert(who.0);
+                }
+                Ok(Record::Decree { who, limit: Some(limit), numbers: Some(numbers), .. }) => {
+                    add_override(&mut overrides, &rules.policy, who.0, &limit, &numbers);
+                }
+                Ok(Record::Reset { keys }) if !applied.notes.contains_key(name) => {
+                    for (counter, caller) in keys {
+                        self.store.forget(Key { counter, caller: Digest(caller) });
+                    }
+                }
+                _ => {}
+            }
+        }
+        tuning.set_overrides(overrides);
+        *applied = Applied { notes, config_digest: rules.digest.clone() };
+    }
+}
+
+/// One whose limit has gone, or changed its kind, waits for it to come back.
+fn add_override(
+    overrides: &mut Overrides,
+    policy: &Policy,
+    subject: Subject,
+    limit: &str,
+    numbers: &Numbers,
+) {
+    if let Some(limit) = policy.limit(limit)
+        && let Ok(allowance) = allowance(limit, numbers)
+    {
+        overrides.numbers.entry(limit.counter.id()).or_default().insert(subject, allowance);
+    }
+}
+
+/// What an operator's numbers come to on this limit. Its queue stays as long as it was.
+pub fn allowance(limit: &Limit, numbers: &Numbers) -> Result<Allowance, Problem> {
+    let rate =
+        numbers.rate.as_deref().map(RateSpec::parse).transpose().map_err(Problem::invalid)?;
+    let queue = match (rate, limit.allowances.own.quota()) {
+        (Some(RateSpec::Limited { .. }), Some(own)) if own.queue() > 0 => Some(own.queue() as u32),
+        _ => None,
+    };
+    let amounts = Amounts { rate, burst: numbers.burst, queue, concurrency: numbers.concurrency };
+    amounts.allowance(limit.algorithm).map_err(Problem::invalid)
+}
+
+/// As the API gives it: in Unix seconds, rounded up.
+pub fn expiry(time: Timestamp) -> u64 {
+    seconds_up(time.since(Timestamp::EPOCH))
+}
+
+fn decree_in(note: &Note) -> Option<Decree> {
+    match serde_json::from_str(&note.text).ok()? {
+        Record::Decree { who, limit, numbers, reason } => {
+            Some(Decree { who, limit, numbers, reason, expires: expiry(note.expires) })
+        }
+        Record::Reset { .. } => None,
+    }
+}
+
+/// A caller has one block, and one override for each limit.
+fn name_of(decree: &Decree) -> String {
+    serde_json::json!([decree.who, decree.limit]).to_string()
+}

@@ -1,0 +1,94 @@
+//! `inspect`: where a caller stands with each limit. It spends nothing.
+
+use futures_util::future::try_join_all;
+
+use super::Admin;
+use super::api::{Inspect, Inspection, Problem, Standing, Usage};
+use super::description::Description;
+use crate::algorithm::{Check, Digest, Quota, Scope, seconds_up};
+use crate::clock;
+use crate::policy::{Caller, Limit};
+use crate::proxy::Snapshot;
+use crate::store::Store;
+
+impl Admin {
+    pub(super) async fn inspect(
+        &self,
+        Inspect { who, parts }: Inspect,
+    ) -> Result<Inspection, Problem> {
+        let snapshot = self.proxy.snapshot();
+        self.decrees.sync(&snapshot).await?;
+        let refusals = self.fleet.refusals(self, &who).await;
+        let description =
+            Description::new(&snapshot.rules.identifier, &who.0, &parts, refusals.first())?;
+        let (policy, caller) = (&snapshot.rules.policy, &description.caller);
+
+        let (mut standings, mut skipped) = (Vec::new(), Vec::new());
+        for limit in policy.all_limits() {
+            match description.digest(limit) {
+                Ok(digest) => standings.push(self.standing(&snapshot, limit, digest, caller)),
+                Err(needs) => skipped.push(needs),
+            }
+        }
+
+        let mut decrees = self.decrees.all();
+        decrees.retain(|decree| caller.subjects().any(|name| name == decree.who.0));
+        let address_rule = match description.address {
+            Some(ip) if policy.deny.contains(ip) => Some("denied".into()),
+            Some(ip) if policy.exempt.contains(ip) => Some("exempt".into()),
+            _ => None,
+        };
+
+        Ok(Inspection {
+            tenant: caller.tenant.as_deref().map(Into::into),
+            plan: caller.plan.as_deref().map(Into::into),
+            address_rule,
+            limits: try_join_all(standings).await?,
+            skipped,
+            decrees,
+            refusals,
+            who,
+        })
+    }
+
+    async fn standing(
+        &self,
+        snapshot: &Snapshot,
+        limit: &Limit,
+        digest: Digest,
+        caller: &Caller,
+    ) -> Result<Standing, Problem> {
+        let (allowance, tier) = snapshot.tuning.allowance(limit, caller);
+        let usage = match allowance.quota() {
+            Some(quota) => Some(self.usage(limit, digest, quota).await?),
+            None => None,
+        };
+        Ok(Standing {
+            limit: limit.name().into(),
+            mode: limit.mode.name().into(),
+            allowance: allowance.to_string(),
+            source: tier.name().into(),
+            usage,
+        })
+    }
+
+    async fn usage(&self, limit: &Limit, digest: Digest, quota: Quota) -> Result<Usage, Problem> {
+        // Only a ban makes a free request wait, and without it the true usage shows.
+        let check = limit.check(digest, quota, limit.costs.default, 0);
+        let free = Check { cost: 0, ..check.clone() };
+        let unbanned = Check { ban: None, ..check };
+        let (ban, outcome) = tokio::try_join!(self.store.peek(&free), self.store.peek(&unbanned))?;
+
+        let is_full = outcome.remaining == quota.capacity();
+        let unshared =
+            limit.scope == Scope::Local || (limit.scope == Scope::Partitioned && free.is_slot());
+        Ok(Usage {
+            capacity: quota.capacity(),
+            remaining: outcome.remaining,
+            retry_after: seconds_up(outcome.wait.max(ban.wait).unwrap_or_default()),
+            full_after: if is_full { 0 } else { seconds_up(outcome.reset.since(clock::now())) },
+            banned_for: ban.wait.map(seconds_up),
+            this_instance_only: unshared && matches!(self.store, Store::Redis(_)),
+        })
+    }
+}

@@ -1,0 +1,79 @@
+//! What one instance says about itself.
+
+use std::collections::BTreeMap;
+
+use serde::{Deserialize, Serialize};
+
+use super::api::{Instance, Ranked, Rankings, Rates, Refusal, Who};
+use crate::algorithm::Timestamp;
+use crate::policy::Policy;
+use crate::telemetry::watch::{Activity, Ranking, Watch};
+
+/// With many limits, each ranks fewer callers, so that a report stays small.
+const MAX_RANKED: usize = 2000;
+
+/// A stored format, which instances of other releases read.
+#[derive(Clone, PartialEq, Serialize, Deserialize)]
+pub struct Report {
+    pub instance: Instance,
+    /// Only those that have seen requests lately.
+    limits: BTreeMap<String, (Rates, Rankings)>,
+    pub refusals: Vec<Refusal>,
+}
+
+impl Report {
+    pub fn new(instance: Instance, policy: &Policy, watch: &Watch) -> Self {
+        Self { instance, limits: active_limits(policy, watch), refusals: refusals(policy, watch) }
+    }
+
+    pub fn rates(&self, limit: &str) -> Option<Rates> {
+        self.limits.get(limit).map(|(rates, _)| *rates)
+    }
+
+    pub fn rankings(&self, limit: &str) -> Option<&Rankings> {
+        self.limits.get(limit).map(|(_, rankings)| rankings)
+    }
+}
+
+fn active_limits(policy: &Policy, watch: &Watch) -> BTreeMap<String, (Rates, Rankings)> {
+    let active: Vec<_> = policy
+        .all_limits()
+        .map(|limit| (limit, watch.activity(limit.counter.id())))
+        .filter(|(_, activity)| !activity.heaviest.is_empty() || activity.rates != [0.0; 5])
+        .collect();
+    let most = (MAX_RANKED / 2 / active.len().max(1)).max(1);
+
+    let mut limits = BTreeMap::new();
+    for (limit, Activity { rates, heaviest, most_refused }) in active {
+        let [allowed, shadow, soft, delayed, refused] = rates;
+        let rates = Rates { admitted: allowed + delayed, refused, would_refuse: shadow + soft };
+        let rankings =
+            Rankings { heaviest: ranked(heaviest, most), most_refused: ranked(most_refused, most) };
+        limits.insert(limit.name().into(), (rates, rankings));
+    }
+    limits
+}
+
+fn refusals(policy: &Policy, watch: &Watch) -> Vec<Refusal> {
+    let names: BTreeMap<_, _> =
+        policy.all_limits().map(|limit| (limit.counter.id(), limit.name())).collect();
+    let refusals = watch.refusals().into_iter().filter_map(|refused| {
+        Some(Refusal {
+            limit: names.get(&refused.counter)?.to_string(),
+            caller: refused.caller.subjects().map(Who).collect(),
+            plan: refused.caller.plan.as_deref().map(Into::into),
+            count: refused.count,
+            last: unix_seconds(refused.last),
+        })
+    });
+    refusals.collect()
+}
+
+pub fn ranked(ranking: Ranking, most: usize) -> Vec<Ranked> {
+    let rows = ranking.into_iter().take(most);
+    rows.map(|(subject, requests)| Ranked { who: Who(subject), requests }).collect()
+}
+
+pub fn unix_seconds(time: Timestamp) -> u64 {
+    time.since(Timestamp::EPOCH).as_secs()
+}

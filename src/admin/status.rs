@@ -1,0 +1,63 @@
+//! `status` and `top`: the instances' reports, added up.
+
+use super::Admin;
+use super::api::{GetStatus, GetTop, LimitStatus, Problem, Ranked, Rankings, Rates, Status, Top};
+use super::fleet::Survey;
+use super::report::{Report, ranked};
+use crate::algorithm::Algorithm;
+use crate::policy::Limit;
+use crate::telemetry::watch;
+
+impl Admin {
+    pub(super) async fn status(&self, _: GetStatus) -> Result<Status, Problem> {
+        let Survey { reports, incomplete } = self.fleet.survey(self).await;
+        let rules = &self.proxy.snapshot().rules;
+        let limits = rules.policy.all_limits().map(|limit| limit_status(limit, &reports)).collect();
+
+        let mut instances: Vec<_> = reports.into_iter().map(|report| report.instance).collect();
+        instances.sort_by(|a, b| (&a.name, a.started).cmp(&(&b.name, b.started)));
+        let configs_differ =
+            instances.iter().any(|other| !other.silent && other.config_digest != rules.digest);
+
+        Ok(Status { store: self.store.to_string(), incomplete, configs_differ, instances, limits })
+    }
+
+    pub(super) async fn top(&self, _: GetTop) -> Result<Top, Problem> {
+        let Survey { reports, incomplete } = self.fleet.survey(self).await;
+        let snapshot = self.proxy.snapshot();
+        let names = snapshot.rules.policy.all_limits().map(Limit::name);
+        let limits = names.map(|name| (name.into(), rankings(name, &reports))).collect();
+        Ok(Top { minutes: watch::MINUTES, incomplete, limits })
+    }
+}
+
+fn limit_status(limit: &Limit, reports: &[Report]) -> LimitStatus {
+    let live = reports.iter().filter(|report| !report.instance.silent);
+    let mut total = Rates::default();
+    for rates in live.filter_map(|report| report.rates(limit.name())) {
+        total.admitted += rates.admitted;
+        total.refused += rates.refused;
+        total.would_refuse += rates.would_refuse;
+    }
+
+    LimitStatus {
+        name: limit.name().into(),
+        mode: limit.mode.name().into(),
+        concurrency: limit.algorithm == Algorithm::Concurrency,
+        description: format!("{}, by {}", limit.allowances.own, limit.key),
+        rates: total,
+    }
+}
+
+fn rankings(limit: &str, reports: &[Report]) -> Rankings {
+    let each = || reports.iter().filter_map(|report| report.rankings(limit));
+    Rankings {
+        heaviest: merge(each().flat_map(|rankings| &rankings.heaviest)),
+        most_refused: merge(each().flat_map(|rankings| &rankings.most_refused)),
+    }
+}
+
+fn merge<'a>(rows: impl Iterator<Item = &'a Ranked>) -> Vec<Ranked> {
+    let counts = rows.map(|row| (row.who.0.clone(), row.requests));
+    ranked(watch::rank(counts, watch::RANKED), watch::RANKED)
+}

@@ -1,0 +1,39 @@
+//! How a command that fails says so.
+
+use std::io::{self, Write};
+use std::process::ExitCode;
+
+use crate::config;
+
+/// The exit status for a config or a command line that is wrong. clap uses the same.
+const USAGE: u8 = 2;
+
+/// The failures that have an exit status of their own. Any other is 1.
+#[derive(Debug, thiserror::Error)]
+pub enum Trouble {
+    #[error("{0}")]
+    Wrong(String),
+    #[error("{0}")]
+    Unwell(String),
+    #[error("{0}")]
+    NotFound(String),
+}
+
+pub fn report(error: &anyhow::Error) -> ExitCode {
+    // Whoever reads our output has seen enough, as `head` does.
+    if error.downcast_ref().map(io::Error::kind) == Some(io::ErrorKind::BrokenPipe) {
+        return ExitCode::SUCCESS;
+    }
+    if let Some(error) = error.downcast_ref::<config::Error>() {
+        let _ = writeln!(io::stderr(), "{error}");
+        return ExitCode::from(USAGE);
+    }
+
+    let _ = writeln!(io::stderr(), "error: {error:#}");
+    match error.downcast_ref() {
+        Some(Trouble::Wrong(_)) => ExitCode::from(USAGE),
+        Some(Trouble::Unwell(_)) => ExitCode::from(3),
+        Some(Trouble::NotFound(_)) => ExitCode::from(4),
+        None => ExitCode::FAILURE,
+    }
+}

@@ -1,0 +1,72 @@
+//! `tidegate explain`: what would happen to one request, and why. It spends nothing.
+
+mod report;
+
+use std::net::IpAddr;
+
+use anyhow::Context;
+use clap::Args;
+use http::header::HOST;
+use http::{HeaderName, HeaderValue, Method, Uri};
+
+use self::report::Report;
+use super::block_on;
+use super::flags::{ConfigFile, Output, parsed};
+use crate::proxy;
+
+#[derive(Args)]
+pub struct Explain {
+    #[arg(value_parser = parsed::<Method>)]
+    method: Method,
+    /// A whole URL, or just a path
+    url: Uri,
+    /// A request header, such as 'X-Api-Key: …'
+    #[arg(short = 'H', long = "header", value_name = "NAME: VALUE")]
+    headers: Vec<String>,
+    /// The address that the connection comes from
+    #[arg(long, value_name = "ADDR", default_value = "192.0.2.1")]
+    ip: IpAddr,
+    #[command(flatten)]
+    file: ConfigFile,
+    #[command(flatten)]
+    output: Output,
+}
+
+impl Explain {
+    pub fn execute(self) -> anyhow::Result<()> {
+        let rules = self.file.load()?.rules;
+        let (peer, mut head) = (self.ip.to_canonical(), self.head()?);
+        proxy::prepare(&mut head, peer, &rules).map_err(anyhow::Error::msg)?;
+        let client = rules.identifier.proxies.client(peer, &head.headers).ip;
+        let (caller, rejection) =
+            block_on(async { Ok(rules.identifier.identify(client, peer, &head.headers).await) })?;
+
+        let request = proxy::view(&head, false);
+        let report = Report::of(&rules, &request, &caller, rejection);
+        self.output.print(&report, |out| report.write(out))
+    }
+
+    fn head(&self) -> anyhow::Result<http::request::Parts> {
+        let (mut head, ()) =
+            http::Request::builder().method(&self.method).uri(&self.url).body(())?.into_parts();
+        for (header, nth) in self.headers.iter().zip(1..) {
+            let malformed = || format!("header {nth} is not of the form 'Name: value'");
+            let (name, value) = parse_header(header).with_context(malformed)?;
+            head.headers.append(name, value);
+        }
+
+        // As with curl, a Host header beats the URL.
+        let host = self.url.authority().map_or("localhost", http::uri::Authority::as_str);
+        head.headers.entry(HOST).or_insert(host.parse()?);
+        if self.url.scheme().is_some() {
+            let query = self.url.query().map(|query| format!("?{query}")).unwrap_or_default();
+            head.uri = format!("{}{query}", self.url.path()).parse()?;
+        }
+        Ok(head)
+    }
+}
+
+fn parse_header(text: &str) -> Option<(HeaderName, HeaderValue)> {
+    let (name, value) = text.split_once(':')?;
+    Some((name.trim().parse().ok()?, HeaderValue::from_bytes(value.trim().as_bytes()).ok()?))
+}

@@ -1,0 +1,157 @@
+//! What `explain` found, as JSON and in words.
+
+use std::io::{self, Write};
+use std::net::IpAddr;
+
+use serde::Serialize;
+
+use crate::cli::words;
+use crate::engine::{self, Bearing, Denial, Plan, Tuning};
+use crate::identity::Rejection;
+use crate::policy::{Caller, Limit, Mode, Policy, Request};
+use crate::proxy::Rules;
+
+#[derive(Serialize)]
+pub struct Report<'a> {
+    caller: CallerReport<'a>,
+    /// `None` means 404.
+    route: Option<&'a str>,
+    upstream: Vec<String>,
+    denied: bool,
+    limits: Vec<LimitReport<'a>>,
+}
+
+#[derive(Serialize)]
+struct CallerReport<'a> {
+    ip: IpAddr,
+    api_key: bool,
+    user: Option<&'a str>,
+    tenant: Option<&'a str>,
+    plan: Option<&'a str>,
+    credential_rejected: Option<Rejection>,
+}
+
+#[derive(Serialize)]
+struct LimitReport<'a> {
+    name: &'a str,
+    applies: bool,
+    why: String,
+    cost: Option<u64>,
+}
+
+impl<'a> Report<'a> {
+    pub fn of(
+        rules: &'a Rules,
+        request: &Request<'_>,
+        caller: &'a Caller,
+        rejection: Option<Rejection>,
+    ) -> Self {
+        let route = rules.routes.find(request).map(|route| &rules.routes[route]);
+        let plan = engine::plan(&rules.policy, &Tuning::default(), request, caller);
+        let limit = |limit: &'a Limit| {
+            let why_not = why_not(&rules.policy, limit, &plan, request, caller);
+            LimitReport {
+                name: limit.name(),
+                applies: why_not.is_none(),
+                why: why_not.unwrap_or_else(|| terms(limit, &plan, caller)),
+                cost: plan.check_of(limit).map(|check| check.cost),
+            }
+        };
+        let targets = route.iter().flat_map(|route| &route.targets);
+
+        Self {
+            caller: CallerReport {
+                ip: caller.ip,
+                api_key: caller.api_key.is_some(),
+                user: caller.user.as_deref(),
+                tenant: caller.tenant.as_deref(),
+                plan: caller.plan.as_deref(),
+                credential_rejected: rejection,
+            },
+            route: route.map(|route| &*route.name),
+            upstream: targets.map(|target| target.origin.to_string()).collect(),
+            denied: plan.denial.is_some(),
+            limits: rules.policy.all_limits().map(limit).collect(),
+        }
+    }
+
+    pub fn write(&self, out: &mut dyn Write) -> io::Result<()> {
+        writeln!(out, "Caller  {}, {}", self.caller.ip, self.caller.in_words())?;
+        if let Some(reason) = self.caller.credential_rejected {
+            writeln!(out, "        a credential was rejected: {}", reason.replace('_', " "))?;
+        }
+        match self.route {
+            Some(route) => writeln!(out, "Route   {route}, to {}", self.upstream.join(" and "))?,
+            None => writeln!(out, "Route   none: the answer is 404, and nothing is charged")?,
+        }
+        if self.denied {
+            writeln!(out, "The request is refused with 403.")?;
+        }
+        for LimitReport { name, applies, why, .. } in &self.limits {
+            let verdict = if *applies { "applies" } else { "does not apply" };
+            writeln!(out, "\n{name}: {verdict}\n  {why}")?;
+        }
+        Ok(())
+    }
+}
+
+impl CallerReport<'_> {
+    fn in_words(&self) -> String {
+        let mut known = Vec::new();
+        for (kind, name) in [("tenant", self.tenant), ("user", self.user), ("plan", self.plan)] {
+            if let Some(name) = name {
+                known.push(format!("{kind} {name:?}"));
+            }
+        }
+        if self.api_key {
+            known.push("a verified API key".into());
+        }
+        if known.is_empty() { "anonymous".into() } else { known.join(", ") }
+    }
+}
+
+/// `None` if the limit applies.
+fn why_not(
+    policy: &Policy,
+    limit: &Limit,
+    plan: &Plan<'_>,
+    request: &Request<'_>,
+    caller: &Caller,
+) -> Option<String> {
+    if matches!(plan.denial, Some(Denial::Caller)) {
+        return Some("The address is in client.deny.".into());
+    }
+    if policy.exempt.contains(caller.ip) {
+        return Some("The address is in client.exempt.".into());
+    }
+    let is_for_preflights = limit.index == policy.limits.len();
+    if policy.is_preflight(request, caller) != is_for_preflights {
+        return Some(
+            "True preflights from listed origins count against cors.preflight alone.".into(),
+        );
+    }
+
+    match engine::bearing(policy, limit, request, caller) {
+        Bearing::Unmatched => Some(format!("It is only for {}.", limit.matches)),
+        Bearing::Excepted => Some(format!("It excepts {}.", limit.except)),
+        Bearing::ReplacedBy(other) => Some(format!("It is replaced by {}.", other.name())),
+        Bearing::Applies => None,
+    }
+}
+
+/// What a limit that applies gives this caller, and takes for this request.
+fn terms(limit: &Limit, plan: &Plan<'_>, caller: &Caller) -> String {
+    let (allowance, tier) = limit.allowances.of(caller);
+    let mut terms =
+        format!("{}: {} ({}).", words::who(limit), words::amount(allowance), tier.name());
+    if let Some(check) = plan.check_of(limit) {
+        terms += &format!(" This request costs {}.", check.cost);
+        if check.reserved > 0 {
+            terms += &format!(" The last {} are reserved for others.", check.reserved);
+        }
+    }
+    if limit.mode != Mode::Enforce {
+        terms += " It is not enforced.";
+    }
+    terms
+}

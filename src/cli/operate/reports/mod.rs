@@ -1,0 +1,20 @@
+//! The API's replies, for people.
+
+pub mod caller;
+pub mod decrees;
+pub mod fleet;
+
+use crate::algorithm::Timestamp;
+use crate::clock;
+
+fn now() -> u64 {
+    clock::now().since(Timestamp::EPOCH).as_secs()
+}
+
+fn seconds_since(time: u64) -> u64 {
+    now().saturating_sub(time)
+}
+
+fn seconds_until(time: u64) -> u64 {
+    time.saturating_sub(now() + 1)
+}

@@ -1,0 +1,78 @@
+//! `[identity]`.
+
+use std::collections::BTreeMap;
+use std::path::PathBuf;
+
+use http::HeaderName;
+use schemars::JsonSchema;
+use serde::Deserialize;
+
+use super::client::{header_or, needs_trusted_proxies};
+use super::jwt::JwtSection;
+use super::lookup::LookupSection;
+use super::tenants::{self, TenantSection};
+use crate::config::Error;
+use crate::config::place::Place;
+use crate::config::value::Text;
+use crate::identity::{GatewayHeaders, Identifier, Proxies, Sources};
+
+#[derive(Default, Deserialize, JsonSchema)]
+#[serde(default, deny_unknown_fields, expecting = "a table")]
+pub struct IdentitySection {
+    /// Default: x-api-key. With "authorization", the key is a Bearer token.
+    api_key_header: Option<Text<HeaderName>>,
+    /// A file of more tenants, reloaded with the config.
+    tenants_file: Option<PathBuf>,
+    /// Headers in which a trusted gateway names the caller.
+    headers: HeadersSection,
+    /// Verifies Bearer tokens.
+    jwt: Option<JwtSection>,
+    /// Asks the application about API keys that are not listed.
+    lookup: Option<LookupSection>,
+}
+
+#[derive(Default, Deserialize, JsonSchema)]
+#[serde(default, deny_unknown_fields, expecting = "a table")]
+struct HeadersSection {
+    /// The header that names the tenant.
+    tenant: Option<Text<HeaderName>>,
+    /// The header that names the user.
+    user: Option<Text<HeaderName>>,
+    /// The header that names the plan.
+    plan: Option<Text<HeaderName>>,
+}
+
+impl IdentitySection {
+    pub fn build(
+        self,
+        root: &Place<'_>,
+        proxies: Proxies,
+        listed: BTreeMap<String, TenantSection>,
+        warnings: &mut Vec<String>,
+    ) -> Result<(Identifier, Sources), Error> {
+        let at = root.key("identity");
+        let gateway = self.headers.build();
+        if !gateway.is_empty() && proxies.trusted.is_empty() {
+            return Err(needs_trusted_proxies(&at.key("headers"), "identity headers are"));
+        }
+
+        let tenants = tenants::build(root, listed, self.tenants_file.as_deref())?;
+        let api_key_header = header_or(self.api_key_header, "x-api-key");
+        let jwt = self.jwt.map(|jwt| jwt.build(&at.key("jwt"), warnings)).transpose()?;
+        let lookup = self.lookup.map(|lookup| lookup.build(&at.key("lookup"), &api_key_header));
+        let lookup = lookup.transpose()?;
+        let identifier = Identifier { proxies, api_key_header, gateway, tenants, jwt, lookup };
+
+        let mut sources = identifier.sources();
+        // A tenants file may be empty today.
+        sources.api_keys |= self.tenants_file.is_some();
+        Ok((identifier, sources))
+    }
+}
+
+impl HeadersSection {
+    fn build(self) -> GatewayHeaders {
+        let name = |header: Option<Text<HeaderName>>| header.map(|Text(name)| name);
+        GatewayHeaders { tenant: name(self.tenant), user: name(self.user), plan: name(self.plan) }
+    }
+}

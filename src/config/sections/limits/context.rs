@@ -1,0 +1,66 @@
+//! What the rest of the config says that a limit has to agree with.
+
+use crate::algorithm::OnFailure;
+use crate::config::Error;
+use crate::config::place::Place;
+use crate::identity::{Identifier, Sources};
+
+pub struct Context<'a> {
+    pub identifier: &'a Identifier,
+    pub sources: Sources,
+    /// The default for limits; `None` without Redis.
+    pub on_failure: Option<OnFailure>,
+    pub warnings: Vec<String>,
+}
+
+impl Context<'_> {
+    pub fn need_identity(&self, at: &Place<'_>, what: &str) -> Result<(), Error> {
+        if self.sources.any() { Ok(()) } else { Err(no_source(at, what)) }
+    }
+
+    pub fn check_plan(&mut self, at: &Place<'_>, plan: &str) -> Result<(), Error> {
+        if self.sources.unlisted_plans {
+            return Ok(());
+        }
+        self.need_identity(at, "a plan")?;
+        let plans = self.identifier.tenants.plans();
+        self.check_name(at, plan, plans, format!("no tenant is on plan `{plan}`"))
+    }
+
+    pub fn check_tenant(&mut self, at: &Place<'_>, tenant: &str) -> Result<(), Error> {
+        if self.sources.unlisted_tenants || self.identifier.tenants.contains(tenant) {
+            return Ok(());
+        }
+        self.need_identity(at, "a tenant")?;
+        let names = self.identifier.tenants.names();
+        self.check_name(at, tenant, names, format!("there is no tenant `{tenant}`"))
+    }
+
+    /// An unused name is only a warning: removing a tenant must not be blocked by a mention of it.
+    fn check_name<'n>(
+        &mut self,
+        at: &Place<'_>,
+        name: &str,
+        known: impl Iterator<Item = &'n str>,
+        complaint: String,
+    ) -> Result<(), Error> {
+        let alike: Vec<_> = known.filter(|known| known.eq_ignore_ascii_case(name)).collect();
+        if alike.contains(&name) {
+            return Ok(());
+        }
+        if let Some(known) = alike.first() {
+            return Err(at.error(complaint).help(format!("did you mean `{known}`?")));
+        }
+        if !self.warnings.contains(&complaint) {
+            self.warnings.push(complaint);
+        }
+        Ok(())
+    }
+}
+
+pub fn no_source(at: &Place<'_>, what: &str) -> Error {
+    at.error(format!("{what} needs a source of identity, and none provides it")).help(
+        "list `api_keys` under [tenants.NAME], \
+         or set up [identity.jwt], [identity.lookup] or [identity.headers]",
+    )
+}

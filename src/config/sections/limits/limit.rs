@@ -1,0 +1,105 @@
+//! From one limit's fields to the limit that runs.
+
+use http::StatusCode;
+
+use super::allowance::{self, Numbers};
+use super::cost::CostFields;
+use super::{Context, LimitSection, clashes, key, matcher};
+use crate::algorithm::{Algorithm, Counter};
+use crate::config::Error;
+use crate::config::place::Place;
+use crate::config::value::{Text, Within, parsed};
+use crate::policy::{Limit, Matcher, Matchers};
+
+const MAX_NAME: usize = 64;
+
+impl LimitSection {
+    pub fn build(
+        self,
+        at: &Place<'_>,
+        index: usize,
+        name: &str,
+        context: &mut Context<'_>,
+    ) -> Result<Limit, Error> {
+        check_name(at, name)?;
+        clashes::check(at, &self)?;
+        if context.on_failure.is_none() && (self.on_failure.is_some() || self.scope.is_some()) {
+            let field = if self.scope.is_some() { "scope" } else { "on_failure" };
+            let warning = format!("`{field}` of limit `{name}` has no effect without [redis]");
+            context.warnings.push(warning);
+        }
+
+        let matches = match self.r#match {
+            Some(sections) => matcher::build_some(at, sections, context)?,
+            None => Matchers::everything(),
+        };
+        let except = matcher::build(&at.key("except"), self.except, context)?;
+        if let Some(index) = except.0.iter().position(Matcher::is_unconditional) {
+            return Err(at.key("except").item(index).error("this excepts every request"));
+        }
+
+        let parts = parsed(at, "key", self.key)?;
+        let key = key::build(at, parts, self.ipv6_prefix, &matches, context)?;
+
+        let algorithm = match self.concurrency {
+            Some(_) => Algorithm::Concurrency,
+            None => self.algorithm.map(|Text(algorithm)| algorithm).unwrap_or_default(),
+        };
+        let own = Numbers {
+            rate: self.rate,
+            burst: self.burst,
+            queue: self.queue,
+            concurrency: self.concurrency,
+        };
+        let allowances =
+            allowance::build(at, algorithm, own, self.plans, self.tenants, &key, context)?;
+
+        let costs = CostFields {
+            cost: self.cost,
+            costs: self.costs,
+            header: self.cost_header,
+            count_status: self.count_status,
+            refund_status: self.refund_status,
+        };
+        let costs = costs.build(at, &allowances, context)?;
+
+        let reserve = match self.reserve {
+            Some(reserve) => {
+                Some(reserve.build(&at.key("reserve"), &allowances, &costs, context)?)
+            }
+            None => None,
+        };
+        let adaptive = self.adaptive.map(|adaptive| adaptive.build(&at.key("adaptive")));
+        let status = self.status.and_then(|Within(code)| StatusCode::from_u16(code as u16).ok());
+        let on_failure = self.on_failure.map(|Text(mode)| mode).or(context.on_failure);
+
+        Ok(Limit {
+            index,
+            counter: Counter::new(name, algorithm),
+            algorithm,
+            key,
+            matches,
+            except,
+            replaced_by: Vec::new(),
+            allowances,
+            costs,
+            ban: self.ban.map(|Text(span)| span),
+            reserve,
+            adaptive: adaptive.transpose()?,
+            mode: self.mode.map(|Text(mode)| mode).unwrap_or_default(),
+            status: status.unwrap_or(StatusCode::TOO_MANY_REQUESTS),
+            scope: self.scope.map(|Text(scope)| scope).unwrap_or_default(),
+            on_failure: on_failure.unwrap_or_default(),
+        })
+    }
+}
+
+/// The name goes into headers, metric labels and Redis keys as it is.
+fn check_name(at: &Place<'_>, name: &str) -> Result<(), Error> {
+    let plain = |byte: u8| byte.is_ascii_alphanumeric() || b"-_.".contains(&byte);
+    if (1..=MAX_NAME).contains(&name.len()) && name.bytes().all(plain) {
+        return Ok(());
+    }
+    let advice = format!("use up to {MAX_NAME} letters, digits, `-`, `_` and `.`");
+    Err(at.error("this cannot be a limit's name").help(advice))
+}

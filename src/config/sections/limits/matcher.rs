@@ -1,0 +1,180 @@
+//! Matchers, as in `match` and `except`.
+
+use std::collections::BTreeMap;
+
+use http::header::UPGRADE;
+use http::{HeaderName, Method};
+use ipnet::IpNet;
+use regex::bytes::Regex;
+use schemars::JsonSchema;
+use serde::Deserialize;
+
+use super::Context;
+use crate::config::place::Place;
+use crate::config::value::{List, Parse, Text, listed, parsed};
+use crate::config::{Error, suggest};
+use crate::policy::{HostPattern, Matcher, Matchers, PathPattern, ValueTest};
+use crate::proxy::is_hop_by_hop;
+
+#[derive(Default, Deserialize, JsonSchema)]
+#[serde(default, deny_unknown_fields, expecting = "a table such as `{ path = \"/api\" }`")]
+pub struct MatcherSection {
+    /// A host, or with `*.` any below it.
+    host: Option<List<Text<HostPattern>>>,
+    /// GET does not include HEAD.
+    method: Option<List<Text<Method>>>,
+    /// A path and all below it. `{name}` stands for one segment.
+    path: Option<List<Text<PathPattern>>>,
+    /// An expression to find in the path.
+    path_regex: Option<List<Text<PathRegex>>>,
+    /// For each name, an expression to find in its value, or whether it is present.
+    header: BTreeMap<String, List<Expectation>>,
+    /// Like `header`, for query parameters.
+    query: BTreeMap<String, List<Expectation>>,
+    /// The client's address or network.
+    ip: Option<List<Text<IpNet>>>,
+    /// Whether the caller has a verified identity.
+    authenticated: Option<bool>,
+    /// The caller's plan.
+    plan: Option<List<String>>,
+    /// The caller's tenant.
+    tenant: Option<List<String>>,
+}
+
+#[derive(Deserialize, JsonSchema)]
+#[serde(untagged, expecting = "expected a regular expression, or `true` or `false` for presence")]
+enum Expectation {
+    Present(bool),
+    Matching(String),
+}
+
+pub fn build(
+    at: &Place<'_>,
+    List(sections): List<MatcherSection>,
+    context: &mut Context<'_>,
+) -> Result<Matchers, Error> {
+    let matchers = sections.into_iter().enumerate();
+    let matchers = matchers.map(|(index, section)| section.build(&at.item(index), context));
+    Ok(Matchers(matchers.collect::<Result<_, _>>()?))
+}
+
+/// The `match` field of the table at `at`, which must not be an empty list.
+pub fn build_some(
+    at: &Place<'_>,
+    sections: List<MatcherSection>,
+    context: &mut Context<'_>,
+) -> Result<Matchers, Error> {
+    build(&at.key("match"), List(listed(at, "match", Some(sections))?), context)
+}
+
+impl MatcherSection {
+    fn build(self, at: &Place<'_>, context: &mut Context<'_>) -> Result<Matcher, Error> {
+        let mut matcher = Matcher {
+            hosts: parsed(at, "host", self.host)?,
+            methods: parsed(at, "method", self.method)?,
+            paths: parsed(at, "path", self.path)?,
+            path_regexes: parsed(at, "path_regex", self.path_regex)?
+                .into_iter()
+                .map(|PathRegex(pattern)| pattern)
+                .collect(),
+            ips: parsed(at, "ip", self.ip)?.into_iter().collect(),
+            authenticated: self.authenticated,
+            plans: listed(at, "plan", self.plan)?,
+            tenants: listed(at, "tenant", self.tenant)?,
+            ..Matcher::default()
+        };
+        for (name, expected) in self.header {
+            let at = at.key("header");
+            let at = at.key(&name);
+            let header = HeaderName::parse(&name).map_err(|message| at.error(message))?;
+            if is_hop_by_hop(&header) && header != UPGRADE {
+                return Err(
+                    at.error("this header concerns one hop, and is removed before matching")
+                );
+            }
+            matcher.headers.push((header, value_test(&at, expected)?));
+        }
+        for (name, expected) in self.query {
+            let test = value_test(&at.key("query").key(&name), expected)?;
+            matcher.queries.push((name, test));
+        }
+
+        if matcher.authenticated.is_some() {
+            context.need_identity(&at.key("authenticated"), "`authenticated`")?;
+        }
+        for plan in &matcher.plans {
+            context.check_plan(&at.key("plan"), plan)?;
+        }
+        for tenant in &matcher.tenants {
+            context.check_tenant(&at.key("tenant"), tenant)?;
+        }
+        Ok(matcher)
+    }
+}
+
+fn value_test(at: &Place<'_>, List(expected): List<Expectation>) -> Result<ValueTest, Error> {
+    let regex = |expectation: &Expectation| match expectation {
+        Expectation::Matching(text) => {
+            Regex::new(text).map_err(|error| at.error(bad_regex(&error)))
+        }
+        Expectation::Present(_) => Err(at.error("`true` and `false` cannot be in a list")),
+    };
+    match &expected[..] {
+        [] => Err(at.error("an empty list matches nothing")),
+        [Expectation::Present(wanted)] => Ok(ValueTest::Present(*wanted)),
+        list => list.iter().map(regex).collect::<Result<_, _>>().map(ValueTest::AnyOf),
+    }
+}
+
+/// The reason alone: the rest of the message quotes the expression.
+fn bad_regex(error: &regex::Error) -> String {
+    let message = error.to_string();
+    let reason = message.lines().last().unwrap_or_default().trim_start_matches("error: ");
+    format!("invalid regular expression: {reason}")
+}
+
+struct PathRegex(PathPattern);
+
+impl Parse for PathRegex {
+    const EXPECTED: &'static str = "a regular expression";
+
+    fn parse(text: &str) -> Result<Self, String> {
+        PathPattern::regex(text).map(Self).map_err(|error| bad_regex(&error))
+    }
+}
+
+impl Parse for PathPattern {
+    const EXPECTED: &'static str = "a path such as \"/channels/{id}\"";
+
+    fn parse(text: &str) -> Result<Self, String> {
+        Ok(Self::prefix(text)?)
+    }
+}
+
+impl Parse for HostPattern {
+    const EXPECTED: &'static str = "a host such as \"api.example.com\"";
+
+    fn parse(text: &str) -> Result<Self, String> {
+        Ok(Self::new(text)?)
+    }
+}
+
+impl Parse for Method {
+    const EXPECTED: &'static str = "a method such as \"POST\"";
+
+    fn parse(text: &str) -> Result<Self, String> {
+        const COMMON: [&str; 7] = ["GET", "HEAD", "POST", "PUT", "PATCH", "DELETE", "OPTIONS"];
+        // Any token can be a method, but one that is a slip away from a common one is a typo.
+        let name = text.to_ascii_uppercase();
+        let near = COMMON.iter().any(|common| strsim::damerau_levenshtein(common, &name) == 1);
+        if near && !COMMON.contains(&&*name) {
+            return Err(format!("unknown method\n{}", suggest(&name, COMMON)));
+        }
+        if ["*", "ANY", "ALL"].contains(&&*name) || name.contains('|') {
+            return Err(
+                "this is not one method\nwrite a list, or leave `method` out for all".into()
+            );
+        }
+        name.parse().map_err(|_| Self::unexpected())
+    }
+}

@@ -1,0 +1,140 @@
+//! `[limits.NAME]`.
+
+mod allowance;
+mod amounts;
+mod backstop;
+mod clashes;
+mod context;
+mod cost;
+mod key;
+mod limit;
+mod matcher;
+mod protection;
+mod replaces;
+
+use std::collections::BTreeMap;
+use std::time::Duration;
+
+use http::HeaderName;
+use schemars::JsonSchema;
+use serde::Deserialize;
+
+use self::allowance::{Queue, Tier, Units};
+pub use self::amounts::{Amounts, Misfit};
+pub use self::context::Context;
+use self::cost::{Cost, CostSection};
+use self::matcher::MatcherSection;
+use self::protection::{AdaptiveSection, ReserveSection};
+use crate::algorithm::{Algorithm, OnFailure, Scope};
+use crate::config::place::Place;
+use crate::config::value::{List, Parse, Text, Within, word};
+use crate::config::{Error, RateSpec};
+use crate::policy::{KeyPart, Limit, Mode, StatusPattern};
+
+#[derive(Default, Deserialize, JsonSchema)]
+#[serde(default, deny_unknown_fields, expecting = "a table such as [limits.per-ip]")]
+pub struct LimitSection {
+    /// Count per period. A limit has `rate` or `concurrency`.
+    rate: Option<Text<RateSpec>>,
+    /// How many pass at once. Default: the rate's count; 1 for a leaky bucket.
+    burst: Option<Units>,
+    /// Default: token-bucket.
+    algorithm: Option<Text<Algorithm>>,
+    /// For a leaky bucket: how many may wait beyond `burst`.
+    queue: Option<Queue>,
+    /// How many requests may be in flight.
+    concurrency: Option<Units>,
+    /// Who is counted. Default: ip.
+    key: Option<List<Text<KeyPart>>>,
+    /// Bits of an IPv6 address that make one client. Default: 64.
+    ipv6_prefix: Option<Within<1, 128>>,
+    /// The requests that it applies to. Default: all.
+    r#match: Option<List<MatcherSection>>,
+    /// Requests that it leaves alone.
+    except: List<MatcherSection>,
+    /// Limits that stand aside wherever this one applies.
+    replaces: List<String>,
+    /// Units that a request spends. Default: 1.
+    cost: Option<Cost>,
+    /// Other costs for some requests; the first that matches wins.
+    costs: List<CostSection>,
+    /// The response header or trailer in which the upstream states the true cost.
+    cost_header: Option<Text<HeaderName>>,
+    /// Keep the charge only for these statuses.
+    count_status: Option<List<Text<StatusPattern>>>,
+    /// Give the charge back for these statuses.
+    refund_status: Option<List<Text<StatusPattern>>>,
+    /// How long a refusal keeps the caller out.
+    ban: Option<Text<Duration>>,
+    /// Other numbers for callers on a plan.
+    plans: BTreeMap<String, Tier>,
+    /// Other numbers for a tenant.
+    tenants: BTreeMap<String, Tier>,
+    /// Default: enforce.
+    mode: Option<Text<Mode>>,
+    /// The status of a refusal. Default: 429.
+    status: Option<Within<400, 599>>,
+    /// Keeps the last part of the capacity for some requests.
+    reserve: Option<ReserveSection>,
+    /// Tightens the limit while the upstream struggles.
+    adaptive: Option<AdaptiveSection>,
+    /// Who shares the allowance. Default: shared.
+    scope: Option<Text<Scope>>,
+    /// What happens while Redis is down. Default: redis.on_failure.
+    on_failure: Option<Text<OnFailure>>,
+}
+
+pub fn build(
+    at: &Place<'_>,
+    sections: BTreeMap<String, LimitSection>,
+    context: &mut Context<'_>,
+) -> Result<Vec<Limit>, Error> {
+    let (mut limits, mut replaces) = (Vec::new(), Vec::new());
+    for (name, mut section) in sections {
+        replaces.push(std::mem::take(&mut section.replaces).0);
+        limits.push(section.build(&at.key(&name), limits.len(), &name, context)?);
+    }
+    replaces::link(at, &mut limits, &replaces)?;
+    backstop::require(at, &limits, context)?;
+    if limits.is_empty() {
+        context.warnings.push("there are no limits, so every request is forwarded".into());
+    }
+    Ok(limits)
+}
+
+impl LimitSection {
+    pub fn per_address(rate: RateSpec, burst: Option<u64>) -> Self {
+        Self { rate: Some(Text(rate)), burst: burst.map(Within), ..Self::default() }
+    }
+
+    pub fn with_algorithm(self, algorithm: Option<Algorithm>, queue: Option<u32>) -> Self {
+        Self { algorithm: algorithm.map(Text), queue: queue.map(u64::from).map(Within), ..self }
+    }
+}
+
+impl Parse for Algorithm {
+    const EXPECTED: &'static str = "\"token-bucket\", \"leaky-bucket\", \"fixed-window\", \"sliding-window\" or \"sliding-log\"";
+
+    fn parse(text: &str) -> Result<Self, String> {
+        word(text, "algorithm", &Self::RATES.map(|algorithm| (algorithm.name(), algorithm)))
+    }
+}
+
+impl Parse for Mode {
+    const EXPECTED: &'static str = "\"enforce\", \"shadow\" or \"soft\"";
+
+    fn parse(text: &str) -> Result<Self, String> {
+        let modes = [Self::Enforce, Self::Shadow, Self::Soft];
+        word(text, "mode", &modes.map(|mode| (mode.name(), mode)))
+    }
+}
+
+impl Parse for Scope {
+    const EXPECTED: &'static str = "\"shared\", \"local\" or \"partitioned\"";
+
+    fn parse(text: &str) -> Result<Self, String> {
+        let scopes =
+            [("shared", Self::Shared), ("local", Self::Local), ("partitioned", Self::Partitioned)];
+        word(text, "scope", &scopes)
+    }
+}

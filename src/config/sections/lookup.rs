@@ -1,0 +1,51 @@
+//! `[identity.lookup]`.
+
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+use std::time::Duration;
+
+use http::{HeaderName, Uri};
+use rustls::RootCertStore;
+use schemars::JsonSchema;
+use serde::Deserialize;
+
+use super::tls;
+use crate::config::Error;
+use crate::config::place::Place;
+use crate::config::value::{Endpoint, Text};
+use crate::fetch::Fetcher;
+use crate::identity::Lookup;
+
+/// The longest that a request waits to learn who sent it.
+const FETCH_TIMEOUT: Duration = Duration::from_secs(2);
+
+#[derive(Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields, expecting = "a table")]
+pub struct LookupSection {
+    /// Gets the key's header, and answers with its tenant, user and plan.
+    url: Text<Endpoint>,
+    /// How long an answer is kept. Default: 1min.
+    cache: Option<Text<Duration>>,
+    /// PEM authorities that vouch for `url`.
+    ca_file: Option<PathBuf>,
+}
+
+impl LookupSection {
+    pub fn build(self, at: &Place<'_>, header: &HeaderName) -> Result<Arc<Lookup>, Error> {
+        let Text(Endpoint(url)) = self.url;
+        let fetcher = fetcher(at, &url, self.ca_file.as_deref())?;
+        let fresh_for = self.cache.map_or(Duration::from_secs(60), |Text(span)| span);
+        Ok(Arc::new(Lookup::new(url, header.clone(), fresh_for, fetcher)))
+    }
+}
+
+/// For the `url` and `ca_file` of the table at `at`.
+pub fn fetcher(at: &Place<'_>, url: &Uri, ca_file: Option<&Path>) -> Result<Fetcher, Error> {
+    let at = at.key("ca_file");
+    let roots = match (url.scheme_str(), ca_file) {
+        (Some("https"), _) => tls::roots(&at, ca_file)?,
+        (_, None) => RootCertStore::empty(),
+        (_, Some(_)) => return Err(at.error("`ca_file` means nothing without an https URL")),
+    };
+    Fetcher::new(roots, FETCH_TIMEOUT).map_err(|error| at.error(error.to_string()))
+}

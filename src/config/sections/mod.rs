@@ -1,0 +1,19 @@
+//! A module for each table of the file: its shape as written, and the step that turns it into what
+//! runs. The comments on fields are published in the JSON Schema.
+
+pub mod admin;
+pub mod bounds;
+pub mod client;
+pub mod cors;
+pub mod identity;
+mod jwt;
+pub mod limits;
+pub mod log;
+mod lookup;
+pub mod memory;
+pub mod redis;
+pub mod response;
+pub mod routes;
+pub mod tenants;
+pub mod timeouts;
+pub mod tls;

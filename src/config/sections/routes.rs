@@ -1,0 +1,138 @@
+//! Where requests go: `upstream` and `[[routes]]`.
+
+use std::path::PathBuf;
+
+use foldhash::{HashMap, HashSet};
+use schemars::JsonSchema;
+use serde::Deserialize;
+
+use super::tls;
+use crate::config::Error;
+use crate::config::place::Place;
+use crate::config::value::{List, Parse, Text, parsed};
+use crate::policy::{HostPattern, PathPattern};
+use crate::proxy::{Origin, Route, Routes, Target, Trust};
+
+#[derive(Default, Deserialize, JsonSchema)]
+#[serde(default, deny_unknown_fields, expecting = "a table, written [[routes]]")]
+pub struct RouteSection {
+    /// Stands for the route in metrics and logs.
+    pub name: Option<String>,
+    /// The hosts that it takes. The most specific wins.
+    pub host: Option<List<Text<HostPattern>>>,
+    /// The paths that it takes. The longest wins.
+    pub path: Option<List<Text<PathPattern>>>,
+    /// Where it forwards to.
+    pub upstream: Option<List<Text<Origin>>>,
+    /// PEM authorities that vouch for https upstreams. Default: the system's.
+    pub upstream_ca_file: Option<PathBuf>,
+}
+
+/// `default` holds the fields at the top of the file.
+pub fn build(
+    root: &Place<'_>,
+    default: RouteSection,
+    sections: Vec<RouteSection>,
+) -> Result<Routes, Error> {
+    let mut builder =
+        Builder { root, default_ca: default.upstream_ca_file.clone(), trusts: HashMap::default() };
+    let (mut routes, mut claimed) = (Vec::<Route>::new(), HashSet::default());
+    let at = root.key("routes");
+    for (index, section) in sections.into_iter().enumerate() {
+        let at = at.item(index);
+        let route = builder.route(&at, section)?;
+        let reserved = [Routes::DEFAULT, Routes::NONE, ""].contains(&&*route.name);
+        if route.hosts.is_empty() && route.paths.is_empty() {
+            return Err(at
+                .error("this route has neither `host` nor `path`")
+                .help("the top-level `upstream` takes whatever no route does"));
+        }
+        if !claims(&route).into_iter().all(|claim| claimed.insert(claim)) {
+            return Err(at.error("another route has this host and path"));
+        }
+        if reserved || routes.iter().any(|other| other.name == route.name) {
+            return Err(at
+                .key("name")
+                .error("this name is taken")
+                .help("each route needs its own"));
+        }
+        routes.push(route);
+    }
+    if default.upstream.is_some() {
+        let default = RouteSection { upstream: default.upstream, ..RouteSection::default() };
+        routes.push(Route { name: Routes::DEFAULT.into(), ..builder.route(root, default)? });
+    }
+    if routes.is_empty() {
+        return Err(root
+            .error("there is no `upstream` to forward to")
+            .help("add `upstream = \"http://127.0.0.1:3000\"` at the top, above any [table]"));
+    }
+    if builder.default_ca.is_some() && !builder.trusts.contains_key(&builder.default_ca) {
+        return Err(unused_ca(root));
+    }
+    Ok(Routes::new(routes))
+}
+
+/// Each pairing of a host and a path that the route asks for.
+fn claims(route: &Route) -> Vec<(String, String)> {
+    let or_any = |list: Vec<String>| if list.is_empty() { vec![String::new()] } else { list };
+    let hosts = or_any(route.hosts.iter().map(HostPattern::to_string).collect());
+    let paths = or_any(route.paths.iter().map(PathPattern::shape).collect());
+    hosts.iter().flat_map(|host| paths.iter().map(|path| (host.clone(), path.clone()))).collect()
+}
+
+fn unused_ca(at: &Place<'_>) -> Error {
+    at.key("upstream_ca_file").error("`upstream_ca_file` means nothing without an https `upstream`")
+}
+
+struct Builder<'a> {
+    root: &'a Place<'a>,
+    default_ca: Option<PathBuf>,
+    /// By CA file, so that each is read once.
+    trusts: HashMap<Option<PathBuf>, Trust>,
+}
+
+impl Builder<'_> {
+    fn route(&mut self, at: &Place<'_>, section: RouteSection) -> Result<Route, Error> {
+        let (hosts, paths) = (parsed(at, "host", section.host)?, parsed(at, "path", section.path)?);
+        let origins = parsed(at, "upstream", section.upstream)?;
+        if origins.is_empty() {
+            return Err(at.error("this route has no `upstream`"));
+        }
+        let trust = match (origins.iter().any(Origin::uses_tls), section.upstream_ca_file) {
+            (true, Some(own)) => Some(self.trust(at, Some(own))?),
+            (true, None) => Some(self.trust(self.root, self.default_ca.clone())?),
+            (false, Some(_)) => return Err(unused_ca(at)),
+            (false, None) => None,
+        };
+        let target = |origin| match origin {
+            Origin::Unix(path) => {
+                Target { origin: Origin::Unix(at.source.resolve(&path)), trust: None }
+            }
+            origin => Target { trust: trust.clone().filter(|_| origin.uses_tls()), origin },
+        };
+        let name = section.name.unwrap_or_else(|| {
+            let host = hosts.first().map(HostPattern::to_string).unwrap_or_default();
+            host + paths.first().map_or("", PathPattern::as_str)
+        });
+        Ok(Route { name, hosts, paths, targets: origins.into_iter().map(target).collect() })
+    }
+
+    fn trust(&mut self, at: &Place<'_>, ca_file: Option<PathBuf>) -> Result<Trust, Error> {
+        if let Some(trust) = self.trusts.get(&ca_file) {
+            return Ok(trust.clone());
+        }
+        let roots = tls::roots(&at.key("upstream_ca_file"), ca_file.as_deref())?;
+        let trust = Trust::new(roots).map_err(|error| at.error(error.to_string()))?;
+        self.trusts.insert(ca_file, trust.clone());
+        Ok(trust)
+    }
+}
+
+impl Parse for Origin {
+    const EXPECTED: &'static str = "a URL such as \"http://127.0.0.1:3000\"";
+
+    fn parse(text: &str) -> Result<Self, String> {
+        Ok(text.parse()?)
+    }
+}

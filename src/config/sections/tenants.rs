@@ -1,0 +1,80 @@
+//! `[tenants.NAME]`, in the main file and in the tenants file.
+
+use std::collections::BTreeMap;
+use std::path::Path;
+
+use schemars::JsonSchema;
+use serde::Deserialize;
+
+use crate::config::Error;
+use crate::config::place::Place;
+use crate::config::source::Source;
+use crate::config::value::{List, Parse, Text};
+use crate::identity::Tenants;
+use crate::policy::ApiKeyId;
+
+#[derive(Default, Deserialize, JsonSchema)]
+#[serde(default, deny_unknown_fields, expecting = "a table")]
+pub struct TenantSection {
+    /// Picks the numbers under `plans` in each limit.
+    plan: Option<String>,
+    /// Keys, or "sha256:" and the hex digest of a key.
+    api_keys: List<Text<ApiKeyId>>,
+}
+
+#[derive(Default, Deserialize, JsonSchema)]
+#[serde(default, deny_unknown_fields, expecting = "a table")]
+struct TenantsFile {
+    tenants: BTreeMap<String, TenantSection>,
+}
+
+pub fn build(
+    root: &Place<'_>,
+    sections: BTreeMap<String, TenantSection>,
+    file: Option<&Path>,
+) -> Result<Tenants, Error> {
+    let mut tenants = Tenants::default();
+    add_tenants(root, sections, &mut tenants)?;
+    if let Some(path) = file {
+        let source = Source::read(&root.source.resolve(path), root.source.files)?;
+        let file: TenantsFile = source.deserialize()?;
+        add_tenants(&source.root(), file.tenants, &mut tenants)?;
+    }
+    Ok(tenants)
+}
+
+fn add_tenants(
+    root: &Place<'_>,
+    sections: BTreeMap<String, TenantSection>,
+    tenants: &mut Tenants,
+) -> Result<(), Error> {
+    let at = root.key("tenants");
+    for (name, section) in sections {
+        let at = at.key(&name);
+        let tenant = tenants.add(&name, section.plan.as_deref()).ok_or_else(|| {
+            at.error(format!("tenant `{name}` is in the main config too"))
+                .help("keep one of the two")
+        })?;
+        for (index, key) in section.api_keys.values().enumerate() {
+            tenants.add_key(key, &tenant).map_err(|owner| {
+                let message = format!("this API key is already listed for tenant `{}`", owner.name);
+                at.key("api_keys").item(index).error(message)
+            })?;
+        }
+    }
+    Ok(())
+}
+
+impl Parse for ApiKeyId {
+    const EXPECTED: &'static str = "an API key, or \"sha256:\" and the 64 hex digits of its digest";
+
+    fn parse(text: &str) -> Result<Self, String> {
+        match text.split_once(':') {
+            Some((scheme, digits)) if scheme.eq_ignore_ascii_case("sha256") => {
+                hex::FromHex::from_hex(digits).map(Self).map_err(|_| Self::unexpected())
+            }
+            _ if text.is_empty() => Err("an API key cannot be empty".into()),
+            _ => Ok(Self::of(text.as_bytes())),
+        }
+    }
+}

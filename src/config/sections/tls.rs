@@ -1,0 +1,66 @@
+//! Certificates: ours in `[tls]`, and the authorities that we trust.
+
+use std::net::SocketAddr;
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+
+use rustls::crypto::aws_lc_rs::default_provider;
+use rustls::pki_types::pem::PemObject;
+use rustls::pki_types::{CertificateDer, PrivateKeyDer};
+use rustls::{RootCertStore, ServerConfig};
+use schemars::JsonSchema;
+use serde::Deserialize;
+
+use crate::config::Error;
+use crate::config::place::Place;
+use crate::config::value::{List, Text, parsed};
+
+#[derive(Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields, expecting = "a table")]
+pub struct TlsSection {
+    /// Addresses that serve HTTPS.
+    listen: List<Text<SocketAddr>>,
+    /// The PEM certificate chain.
+    cert: PathBuf,
+    /// The PEM private key.
+    key: PathBuf,
+}
+
+impl TlsSection {
+    pub fn build(self, at: &Place<'_>) -> Result<(Vec<SocketAddr>, Arc<ServerConfig>), Error> {
+        let chain = certificates(&at.key("cert"), &self.cert)?;
+        let at_key = at.key("key");
+        let key = PrivateKeyDer::from_pem_slice(&at_key.read(&self.key)?).map_err(|_| {
+            at_key.error("this file has no private key").help("it must be PEM, with no passphrase")
+        })?;
+        let mut config = ServerConfig::builder_with_provider(default_provider().into())
+            .with_safe_default_protocol_versions()
+            .and_then(|builder| builder.with_no_client_auth().with_single_cert(chain, key))
+            .map_err(|error| {
+                at_key.error(format!("this key cannot be used with `cert`: {error}"))
+            })?;
+        config.alpn_protocols = ["h2", "http/1.1", "http/1.0"].map(Vec::from).into();
+        Ok((parsed(at, "listen", Some(self.listen))?, Arc::new(config)))
+    }
+}
+
+fn certificates(at: &Place<'_>, path: &Path) -> Result<Vec<CertificateDer<'static>>, Error> {
+    let found = CertificateDer::pem_slice_iter(&at.read(path)?).collect::<Result<Vec<_>, _>>();
+    let found = found.ok().filter(|certificates| !certificates.is_empty());
+    found.ok_or_else(|| at.error("this file has no valid PEM certificate"))
+}
+
+/// The authorities in `ca_file`, or else the system's.
+pub fn roots(at: &Place<'_>, ca_file: Option<&Path>) -> Result<RootCertStore, Error> {
+    let mut roots = RootCertStore::empty();
+    roots.add_parsable_certificates(match ca_file {
+        Some(path) => certificates(at, path)?,
+        None => rustls_native_certs::load_native_certs().certs,
+    });
+    if roots.is_empty() {
+        return Err(at
+            .error("there is no certificate authority to verify the server with")
+            .help("name a CA file, or install the system's CA certificates"));
+    }
+    Ok(roots)
+}
