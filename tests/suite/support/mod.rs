@@ -16,6 +16,7 @@ mod redis;
 mod relay;
 mod upstream;
 
+use std::path::Path;
 use std::thread;
 use std::time::{Duration, Instant};
 
@@ -37,6 +38,11 @@ pub use self::upstream::Upstream;
 
 /// How long anything may take before its test fails. Generous: it is not a measurement.
 pub const PATIENCE: Duration = Duration::from_secs(30);
+
+/// The top of the repository.
+pub fn root() -> &'static Path {
+    Path::new(env!("CARGO_MANIFEST_DIR"))
+}
 
 #[track_caller]
 pub fn eventually(what: &str, mut holds: impl FnMut() -> bool) {
