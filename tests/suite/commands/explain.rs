@@ -61,7 +61,8 @@ fn explain_reports_in_json_and_spends_nothing() {
     let report =
         json(&[CONFIG, &redis.section()].concat(), &["explain", "GET", "/search", "--json"]);
     let limits = report["limits"].as_array().unwrap().iter();
-    let limits: Vec<_> = limits.map(|it| json!([it["name"], it["applies"], it["cost"]])).collect();
+    let limits: Vec<_> =
+        limits.map(|limit| json!([limit["name"], limit["applies"], limit["cost"]])).collect();
     assert_eq!(
         json!(limits),
         json!([["api", false, null], ["search", true, 2], ["trial", false, null]])

@@ -60,7 +60,8 @@ fn each_algorithm_admits_a_client_that_waited_as_long_as_it_was_told() {
     on_both_stores(&one_of_each(2, "500ms"), |Stack { gate, .. }| {
         in_parallel(ALGORITHMS.len(), |nth| {
             let call = gate.get(&format!("/{}", ALGORITHMS[nth]));
-            let refusal = std::iter::repeat_with(|| call.send()).find(|it| it.status() == 429);
+            let refusal =
+                std::iter::repeat_with(|| call.send()).find(|reply| reply.status() == 429);
             sleep(Duration::from_secs(refusal.unwrap().number("retry-after")));
             assert_eq!(call.status(), 200, "{}", ALGORITHMS[nth]);
         });

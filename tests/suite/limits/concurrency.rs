@@ -34,7 +34,7 @@ fn a_stream_holds_its_slot_until_the_client_closes_or_resets() {
 fn a_slot_comes_back_however_the_upstream_ends_it() {
     let config = format!("timeouts = {{ response = '1s', stream = '1s' }}\n{TWO_SLOTS}");
     on_both_stores_before(Upstream::holding, &config, |Stack { gate, .. }| {
-        assert!(!gate.get("/break").begin().try_receive().is_ok_and(|it| it.status() == 200));
+        assert!(!gate.get("/break").begin().try_receive().is_ok_and(|reply| reply.status() == 200));
         wait_for_free(gate, 2);
         let [mut unanswered, mut silent] = ["/hang", "/stream"].map(|path| gate.get(path).begin());
         assert_eq!(unanswered.receive().status(), 504);

@@ -23,7 +23,8 @@ fn outcome(address: SocketAddr, expected_to_wait: usize) -> [usize; 3] {
     });
     assert_eq!(call.begin().head().status(), 503);
     let statuses = wires.each_mut().map(|wire| has_answer(wire).then(|| wire.head().status()));
-    [Some(200), None, Some(503)].map(|kind| statuses.iter().filter(|&&it| it == kind).count())
+    [Some(200), None, Some(503)]
+        .map(|kind| statuses.iter().filter(|&&status| status == kind).count())
 }
 
 #[test]

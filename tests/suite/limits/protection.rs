@@ -35,7 +35,7 @@ fn a_ban_outlasts_the_refill_and_knocking_does_not_extend_it() {
     on_both_stores(config, |Stack { gate, .. }| {
         let call = gate.get("/");
         let mut attempts = std::iter::repeat_with(|| (Instant::now(), call.send()));
-        let (sent, refusal) = attempts.find(|(_, it)| it.status() == 429).unwrap();
+        let (sent, refusal) = attempts.find(|(_, reply)| reply.status() == 429).unwrap();
         let (refused, ban) = (Instant::now(), Duration::from_secs(2));
         assert_eq!(refusal.number("retry-after"), 2);
         assert_eq!(gate.get("/").from("192.0.2.9").status(), 200);

@@ -21,7 +21,8 @@ fn those_who_wait_leave_in_order_at_the_rate_with_their_bodies() {
         });
         assert!(waiting.into_iter().all(|mut wire| wire.receive().text() == body));
         assert!(started.elapsed() >= Duration::from_millis(1490));
-        let order: Vec<_> = upstream.requests().into_iter().map(|it| it.first_line).collect();
+        let order: Vec<_> =
+            upstream.requests().into_iter().map(|request| request.first_line).collect();
         assert_eq!(order, [1, 2, 3, 4].map(|nth| format!("POST /{nth} HTTP/1.1")));
         assert_eq!(gate.metric("queued_requests"), 0.0);
     });

@@ -22,7 +22,8 @@ fn a_shadow_limit_tells_only_the_operator_whom_it_would_refuse() {
                   limits.new = { rate = '2/hour', mode = 'shadow', replaces = 'old', ban = '1day' }";
     on_both_stores(config, |Stack { gate, .. }| {
         let replies = [(); 5].map(|()| gate.get("/").key("k").send());
-        let seen = replies.each_ref().map(|it| (it.status(), it.number("x-ratelimit-remaining")));
+        let seen =
+            replies.each_ref().map(|reply| (reply.status(), reply.number("x-ratelimit-remaining")));
         assert_eq!(seen, [(200, 3), (200, 2), (200, 1), (200, 0), (429, 0)]);
         assert_eq!(header_names(&replies[3]), header_names(&replies[0]));
         assert!(replies[4].number("retry-after") <= 900);
@@ -35,7 +36,7 @@ fn a_shadow_limit_tells_only_the_operator_whom_it_would_refuse() {
         let read = || fs::read_to_string(gate.folder.path().join("access.log")).unwrap();
         eventually("the lines are written", || read().matches('\n').count() == 5);
         let lines: Vec<Value> =
-            read().lines().map(|it| serde_json::from_str(it).unwrap()).collect();
+            read().lines().map(|line| serde_json::from_str(line).unwrap()).collect();
         let objected =
             |line: &&Value| line["status"] == 200 && line["would_refuse"] == json!(["new"]);
         assert_eq!(lines.iter().filter(objected).count(), 2);
@@ -48,7 +49,10 @@ fn a_soft_limit_warns_and_lets_through() {
         for warning in [None, Some("a exceeded"), Some("a exceeded")] {
             let reply = gate.get("/").send();
             assert_eq!((reply.status(), reply.header("x-ratelimit-warning")), (200, warning));
-            assert_eq!(["retry-after", "x-ratelimit-limit"].map(|it| reply.header(it)), [None; 2]);
+            assert_eq!(
+                ["retry-after", "x-ratelimit-limit"].map(|name| reply.header(name)),
+                [None; 2]
+            );
         }
         assert_eq!(decisions(gate, "a", "soft_refused"), 2.0);
     });
@@ -64,7 +68,7 @@ fn neither_mode_delays_or_denies() {
         on_both_stores(&config, |Stack { gate, .. }| {
             assert_eq!(gate.get("/").admitted(5), 5);
             let refused =
-                ["queue", "closed"].map(|it| decisions(gate, it, &format!("{mode}_refused")));
+                ["queue", "closed"].map(|limit| decisions(gate, limit, &format!("{mode}_refused")));
             assert_eq!(refused, [2.0, 5.0]);
         });
     }

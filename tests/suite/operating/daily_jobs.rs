@@ -18,7 +18,8 @@ fn fleet(upstream: &Upstream, redis: &Redis, more: &str) -> [Gate; 2] {
 }
 
 fn standing<'a>(inspection: &'a Value, limit: &str) -> &'a Value {
-    inspection["limits"].as_array().unwrap().iter().find(|it| it["limit"] == limit).unwrap()
+    let standings = inspection["limits"].as_array().unwrap();
+    standings.iter().find(|standing| standing["limit"] == limit).unwrap()
 }
 
 #[test]

@@ -50,14 +50,15 @@ fn every_query_of_the_grafana_dashboard_and_every_metric_in_an_alert_has_data() 
         .unwrap()
         .iter()
         .flat_map(|panel| panel["targets"].as_array().unwrap());
-    let mut queries: Vec<_> =
-        targets.map(|it| it["expr"].as_str().unwrap().replace("$__rate_interval", "1m")).collect();
+    let mut queries: Vec<_> = targets
+        .map(|target| target["expr"].as_str().unwrap().replace("$__rate_interval", "1m"))
+        .collect();
     let rules = fs::read_to_string(format!("{DOCKER}/alerts.yml")).unwrap();
     queries.extend(
         Regex::new(r"tidegate_\w+(\{.*?\})?")
             .unwrap()
             .find_iter(&rules)
-            .map(|it| it.as_str().into()),
+            .map(|found| found.as_str().into()),
     );
     for query in queries {
         let target = format!(

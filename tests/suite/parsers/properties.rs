@@ -43,7 +43,7 @@ pub fn path(sent: &str) {
     assert!(path.readings().all(|reading| !reading.contains("//") && !reading.ends_with('/')));
 
     let (pattern, below) =
-        (PathPattern::prefix("/a").unwrap(), served.first().is_some_and(|it| it == "a"));
+        (PathPattern::prefix("/a").unwrap(), served.first().is_some_and(|segment| segment == "a"));
     assert!(!below || pattern.matches(&path, Effect::Tightens), "{sent:?}");
     assert!(below || !pattern.matches(&path, Effect::Loosens), "{sent:?}");
 }

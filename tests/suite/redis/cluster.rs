@@ -24,7 +24,8 @@ fn keys_spread_over_all_primaries_and_a_dead_one_affects_only_its_own() {
     cluster.nodes[0].kill();
     let second = statuses(1);
     assert_eq!(second.iter().filter(|&&status| status == 503).count(), keys[0]);
-    let third: Vec<_> = second.iter().map(|&it| if it == 200 { 429 } else { 503 }).collect();
+    let third: Vec<_> =
+        second.iter().map(|&status| if status == 200 { 429 } else { 503 }).collect();
     assert_eq!(statuses(0), third);
 }
 

@@ -15,7 +15,7 @@ impl Cluster {
         let mut cluster = Self { nodes: Vec::new(), options, buses: Vec::new() };
         for nth in 0..3 {
             let slots: Vec<_> =
-                (nth * 16_384 / 3..(nth + 1) * 16_384 / 3).map(|it| it.to_string()).collect();
+                (nth * 16_384 / 3..(nth + 1) * 16_384 / 3).map(|slot| slot.to_string()).collect();
             let node = cluster.spawn();
             node.ask::<()>(&format!("CLUSTER SET-CONFIG-EPOCH {}", nth + 1));
             node.ask::<()>(&format!("CLUSTER ADDSLOTS {}", slots.join(" ")));

@@ -64,7 +64,7 @@ impl Request {
         let check = |(nth, Limit { quota, enforced, ban }): (usize, &Limit)| {
             let smaller = Quota::token_bucket(quota.rate(), quota.capacity() / 2);
             let quota = smaller
-                .filter(|it| self.halved && it.algorithm() == quota.algorithm())
+                .filter(|half| self.halved && half.algorithm() == quota.algorithm())
                 .unwrap_or(*quota);
             let cost = self.costs[nth]?.map_or(1, |tenths| quota.capacity() * tenths / 10);
             let reserved =

@@ -40,7 +40,7 @@ impl Lua {
 
     pub fn charge(&self, batch: &[Vec<Check>], now: Timestamp) -> Vec<Vec<Outcome>> {
         let orders = |checks: &Vec<Check>| {
-            checks.iter().map(|it| Order::new("t", it, Operation::Charge)).collect()
+            checks.iter().map(|check| Order::new("t", check, Operation::Charge)).collect()
         };
         self.run(&batch.iter().map(orders).collect::<Vec<_>>(), now)
     }
@@ -64,7 +64,7 @@ impl Lua {
         let slots: Vec<_> = open.filter(|check| check.is_slot()).collect();
         for check in &slots {
             let held =
-                slots.iter().filter(|other| other.key() == check.key()).map(|it| it.cost).sum();
+                slots.iter().filter(|other| other.key() == check.key()).map(|slot| slot.cost).sum();
             self.apply(check, Operation::Renew(held), now);
         }
     }

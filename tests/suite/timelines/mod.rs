@@ -70,14 +70,15 @@ impl Players<'_> {
             match answered
                 .clone()
                 .filter(|(check, _)| check.enforced)
-                .filter_map(|(_, it)| it.wait)
+                .filter_map(|(_, outcome)| outcome.wait)
                 .max()
             {
                 Some(wait) => self.last_wait = wait,
                 None => {
-                    let spent = answered.filter(|(check, it)| it.wait.is_none() && check.cost > 0);
+                    let spent = answered
+                        .filter(|(check, outcome)| outcome.wait.is_none() && check.cost > 0);
                     let spent: Vec<_> =
-                        spent.map(|(check, it)| (self.now, check.clone(), it)).collect();
+                        spent.map(|(check, outcome)| (self.now, check.clone(), outcome)).collect();
                     self.unsettled.extend(spent.clone());
                     self.admitted.extend(spent);
                 }
@@ -188,7 +189,7 @@ fn no_interval_lets_more_through_than_its_algorithm_allows() {
             let (quota, rate, since) = (check.quota, check.quota.rate(), *then + outcome.delay);
             let mut spent = 0;
             for (now, later, outcome) in
-                admitted[first..].iter().filter(|(_, it, _)| it.key() == check.key())
+                admitted[first..].iter().filter(|(_, other, _)| other.key() == check.key())
             {
                 spent += u128::from(later.cost);
                 // A delay is rounded up to the microsecond.

@@ -77,7 +77,7 @@ fn it_reports_who_is_hit_and_when_and_what_a_shadow_limit_would_do() {
         ["requests", "skipped", "admitted", "refused"].map(|field| found[field].as_u64().unwrap());
     let of = |limit: &str| {
         ["matched", "refused", "keys", "keys_refused"]
-            .map(|it| found["limits"][limit][it].as_u64().unwrap())
+            .map(|field| found["limits"][limit][field].as_u64().unwrap())
     };
     assert_eq!((totals, of("a"), of("trial")), ([6, 0, 4, 2], [6, 2, 2, 1], [2, 1, 1, 1]));
     let hit = json!([{ "who": "ip 192.0.2.1", "requests": 5, "refused": 2, "first": "2026-03-05T00:00:10Z", "last": "2026-03-05T00:00:20Z" }]);
