@@ -249,3 +249,14 @@ fn a_file_saved_on_windows_reads_the_same() {
     let error = Config::parse(Path::new("t.toml"), &text.replace("key", "kye")).err().unwrap();
     assert!(error.to_string().contains("t.toml:5:1"), "{error}");
 }
+
+#[test]
+fn every_key_that_callers_choose_is_checked_for_a_backstop() {
+    let text = "upstream = 'http://app'
+                limits.a = { key = 'header:x-a', rate = '1/s', match.path = '/a' }
+                limits.b = { key = 'header:x-b', rate = '1/s', match.path = '/b' }
+                limits.backstop = { key = 'ip', rate = '9/s', match.path = '/a' }";
+    let warnings = Config::parse(Path::new("t.toml"), text).unwrap().warnings;
+    assert_eq!(warnings.len(), 1, "{warnings:?}");
+    assert!(warnings[0].contains("the key of `b`"), "{warnings:?}");
+}

@@ -13,18 +13,20 @@ key = \"ip\"
 rate = \"1000/min\"";
 
 pub fn require(at: &Place<'_>, limits: &[Limit], context: &mut Context<'_>) -> Result<(), Error> {
-    let Some(open) = limits.iter().find(|limit| has_chosen_key(limit)) else { return Ok(()) };
     let backstops: Vec<_> = limits.iter().filter(|limit| is_backstop(limit, limits)).collect();
-    let name = open.name();
 
-    if backstops.is_empty() {
-        let message = "callers choose this key, so a new value would get them a new allowance";
-        return Err(at.key(name).key("key").error(message).help(ADVICE));
-    }
-    if !backstops.iter().any(|backstop| surely_covers(backstop, open)) {
-        context.warnings.push(format!(
-            "callers choose the key of `{name}`; check that another limit covers all its requests"
-        ));
+    for open in limits.iter().filter(|limit| has_chosen_key(limit)) {
+        let name = open.name();
+        if backstops.is_empty() {
+            let message = "callers choose this key, so a new value would get them a new allowance";
+            return Err(at.key(name).key("key").error(message).help(ADVICE));
+        }
+        if !backstops.iter().any(|backstop| surely_covers(backstop, open)) {
+            context.warnings.push(format!(
+                "callers choose the key of `{name}`; \
+                 check that another limit covers all its requests"
+            ));
+        }
     }
     Ok(())
 }
