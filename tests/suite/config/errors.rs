@@ -1,0 +1,262 @@
+//! Each mistake in a config is caught at its line, with advice.
+
+use std::path::Path;
+
+use tidegate::config::Config;
+
+fn error(text: &str) -> String {
+    match Config::parse(Path::new("t.toml"), &format!("upstream = 'http://app'\n{text}")) {
+        Ok(_) => panic!("accepted:\n{text}"),
+        Err(error) => error.to_string(),
+    }
+}
+
+/// In each case the mistake is on the last line.
+#[track_caller]
+fn assert_advice(preamble: &str, cases: &[(&str, &str)]) {
+    for (text, advice) in cases {
+        let text = format!("{preamble}{text}");
+        let (error, line) = (error(&text), text.lines().count() + 1);
+        assert!(error.contains(&format!("t.toml:{line}:")) && error.contains(advice), "{error}");
+    }
+}
+
+#[test]
+fn mistakes_in_redis() {
+    assert_advice(
+        "[redis]\n",
+        &[
+            ("url = 'http://r'", "redis://127.0.0.1:6379"),
+            ("cluster = []", "empty list"),
+            ("cluster = ['redis://a',\n'redis://b/1']", "database number"),
+            ("cluster = ['rediss://a',\n'redis://b']", "TLS all or none"),
+            ("cluster = ['redis://:x@a',\n'redis://:y@b']", "credentials differ"),
+            ("sentinels = ['redis://a']", "`master`"),
+            ("url = 'redis://r'\nmaster = 'main'", "`sentinels`"),
+            ("url = 'redis://r'\ncluster = ['redis://a']", "only one of"),
+            ("url = 'redis://r'\nusername = 'me'", "`password`"),
+            ("url = 'redis://:x@r'\npassword = 'y'", "keep one of the two"),
+            ("url = 'redis://r'\nca_file = 'ca.pem'", "rediss://"),
+            ("url = 'rediss://r'\nca_file = 'absent.pem'", "cannot read"),
+            ("url = 'rediss://r/#insecure'", "`ca_file`"),
+            ("url = 'redis://r'\nprefix = ''", "empty"),
+            ("url = 'redis://r'\ntimeout = '0s'", ""),
+            ("url = 'redis://r'\nexpected_instances = 0", "from 1 to"),
+            ("url = 'redis://r'\non_failure = 'lcoal'", "did you mean `local`?"),
+        ],
+    );
+}
+
+#[test]
+fn mistakes_in_a_limit() {
+    assert_advice(
+        "[limits.a]\n",
+        &[
+            ("rate = 100", "`/min`"),
+            ("rate = '0/s'", "\"deny\""),
+            ("rate = true", "expected a rate"),
+            ("rate = '${TIDEGATE_UNSET}'", "`TIDEGATE_UNSET` is not set"),
+            ("rate = 'unlimited'\nburst = 5", "remove `burst`"),
+        ],
+    );
+    assert_advice(
+        "[limits.a]\nrate = '1/s'\n",
+        &[
+            ("Burst = 5", "did you mean `burst`?"),
+            ("burst = 0", "from 1 to"),
+            ("burst = 1.5", "whole number"),
+            ("rate = '2/s'", "duplicate key"),
+            ("status = 200", "from 400 to 599"),
+            ("on_failure = 'opne'", "did you mean `open`?"),
+            ("key = 'tennant'", "did you mean `tenant`?"),
+            ("key = 'tenant'", "source of identity"),
+            ("key = []", "empty list"),
+            ("key = ['ip',\n'IP']", "twice"),
+            ("key = 'endpoint'", "lists the paths"),
+            ("key = 'header:x-device'", "[limits.backstop]"),
+            ("key = 'global'\nipv6_prefix = 48", "never counts by address"),
+            ("match.path = ['/a/{id}', '/b']\nkey = 'path:id'", "capture `id`"),
+            ("plans.pro = 'unlimited'", "key = \"tenant\""),
+            ("match = '/api'", "{ path = \"/api\" }"),
+            ("match = [{ path = '/a' },\n{ pth = '/b' }]", "did you mean `path`?"),
+            ("match.path = 'api'", "starts with `/`"),
+            ("match.path = '/api/*'", "drop the `*`"),
+            ("match.path_regex = '('", "unclosed group"),
+            ("match.host = 'https://a.test'", "no scheme"),
+            ("match.method = 'PSOT'", "did you mean `POST`?"),
+            ("match.method = []", "empty list"),
+            ("match.header.x-a = 5", "regular expression"),
+            ("match.authenticated = true", "source of identity"),
+            ("except = {}", "every request"),
+            ("[limits.b]", "no `rate`"),
+            ("[limits.'b c']", "letters, digits"),
+        ],
+    );
+}
+
+#[test]
+fn a_combination_that_means_nothing_names_both_fields() {
+    let reserve = "reserve = { share = 0.5, match.path = '/a' }";
+    let leaky = "rate = '9/s', algorithm = 'leaky-bucket'";
+    for (fields, one, other) in [
+        ("rate = '9/s', concurrency = 9", "rate", "concurrency"),
+        ("concurrency = 9, burst = 2", "burst", "concurrency"),
+        ("concurrency = 9, queue = 2", "queue", "concurrency"),
+        ("concurrency = 9, algorithm = 'sliding-log'", "algorithm", "concurrency"),
+        ("concurrency = 9, ban = '1h'", "ban", "concurrency"),
+        ("concurrency = 9, cost_header = 'x-cost'", "cost_header", "concurrency"),
+        ("concurrency = 9, count_status = 401", "count_status", "concurrency"),
+        ("concurrency = 9, refund_status = 304", "refund_status", "concurrency"),
+        ("concurrency = 9, key = 'tenant', plans.pro = '9/s'", "rate", "concurrency"),
+        ("rate = '9/s', key = 'tenant', plans.pro.concurrency = 9", "concurrency", "algorithm"),
+        ("rate = '9/s', queue = 2", "queue", "algorithm"),
+        ("rate = '9/s', algorithm = 'fixed-window', burst = 2", "burst", "algorithm"),
+        ("rate = '9/month'", "rate", "algorithm"),
+        ("rate = '10001/s', algorithm = 'sliding-log'", "rate", "algorithm"),
+        ("rate = '9/s', count_status = 401, refund_status = 304", "refund_status", "count_status"),
+        ("rate = '9/s', cost = 0, cost_header = 'x-cost'", "cost_header", "cost"),
+        ("rate = '9/s', burst = 2, cost = 3", "cost", "burst"),
+        ("rate = '9/s', scope = 'local', on_failure = 'open'", "on_failure", "scope"),
+        ("rate = 'deny', ban = '1h'", "ban", "rate"),
+        ("rate = 'unlimited', adaptive.latency = '1s'", "adaptive", "rate"),
+        (&format!("rate = '9/s', ban = '1h', {reserve}"), "ban", "reserve"),
+        (&format!("{leaky}, queue = 2, {reserve}"), "reserve", "queue"),
+    ] {
+        let error = error(&format!(
+            "tenants.a = {{ plan = 'pro', api_keys = 'k' }}\nlimits.a = {{ {fields} }}"
+        ));
+        let names = |field| error.contains(&format!("`{field}"));
+        assert!(error.contains("t.toml:3:") && names(one) && names(other), "{error}");
+    }
+}
+
+#[test]
+fn mistakes_in_costs_and_protection() {
+    assert_advice(
+        "[limits.a]\nrate = '9/s'\n",
+        &[
+            ("algorithm = 'sliding-windo'", "did you mean `sliding-window`?"),
+            ("mode = 'shadwo'", "did you mean `shadow`?"),
+            ("count_status = '6xx'", "a status such as 401"),
+            ("costs = { match.path = '/a', cost = 10 }", "could never pass"),
+            ("replaces = 'b'", "no limit `b`"),
+            ("replaces = 'a'", "cycle"),
+            ("adaptive.floor = 0.5", "nothing to watch"),
+            ("adaptive.error_ratio = 5", "between 0 and 1"),
+            ("reserve = { share = 0.01, match.path = '/a' }", "less than one unit"),
+            ("reserve = { share = 0.99, match.path = '/a' }", "leaves no room"),
+        ],
+    );
+}
+
+#[test]
+fn a_key_of_the_callers_choice_cannot_replace_its_only_backstop() {
+    assert_advice(
+        "limits.all.rate = '9/s'\n[limits.a]\nrate = '1/s'\nreplaces = 'all'\n",
+        &[("key = 'header:x-device'", "does not replace")],
+    );
+}
+
+#[test]
+fn mistakes_in_a_source_of_identity() {
+    assert_advice(
+        "",
+        &[
+            ("identity.jwt = { issuer = 'a' }", "exactly one of"),
+            ("identity.jwt = { secret = 'a', jwks_url = 'http://a' }", "exactly one of"),
+            ("identity.jwt.secret = ''", "empty"),
+            ("identity.jwt = { secret = 'a', algorithm = 'RS256' }", "does not go with `secret`"),
+            ("identity.jwt = { jwks_url = 'http://a', algorithm = 'HS256' }", "`jwks_url`"),
+            ("identity.jwt = { secret = 'a', algorithm = 'none' }", "algorithm"),
+            ("identity.jwt = { secret = 'a', claims.plan = 'p' }", "neither a `user`"),
+            ("identity.jwt.public_key_file = 'Cargo.toml'", "openssl pkey"),
+            ("identity.lookup.url = '/whoami'", "http or https URL"),
+            ("identity.lookup = { url = 'http://a', ca_file = 'a' }", "without an https"),
+        ],
+    );
+}
+
+#[test]
+fn mistakes_elsewhere() {
+    assert_advice(
+        "",
+        &[
+            ("[limit.a]", "did you mean `limits`?"),
+            ("listen = 8080", "127.0.0.1:8080"),
+            ("workers = 0", "from 1 to"),
+            ("admin.listen = '127.0.0.1:8080'", "port of its own"),
+            ("timeouts.connect = 5", "needs a unit"),
+            ("client.deny = ['10.0.0.0/8',\n'10.0.0.0/33']", "10.0.0.0/8"),
+            ("client.ip_header = 'forwarded'", "trusted_proxies"),
+            ("identity.headers.user = 'x-user'", "trusted_proxies"),
+            ("client.proxy_protocol = true", "trusted_proxies"),
+            ("upstream_ca_file = 'ca.pem'", "without an https"),
+            ("routes = { upstream = 'http://a' }", "neither `host` nor `path`"),
+            ("routes = { path = '/', upstream = 'ftp://a' }", "`h2c://`"),
+            ("routes = { path = '/', upstream = 'http://a/v1' }", "no path"),
+            ("[[routes]]\npath = '/a/{x}'\nupstream = 'http://a'\n[[routes]]", "no `upstream`"),
+            (
+                "routes = [{ path = '/a/{x}', upstream = 'http://a' },
+             { path = '/A/{y}/', upstream = 'http://b' }]",
+                "another route",
+            ),
+            ("[tls]\nlisten = '127.0.0.1:1'\nkey = 'k'\ncert = 'absent.pem'", "cannot read"),
+            ("cors.origins = '*'", "in full"),
+            ("log = { access = 'stdout', digest_key = 'short' }", "16 characters"),
+            ("[redis]", "no `url`"),
+            ("[redis]\nurl = 'redis://r'\nprefix = '{a}'", "braces"),
+            ("tenants.a.api_keys = 'sha256:abc'", "64 hex digits"),
+            ("tenants.a.api_keys = 'k'\ntenants.b.api_keys = 'k'", "tenant `a`"),
+            (
+                "tenants.a = { plan = 'Pro', api_keys = 'k' }
+             limits.a = { key = 'tenant', rate = '1/s', plans.pro = 'deny' }",
+                "did you mean `Pro`?",
+            ),
+        ],
+    );
+}
+
+#[test]
+fn no_error_shows_a_credential() {
+    for text in [
+        "[redis]\npassword = 's3cret",
+        "[redis]\npassword = s3cret",
+        "[redis]\npasword = 's3cret'",
+        "[redis]\nurl = 'rdis://:s3cret@r'",
+        "[redis]\nurl = 'redis://:s3cret@r'\npassword = 's3cret'",
+        "redis = 'redis://:s3cret@r'",
+        "[tenants.a]\napi_key = 's3cret'",
+        "[tenants.a]\napi_key = s3cret",
+        "[tenants]\nacme = 's3cret'",
+        "[redis]\nurl = 'default:s3cret@r'",
+        "[identity.jwt]\nsecert = 's3cret'",
+        "identity.jwt = { secret = 's3cret', algorithm = 'RS256' }",
+        "identity.lookup.url = 'http://a:s3cret@app'",
+        "redis_password = 's3cret'",
+        "limits.a.except = { header = { x-bypass = '^s3cret$' }, pth = '/a' }",
+        "[tenants.a]\napi_keys = [\n's3cret',\n's3cret',\n]",
+        "tenants.a = { plan = 5, api_keys = ['s3cret'] }",
+    ] {
+        assert!(!error(text).contains("s3cret"), "{}", error(text));
+    }
+}
+
+#[test]
+fn a_file_saved_on_windows_reads_the_same() {
+    let text =
+        "\u{feff}upstream = 'HTTP://app'\r\n\r\n[limits.a]\r\nrate = '5/MIN'\r\nkey = 'IP'\r\n";
+    assert_eq!(Config::parse(Path::new("t.toml"), text).unwrap().rules.policy.limits.len(), 1);
+    let error = Config::parse(Path::new("t.toml"), &text.replace("key", "kye")).err().unwrap();
+    assert!(error.to_string().contains("t.toml:5:1"), "{error}");
+}
+
+#[test]
+fn every_key_that_callers_choose_is_checked_for_a_backstop() {
+    let text = "upstream = 'http://app'
+                limits.a = { key = 'header:x-a', rate = '1/s', match.path = '/a' }
+                limits.b = { key = 'header:x-b', rate = '1/s', match.path = '/b' }
+                limits.backstop = { key = 'ip', rate = '9/s', match.path = '/a' }";
+    let warnings = Config::parse(Path::new("t.toml"), text).unwrap().warnings;
+    assert_eq!(warnings.len(), 1, "{warnings:?}");
+    assert!(warnings[0].contains("the key of `b`"), "{warnings:?}");
+}
