@@ -6,6 +6,7 @@
 mod error;
 mod file;
 mod files;
+mod meaning;
 mod place;
 mod quick;
 mod rate;

@@ -5,16 +5,12 @@ use std::ops::Range;
 use std::path::{Path, PathBuf};
 
 use serde::de::{DeserializeOwned, IntoDeserializer};
-use sha2::{Digest, Sha256};
 use toml::Spanned;
 use toml::de::{DeTable, DeValue};
 
-use super::Files;
 use super::error::{Error, suggest};
 use super::variables::substitute;
-
-/// Settings in which the instances of one fleet may well differ.
-const PER_INSTANCE: [&str; 6] = ["listen", "workers", "tls", "admin", "log", "redis"];
+use super::{Files, meaning};
 
 pub struct Source<'f> {
     path: PathBuf,
@@ -57,12 +53,8 @@ impl<'f> Source<'f> {
         let mut table = DeTable::parse(&self.text).map_err(|error| self.explain(&error))?;
         let entries = std::mem::take(table.get_mut()).into_iter();
         *table.get_mut() = entries.filter(|(key, _)| wanted(key.get_ref())).collect();
-        for (key, value) in table.get_mut().iter_mut() {
-            self.fill_in(value)?;
-            if !PER_INSTANCE.contains(&&**key.get_ref()) {
-                digest(key.get_ref(), value.get_ref(), &mut self.files.meaning.lock());
-            }
-        }
+        table.get_mut().iter_mut().try_for_each(|(_, value)| self.fill_in(value))?;
+        meaning::hash_file(table.get_ref(), &mut self.files.meaning.lock());
         T::deserialize(table.into_deserializer()).map_err(|error| self.explain(&error))
     }
 
@@ -105,25 +97,6 @@ impl<'f> Source<'f> {
             None => error,
         }
     }
-}
-
-/// Tables are sorted, so neither order, spacing nor comments matter.
-fn digest(key: &str, value: &DeValue<'_>, hasher: &mut Sha256) {
-    hasher.update(format!("{key:?}("));
-    match value {
-        DeValue::Table(table) => {
-            for (key, entry) in table.iter() {
-                digest(key.get_ref(), entry.get_ref(), hasher);
-            }
-        }
-        DeValue::Array(items) => {
-            for item in items.iter() {
-                digest("", item.get_ref(), hasher);
-            }
-        }
-        scalar => hasher.update(format!("{scalar:?}")),
-    }
-    hasher.update(")");
 }
 
 pub fn unreadable(path: &Path, error: &io::Error) -> String {
