@@ -51,7 +51,8 @@ impl Description {
         }
 
         let mut values = Vec::new();
-        for (name, value) in parts.iter().filter(|(name, _)| *name != "plan") {
+        let given = |word: &str| parts.iter().find(|(name, _)| name.eq_ignore_ascii_case(word));
+        for (name, value) in parts.iter().filter(|(name, _)| !name.eq_ignore_ascii_case("plan")) {
             let part = KeyPart::parse(name).map_err(Problem::invalid)?;
             untold.retain(|own| *own != part);
             match named_by(&part, value)? {
@@ -62,11 +63,11 @@ impl Description {
                 }
             }
         }
-        caller.plan = parts.get("plan").map(|plan| plan.as_str().into()).or(caller.plan);
+        caller.plan = given("plan").map(|(_, plan)| plan.as_str().into()).or(caller.plan);
 
         Ok(Self {
             address: Some(caller.ip).filter(|ip| !ip.is_unspecified()),
-            network_only: caller.ip.is_ipv6() && !parts.contains_key("ip"),
+            network_only: caller.ip.is_ipv6() && given("ip").is_none(),
             caller,
             values,
             untold,
@@ -133,6 +134,10 @@ fn as_keyed(part: &KeyPart, value: &str) -> String {
     match part {
         KeyPart::Host => normal_host(value).into(),
         KeyPart::Method => value.to_uppercase(),
+        KeyPart::Endpoint => match value.split_once(' ') {
+            Some((method, pattern)) => format!("{} {pattern}", method.to_uppercase()),
+            None => value.into(),
+        },
         KeyPart::Capture(_) => value.to_lowercase(),
         _ => value.into(),
     }

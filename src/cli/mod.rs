@@ -48,7 +48,10 @@ enum Command {
     /// Print the config's JSON Schema, for editors
     Schema,
     /// Print a completion script for a shell
-    Completions { shell: clap_complete::Shell },
+    Completions {
+        #[arg(ignore_case = true)]
+        shell: clap_complete::Shell,
+    },
 }
 
 pub fn main() -> ExitCode {

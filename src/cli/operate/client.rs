@@ -63,7 +63,7 @@ impl Connection {
             .body(Bytes::from(body))?;
 
         let mut roots = RootCertStore::empty();
-        if url.starts_with("https:") {
+        if url.to_ascii_lowercase().starts_with("https:") {
             roots.add_parsable_certificates(rustls_native_certs::load_native_certs().certs);
         }
         let response = block_on(async { Fetcher::new(roots, TIMEOUT)?.fetch(request).await });

@@ -37,7 +37,7 @@ pub struct Simulate {
     /// How full the bucket is at the start, from 0 to 1 or as a percentage
     #[arg(long, value_name = "SHARE", default_value = "1", value_parser = share)]
     fill: f64,
-    #[arg(long, value_enum, default_value = "steady")]
+    #[arg(long, value_enum, ignore_case = true, default_value = "steady")]
     arrivals: Arrivals,
     /// Compare this many replicas: independent, shared and partitioned
     #[arg(long, value_name = "N", default_value_t = 1, value_parser = value_parser!(u32).range(1..=1000))]

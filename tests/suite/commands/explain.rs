@@ -96,7 +96,7 @@ fn the_schema_describes_every_field_and_allows_no_others() {
 
 #[test]
 fn completions_name_the_commands() {
-    for shell in ["bash", "zsh", "fish"] {
+    for shell in ["bash", "zsh", "fish", "BASH", "PowerShell"] {
         assert!(said("", &["completions", shell]).contains("explain"), "{shell}");
     }
 }

@@ -78,3 +78,12 @@ fn what_cannot_be_simulated_is_refused() {
         printed(&format!("{CLASSIC} --algorithm sliding-log")).contains("`burst` means nothing")
     );
 }
+
+#[test]
+fn fixed_words_are_taken_in_any_letter_case() {
+    let flags = |words: &str| format!("--rate 20/S --incoming 50/Sec --for 5S {words}");
+    assert_eq!(
+        simulate(&flags("--arrivals POISSON --algorithm Sliding-Log")),
+        simulate(&flags("--arrivals poisson --algorithm sliding-log"))
+    );
+}

@@ -30,7 +30,8 @@ fn run_needs_no_file() {
     let (upstream, redis) = (Upstream::echo(), Redis::start());
     let mut command = tidegate();
     command.args(["run", "--rate", "1/hour", "--burst", "3", "--listen", "127.0.0.1:0"]);
-    command.args(["--upstream", &upstream.url(), "--redis", &redis.url()]);
+    let [upstream_url, redis_url] = [upstream.url(), redis.url()].map(|url| url.to_uppercase());
+    command.args(["--upstream", &upstream_url, "--redis", &redis_url]);
     let process = Process::spawn(command.env("TIDEGATE_CONFIG", "absent.toml"));
     assert_eq!(Call::new(Gate::announced(&process, "listening"), "GET", "/").admitted(5), 3);
     assert_eq!(redis.ask::<Vec<String>>("KEYS *per-ip*").len(), 1);
