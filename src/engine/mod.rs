@@ -4,8 +4,10 @@
 
 mod decide;
 mod plan;
+mod several;
 mod tuning;
 
 pub use decide::{Standing, Verdict, decide};
 pub use plan::{Bearing, Denial, Plan, bearing, plan};
+pub use several::plan_for_all;
 pub use tuning::{Overrides, Tuning};

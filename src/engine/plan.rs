@@ -15,6 +15,10 @@ pub struct Plan<'p> {
     pub checks: SmallVec<[Check; 2]>,
     /// Limits that would deny the request, were they enforced.
     pub would_deny: Vec<&'p Limit>,
+    /// Of several callers, the position of the one behind each of `checks`. Empty for one caller.
+    pub owners: Vec<usize>,
+    /// The position of the caller whom `denial`, or else the first of `would_deny`, is about.
+    pub denied: usize,
 }
 
 impl<'p> Plan<'p> {

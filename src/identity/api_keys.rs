@@ -2,11 +2,14 @@
 
 use std::net::IpAddr;
 
+use futures_util::future::join_all;
 use http::HeaderMap;
+use smallvec::{SmallVec, smallvec};
 
 use super::credentials::credentials;
-use super::{Identifier, Names, Rejection, Tenant};
-use crate::policy::{ApiKeyId, Caller};
+use super::lookup::NO_TURN;
+use super::{Found, Identified, Identifier, Names, Rejection, Tenant, Unchecked, Verified};
+use crate::policy::{ApiKeyId, Caller, Policy};
 
 impl Identifier {
     /// Every API key in a request, verified or not.
@@ -16,8 +19,8 @@ impl Identifier {
 
     /// Adds what is known of an API key without having the key.
     pub fn describe_key(&self, id: ApiKeyId, caller: &mut Caller) {
-        self.accept(caller, self.known(id).unwrap_or_default());
-        caller.api_key = Some(id);
+        let names = self.known(id).unwrap_or_default();
+        self.accept(caller, Verified { api_key: Some(id), names });
     }
 
     /// Whether only the application could say whose key this is.
@@ -25,30 +28,58 @@ impl Identifier {
         self.lookup.is_some() && self.known(id).is_none()
     }
 
+    /// Whether nothing but this key can make a caller its tenant.
+    pub fn is_only_credential(&self, id: ApiKeyId) -> bool {
+        let has_one_key = |tenant: &Tenant| self.tenants.count_keys(&tenant.name) == 1;
+        !self.sources().unlisted_tenants && self.tenants.owner_of(id).is_some_and(has_one_key)
+    }
+
     pub(super) fn takes_keys(&self) -> bool {
         self.tenants.have_keys() || self.lookup.is_some()
     }
 
-    pub(super) async fn owner_of_key(
+    pub(super) async fn check_keys(
         &self,
-        client: IpAddr,
-        headers: &HeaderMap,
-    ) -> Result<Option<(ApiKeyId, Names)>, Rejection> {
-        let listed = |id| Some((id, self.listed(id)?));
-        if let Some(found) = self.presented_keys(headers).find_map(listed) {
-            return Ok(Some(found));
-        }
+        keys: &[&[u8]],
+        policy: &Policy,
+        identified: &mut Identified,
+    ) {
+        let client = identified.callers.first.ip;
+        let check = |key| self.check_key(key, client, policy);
+        // Side by side, so that more keys do not make for a longer wait.
+        let answers: SmallVec<[_; 1]> = match *keys {
+            [key] => smallvec![check(key).await],
+            _ => Box::pin(join_all(keys.iter().copied().map(check))).await.into(),
+        };
 
-        let mut rejection = None;
-        for key in credentials(headers, &self.api_key_header) {
-            let Some(lookup) = &self.lookup else { return Err("unknown_key") };
-            let id = ApiKeyId::of(key);
-            match Box::pin(lookup.owner_of(id, key, client)).await {
-                Ok(names) => return Ok(Some((id, names))),
-                Err(why) => rejection = Some(why),
+        let mut found = Found::new();
+        for answer in answers {
+            match (answer, &self.lookup) {
+                (Ok(verified), _) => found.push(verified),
+                (Err(NO_TURN), Some(lookup)) => {
+                    identified.unchecked = Some(lookup.bound_hit(client, policy, keys.len()));
+                }
+                (Err(why), _) => identified.rejection = identified.rejection.or(Some(why)),
             }
         }
-        rejection.map_or(Ok(None), Err)
+        let rejection = identified.rejection.filter(|_| found.is_empty());
+        identified.rejection = identified.unchecked.map(Unchecked::reason).or(rejection);
+        self.merge(&mut identified.callers, found);
+    }
+
+    async fn check_key(
+        &self,
+        key: &[u8],
+        client: IpAddr,
+        policy: &Policy,
+    ) -> Result<Verified, Rejection> {
+        let id = ApiKeyId::of(key);
+        let names = match (self.listed(id), &self.lookup) {
+            (Some(names), _) => names,
+            (None, Some(lookup)) => Box::pin(lookup.owner_of(id, key, client, policy)).await?,
+            (None, None) => return Err("unknown_key"),
+        };
+        Ok(Verified { api_key: Some(id), names })
     }
 
     fn listed(&self, id: ApiKeyId) -> Option<Names> {

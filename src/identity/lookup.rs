@@ -9,27 +9,34 @@ use anyhow::{Context, bail};
 use bytes::Bytes;
 use foldhash::HashMap;
 use futures_util::FutureExt;
-use futures_util::future::{BoxFuture, Shared};
+use futures_util::future::{BoxFuture, Shared, ready};
 use http::header::AUTHORIZATION;
 use http::{HeaderName, HeaderValue, Request, Uri};
 use parking_lot::Mutex;
 use quick_cache::sync::Cache;
 use serde_json::{Map, Value};
-use tokio::time::Instant;
+use tokio::time::{Instant, timeout_at};
 use tracing::{info, warn};
 
-use super::pace::Pacer;
-use super::{Names, Rejection, json_name};
+use super::turns::{Turn, Turns};
+use super::{Names, Rejection, Unchecked, json_name};
 use crate::fetch::Fetcher;
-use crate::policy::{ApiKeyId, client_network};
+use crate::policy::{ApiKeyId, Policy, client_network};
 
 /// Each cache holds this many. They are apart, so that invented keys cannot push out real ones.
 const CACHED: usize = 200_000;
-const MAX_UNDER_WAY: usize = 256;
+/// How long a key waits for its turn. It covers the pace of a client that sends one at a time.
+const PATIENCE: Duration = Duration::from_secs(2);
 /// How long a known key is left alone after the endpoint failed to answer about it.
 const RETRY_AFTER: Duration = Duration::from_secs(5);
+/// Asked about to tell an outage from a key that the endpoint chokes on.
+const PROBE: &[u8] = b"tidegate-probe";
+
+/// The key was not looked up, because of our own bounds.
+pub const NO_TURN: Rejection = "too_many_lookups";
 
 type Answer = Result<Names, Rejection>;
+type Pending = Shared<BoxFuture<'static, Answer>>;
 
 #[derive(Debug)]
 pub struct Lookup {
@@ -45,25 +52,23 @@ struct Memory {
     /// Each with when it has to be asked about again.
     known: Cache<ApiKeyId, (Names, Instant)>,
     unknown: Cache<ApiKeyId, Instant>,
-    asking: Mutex<Asking>,
+    under_way: Mutex<HashMap<ApiKeyId, Pending>>,
+    turns: Turns,
+    /// The last lookup failed.
     failing: AtomicBool,
-}
-
-#[derive(Debug)]
-struct Asking {
-    under_way: HashMap<ApiKeyId, Shared<BoxFuture<'static, Answer>>>,
-    pacer: Pacer,
+    /// So did the probe, and there has been no answer since.
+    down: AtomicBool,
 }
 
 impl Lookup {
     pub fn new(url: Uri, header: HeaderName, fresh_for: Duration, fetcher: Fetcher) -> Self {
-        let asking =
-            Mutex::new(Asking { under_way: HashMap::default(), pacer: Pacer::new(CACHED) });
         let memory = Memory {
             known: Cache::new(CACHED),
             unknown: Cache::new(CACHED),
-            asking,
+            under_way: Mutex::default(),
+            turns: Turns::new(),
             failing: false.into(),
+            down: false.into(),
         };
         Self { url, header, fresh_for, fetcher, memory: Arc::new(memory) }
     }
@@ -79,66 +84,125 @@ impl Lookup {
         id: ApiKeyId,
         key: &[u8],
         client: IpAddr,
+        policy: &Policy,
     ) -> Answer {
-        let Memory { known, unknown, failing, .. } = &*self.memory;
-        let now = Instant::now();
-        let stale = match known.get(&id) {
-            Some((names, until)) if now < until => return Ok(names),
-            Some((names, _)) => Some(names),
-            None if unknown.get(&id).is_some_and(|until| now < until) => return Err("unknown_key"),
-            None => None,
-        };
-        // A key that has been good before is not held to the pace.
-        let paced = stale.is_none().then(|| client_network(client, 64));
-        match (self.start(id, key, paced, now), stale) {
-            (Some(_), Some(names)) if failing.load(Relaxed) => Ok(names),
-            (Some(answer), _) => answer.await,
-            (None, stale) => stale.ok_or("too_many_lookups"),
+        if let Some(answer) = self.cached(id) {
+            return answer;
         }
+        match self.remembered(id) {
+            Some(stale) => self.refresh(id, key, stale).await,
+            // The request gets 403 whoever sent it.
+            None if policy.deny.contains(client) => Err("address_denied"),
+            // Boxed, so that a cached key does not carry all that waiting takes.
+            None => Box::pin(self.first_lookup(id, key, paced(client, policy))).await,
+        }
+    }
+
+    /// Why a request with so many `keys` was left with [`NO_TURN`].
+    pub(super) fn bound_hit(&self, client: IpAddr, policy: &Policy, keys: usize) -> Unchecked {
+        self.memory.turns.bound_hit(paced(client, policy), keys as u32)
     }
 
     pub(super) fn remembered(&self, id: ApiKeyId) -> Option<Names> {
         self.memory.known.peek(&id).map(|(names, _)| names)
     }
 
-    /// Joins the lookup of this key that is under way, or starts one if there is room.
-    fn start(
+    fn cached(&self, id: ApiKeyId) -> Option<Answer> {
+        let Memory { known, unknown, .. } = &*self.memory;
+        let now = Instant::now();
+        match known.get(&id) {
+            Some((names, until)) => (now < until).then_some(Ok(names)),
+            None => unknown.get(&id).filter(|&until| now < until).map(|_| Err("unknown_key")),
+        }
+    }
+
+    /// A key that has been good before is not held to the pace, and never stands in line.
+    async fn refresh(self: &Arc<Self>, id: ApiKeyId, key: &[u8], stale: Names) -> Answer {
+        let start = || Some(self.start(id, key, Some(self.memory.turns.spare()?)));
+        match self.already_asked(id).or_else(start) {
+            Some(pending) if !self.memory.failing.load(Relaxed) => pending.await,
+            _ => Ok(stale),
+        }
+    }
+
+    async fn first_lookup(
         self: &Arc<Self>,
         id: ApiKeyId,
         key: &[u8],
         paced: Option<IpAddr>,
-        now: Instant,
-    ) -> Option<Shared<BoxFuture<'static, Answer>>> {
-        let asking = &mut *self.memory.asking.lock();
-        if let Some(answer) = asking.under_way.get(&id) {
-            return Some(answer.clone());
+    ) -> Answer {
+        let deadline = Instant::now() + PATIENCE;
+        let in_turn = || self.start_in_turn(id, key, paced);
+        let mut pending = self.already_asked(id).or_else(|| in_turn().now_or_never().flatten());
+        if pending.is_none() && !self.is_down().await {
+            pending = timeout_at(deadline, in_turn()).await.ok().flatten();
         }
-        if asking.under_way.len() >= MAX_UNDER_WAY {
-            return None;
+        match pending.or_else(|| self.already_asked(id)) {
+            Some(pending) => pending.await,
+            // A turn would have been of no use.
+            None if self.is_down().await => Err("lookup_failed"),
+            None => Err(NO_TURN),
         }
-        if let Some(address) = paced
-            && !asking.pacer.admit(address, now)
-        {
-            return None;
+    }
+
+    /// `None` if the line is full.
+    async fn start_in_turn(
+        self: &Arc<Self>,
+        id: ApiKeyId,
+        key: &[u8],
+        paced: Option<IpAddr>,
+    ) -> Option<Pending> {
+        let place = self.memory.turns.join(paced)?;
+        let _front = place.front().await;
+        if let Some(pending) = self.already_asked(id) {
+            return Some(pending);
+        }
+        Some(self.start(id, key, Some(place.turn().await?)))
+    }
+
+    /// A failed lookup does not prove an outage, since the caller chose the key. An answer to the
+    /// probe ends `failing`, so there is at most one probe for each failure.
+    async fn is_down(self: &Arc<Self>) -> bool {
+        let Memory { failing, down, .. } = &*self.memory;
+        if failing.load(Relaxed) && !down.load(Relaxed) {
+            let _ = self.start(ApiKeyId::of(PROBE), PROBE, None).await;
+        }
+        down.load(Relaxed)
+    }
+
+    /// In this order, because a lookup is cached before it stops being under way.
+    fn already_asked(&self, id: ApiKeyId) -> Option<Pending> {
+        let under_way = self.memory.under_way.lock().get(&id).cloned();
+        under_way.or_else(|| Some(ready(self.cached(id)?).boxed().shared()))
+    }
+
+    /// Starts a lookup, or joins the one of this key that is under way.
+    fn start(self: &Arc<Self>, id: ApiKeyId, key: &[u8], turn: Option<Turn>) -> Pending {
+        let mut under_way = self.memory.under_way.lock();
+        if let Some(pending) = under_way.get(&id) {
+            turn.inspect(|turn| self.memory.turns.refund(turn));
+            return pending.clone();
         }
 
         let (lookup, key) = (self.clone(), key.to_vec());
         let task = tokio::spawn(async move {
             let answer = lookup.remember(id, lookup.ask(&key).await);
-            let asking = &mut *lookup.memory.asking.lock();
-            asking.under_way.remove(&id);
-            if let Some(address) = paced.filter(|_| answer.is_ok()) {
-                asking.pacer.refund(address);
+            lookup.memory.under_way.lock().remove(&id);
+            if let Some(turn) = turn.filter(|_| answer.is_ok()) {
+                lookup.memory.turns.refund(&turn);
             }
             answer
         });
-        let answer = task.map(|joined| joined.unwrap_or(Err("lookup_failed"))).boxed().shared();
-        Some(asking.under_way.entry(id).or_insert(answer).clone())
+        let pending = task.map(|joined| joined.unwrap_or(Err("lookup_failed"))).boxed().shared();
+        under_way.entry(id).or_insert(pending).clone()
     }
 
     fn remember(&self, id: ApiKeyId, answer: anyhow::Result<Option<Names>>) -> Answer {
-        let Memory { known, unknown, failing, .. } = &*self.memory;
+        let Memory { known, unknown, failing, down, .. } = &*self.memory;
         let now = Instant::now();
+        if answer.is_ok() || id == ApiKeyId::of(PROBE) {
+            down.store(answer.is_err(), Relaxed);
+        }
         match (&answer, failing.swap(answer.is_err(), Relaxed)) {
             (Err(error), false) => {
                 warn!("API keys cannot be looked up; known ones keep working: {error:#}")
@@ -178,4 +242,9 @@ impl Lookup {
         let name = |field| fields.get(field).and_then(json_name);
         Ok(Some(Names { tenant: name("tenant"), user: name("user"), plan: name("plan") }))
     }
+}
+
+/// The network whose pace a client's lookups are held to. An exempt address has none.
+fn paced(client: IpAddr, policy: &Policy) -> Option<IpAddr> {
+    (!policy.exempt.contains(client)).then(|| client_network(client, 64))
 }

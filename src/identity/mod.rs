@@ -7,16 +7,20 @@ mod gateway;
 mod jwks;
 mod jwt;
 mod lookup;
+mod merge;
 mod names;
+mod outcome;
 mod pace;
 mod sources;
 mod tenants;
+mod turns;
 
 use std::net::IpAddr;
 use std::sync::Arc;
 
 use http::header::AUTHORIZATION;
 use http::{HeaderMap, HeaderName};
+use smallvec::SmallVec;
 
 pub use self::address::{Address, Proxies};
 use self::credentials::credentials;
@@ -24,13 +28,18 @@ pub use self::gateway::GatewayHeaders;
 pub use self::jwks::Jwks;
 pub use self::jwt::{ClaimNames, Jwt, Keys, VerifyingKey};
 pub use self::lookup::Lookup;
+use self::merge::{Found, Verified};
 use self::names::{Names, json_name};
+pub use self::outcome::{Identified, Rejection, Unchecked};
 pub use self::sources::Sources;
 pub use self::tenants::{Tenant, Tenants};
-use crate::policy::Caller;
+use crate::policy::{Caller, Callers, Policy};
 
-/// Why a credential earned its sender nothing, in a word or two.
-pub type Rejection = &'static str;
+/// Each one can cost a signature check or a lookup, and a bucket on every limit.
+const MAX_CREDENTIALS: usize = 4;
+
+/// The credentials in one header: enough of them to tell whether there are too many.
+type Presented<'h> = SmallVec<[&'h [u8]; MAX_CREDENTIALS + 1]>;
 
 #[derive(Debug)]
 pub struct Identifier {
@@ -44,46 +53,52 @@ pub struct Identifier {
 
 impl Identifier {
     /// `client` is the address from [`Proxies::client`]; `peer` is who holds the connection.
-    /// A token beats the gateway, and an API key beats both.
+    /// Every credential is checked, since the upstream may go by any of them.
     pub async fn identify(
         &self,
         client: IpAddr,
         peer: IpAddr,
         headers: &HeaderMap,
-    ) -> (Caller, Option<Rejection>) {
-        let (mut caller, mut rejection) = (Caller::anonymous(client), None);
+        policy: &Policy,
+    ) -> Identified {
+        let mut callers = Callers { first: Caller::anonymous(client), others: Vec::new() };
         if !self.gateway.is_empty() && self.proxies.trusted.contains(peer) {
-            self.accept(&mut caller, self.gateway.read(headers));
+            let names = self.gateway.read(headers);
+            self.accept(&mut callers.first, Verified { api_key: None, names });
         }
 
-        let mut token_is_key = false;
+        let presented = |name, wanted| match wanted {
+            true => credentials(headers, name).take(MAX_CREDENTIALS + 1).collect(),
+            false => Presented::new(),
+        };
+        let bearer = AUTHORIZATION;
+        let tokens = presented(&bearer, self.jwt.is_some());
+        let mut keys = presented(&self.api_key_header, self.takes_keys());
+        let one_header = !tokens.is_empty() && self.api_key_header == bearer;
+        if tokens.len() + if one_header { 0 } else { keys.len() } > MAX_CREDENTIALS {
+            let why = Unchecked::TooManyCredentials;
+            return Identified { callers, rejection: Some(why.reason()), unchecked: Some(why) };
+        }
+
+        let mut identified = Identified { callers, rejection: None, unchecked: None };
         if let Some(jwt) = &self.jwt {
-            // Here and for keys, every value is tried, so that a decoy hides nothing.
-            for token in credentials(headers, &AUTHORIZATION) {
+            let mut found = Found::new();
+            for token in tokens {
                 match Box::pin(jwt.verify(token)).await {
                     Ok(names) => {
-                        self.accept(&mut caller, names);
-                        token_is_key = self.api_key_header == AUTHORIZATION;
-                        rejection = None;
-                        break;
+                        found.push(Verified { api_key: None, names });
+                        keys.retain(|key| !one_header || *key != token);
                     }
-                    Err(why) => rejection = Some(why),
+                    Err(why) => identified.rejection = Some(why),
                 }
             }
+            identified.rejection.take_if(|_| !found.is_empty());
+            self.merge(&mut identified.callers, found);
         }
-
-        if self.takes_keys() && !token_is_key {
-            match self.owner_of_key(client, headers).await {
-                Ok(Some((key, names))) => {
-                    self.accept(&mut caller, names);
-                    caller.api_key = Some(key);
-                    rejection = None;
-                }
-                Ok(None) => {}
-                Err(why) => rejection = rejection.or(Some(why)),
-            }
+        if !keys.is_empty() {
+            self.check_keys(&keys, policy, &mut identified).await;
         }
-        (caller, rejection)
+        identified
     }
 
     /// Keeps what has been learnt from endpoints that a reload has left as they were.
@@ -94,16 +109,5 @@ impl Identifier {
         if let Some((new, old)) = self.jwt.as_ref().zip(old.jwt.as_ref()) {
             new.inherit(old);
         }
-    }
-
-    fn accept(&self, caller: &mut Caller, names: Names) {
-        // A plan goes with its tenant, or two credentials could be mixed into a better one.
-        if names.tenant.is_some() && caller.tenant.is_some() && names.tenant != caller.tenant {
-            caller.plan = None;
-        }
-        let listed = || self.tenants.plan_of(names.tenant.as_deref()?);
-        caller.plan = names.plan.or_else(listed).or(caller.plan.take());
-        caller.tenant = names.tenant.or(caller.tenant.take());
-        caller.user = names.user.or(caller.user.take());
     }
 }

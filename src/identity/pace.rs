@@ -15,10 +15,15 @@ struct Pace {
 }
 
 impl Pace {
-    /// When the allowance is whole again after one more; `None` if there is none to take.
-    fn take(&self, whole_at: Instant, now: Instant) -> Option<Instant> {
-        let then = whole_at.max(now) + self.interval;
-        (then <= now + self.interval * self.burst).then_some(then)
+    /// How long it is until the allowance has room for `lookups`.
+    fn wait(&self, whole_at: Instant, lookups: u32) -> Duration {
+        let spent = whole_at.saturating_duration_since(Instant::now());
+        (spent + self.interval * lookups).saturating_sub(self.interval * self.burst)
+    }
+
+    /// When the allowance is whole again after one more.
+    fn take(&self, whole_at: Instant) -> Instant {
+        whole_at.max(Instant::now()) + self.interval
     }
 }
 
@@ -34,20 +39,22 @@ impl Pacer {
         Self { by_address: Cache::new(addresses), overall: Instant::now() }
     }
 
-    /// Takes from both the address's allowance and everyone's, or from neither.
-    pub fn admit(&mut self, address: IpAddr, now: Instant) -> bool {
-        let own = self.by_address.get(&address).copied().unwrap_or(now);
-        let (Some(own), Some(overall)) =
-            (PER_ADDRESS.take(own, now), OVERALL.take(self.overall, now))
-        else {
-            return false;
-        };
-        self.by_address.insert(address, own);
-        self.overall = overall;
-        true
+    pub fn address_wait(&self, address: IpAddr, lookups: u32) -> Duration {
+        let whole_at = self.by_address.get(&address);
+        whole_at.map_or(Duration::ZERO, |&whole_at| PER_ADDRESS.wait(whole_at, lookups))
     }
 
-    /// For a lookup that found a real key.
+    pub fn overall_wait(&self) -> Duration {
+        OVERALL.wait(self.overall, 1)
+    }
+
+    /// Takes from both the address's allowance and everyone's.
+    pub fn take(&mut self, address: IpAddr) {
+        let own = self.by_address.get(&address).copied().unwrap_or_else(Instant::now);
+        self.by_address.insert(address, PER_ADDRESS.take(own));
+        self.overall = OVERALL.take(self.overall);
+    }
+
     pub fn refund(&mut self, address: IpAddr) {
         self.overall -= OVERALL.interval;
         if let Some(mut whole_at) = self.by_address.get_mut(&address) {

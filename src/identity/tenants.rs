@@ -41,6 +41,10 @@ impl Tenants {
         self.by_key.get(&key).map(|tenant| &**tenant)
     }
 
+    pub fn count_keys(&self, name: &str) -> usize {
+        self.by_key.values().filter(|tenant| &*tenant.name == name).count()
+    }
+
     pub fn plan_of(&self, name: &str) -> Option<Arc<str>> {
         self.by_name.get(name)?.plan.clone()
     }

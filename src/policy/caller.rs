@@ -1,5 +1,6 @@
 //! Who sent a request.
 
+use std::iter;
 use std::net::IpAddr;
 use std::sync::Arc;
 
@@ -37,5 +38,23 @@ impl Caller {
 
     pub fn is_authenticated(&self) -> bool {
         self.api_key.is_some() || self.user.is_some() || self.tenant.is_some()
+    }
+}
+
+/// Everyone whom a request's credentials name. They all have the same address.
+#[derive(Clone, Debug)]
+pub struct Callers {
+    pub first: Caller,
+    /// Empty unless credentials disagree on the tenant, the user or the key.
+    pub others: Vec<Caller>,
+}
+
+impl Callers {
+    pub fn iter(&self) -> impl Iterator<Item = &Caller> {
+        iter::once(&self.first).chain(&self.others)
+    }
+
+    pub fn nth(&self, position: usize) -> &Caller {
+        self.iter().nth(position).unwrap_or(&self.first)
     }
 }

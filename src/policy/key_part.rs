@@ -25,7 +25,7 @@ pub enum KeyPart {
 
 impl KeyPart {
     /// The verified identity that this part comes to for `caller`, after falling back.
-    pub(super) fn identity(&self, caller: &Caller) -> Option<Subject> {
+    pub fn identity(&self, caller: &Caller) -> Option<Subject> {
         match (self, &caller.tenant, &caller.user) {
             (Self::Tenant, Some(tenant), _) => Some(Subject::Tenant(tenant.clone())),
             (Self::Tenant | Self::User, _, Some(user)) => Some(Subject::User(user.clone())),

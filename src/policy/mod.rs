@@ -18,7 +18,7 @@ mod wording;
 
 use smallvec::SmallVec;
 
-pub use self::caller::{ApiKeyId, Caller};
+pub use self::caller::{ApiKeyId, Caller, Callers};
 pub use self::cost::{Costs, JunkCost, Refunds, StatusPattern};
 pub use self::host::{HostPattern, normal_host};
 pub use self::index::Index;

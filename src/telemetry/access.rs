@@ -73,7 +73,11 @@ impl AccessEntry {
         self.caller.clone_from(caller);
     }
 
-    pub fn decision(&mut self, &Decision { plan, answers, verdict, .. }: &Decision<'_, '_>) {
+    pub fn decision(&mut self, decision: &Decision<'_, '_>) {
+        let Decision { callers, plan, answers, verdict } = *decision;
+        if !callers.others.is_empty() {
+            self.caller.clone_from(decision.caller());
+        }
         self.time = clock::now();
         self.would_refuse = plan.objections(answers).map(|limit| limit.name().into()).collect();
         self.verdict = match verdict {

@@ -2,10 +2,10 @@
 
 use crate::algorithm::Answer;
 use crate::engine::{Denial, Plan, Verdict};
-use crate::policy::{Caller, Limit, Mode};
+use crate::policy::{Caller, Callers, Limit, Mode};
 
 pub struct Decision<'a, 'p> {
-    pub caller: &'a Caller,
+    pub callers: &'a Callers,
     pub plan: &'a Plan<'p>,
     pub answers: &'a [Answer],
     pub verdict: &'a Verdict<'p>,
@@ -48,28 +48,37 @@ impl Finding {
     }
 }
 
-impl<'p> Decision<'_, 'p> {
+impl<'a, 'p> Decision<'a, 'p> {
+    /// The one to name where there is room for only one: of several, the one who fared worst.
+    pub fn caller(&self) -> &'a Caller {
+        if self.callers.others.is_empty() || self.plan.denial.is_some() {
+            return self.callers.nth(self.plan.denied);
+        }
+        let objected = self.findings().filter(|(.., finding)| finding.is_refusal());
+        let worst = objected.max_by_key(|(.., finding)| *finding);
+        worst.map_or(&self.callers.first, |(_, caller, _)| caller)
+    }
+
     /// A limit that had room for a request which another one refused has no finding.
-    pub fn findings(&self) -> impl Iterator<Item = (&'p Limit, Finding)> {
-        let admitted = matches!(self.verdict, Verdict::Admit { .. });
-        let checked =
-            self.plan.limits.iter().zip(self.answers).filter_map(move |(&limit, answer)| {
-                let delayed =
-                    limit.is_enforced() && answer.outcome().is_some_and(|it| !it.delay.is_zero());
-                let passed = if delayed { Finding::Delayed } else { Finding::Allowed };
-                let finding = if answer.refuses() {
-                    Some(Finding::refusal(limit.mode))
-                } else {
-                    admitted.then_some(passed)
-                };
-                Some((limit, finding?))
-            });
-        let denying = self
-            .plan
-            .denial
-            .and_then(Denial::limit)
-            .into_iter()
-            .chain(self.plan.would_deny.iter().copied());
-        checked.chain(denying.map(|limit| (limit, Finding::refusal(limit.mode))))
+    pub fn findings(&self) -> impl Iterator<Item = (&'p Limit, &'a Caller, Finding)> {
+        let Self { callers, plan, answers, verdict } = *self;
+        let admitted = matches!(verdict, Verdict::Admit { .. });
+        let answered = plan.limits.iter().zip(answers).enumerate();
+        let checked = answered.filter_map(move |(position, (&limit, answer))| {
+            let delayed =
+                limit.is_enforced() && answer.outcome().is_some_and(|it| !it.delay.is_zero());
+            let passed = if delayed { Finding::Delayed } else { Finding::Allowed };
+            let finding = if answer.refuses() {
+                Some(Finding::refusal(limit.mode))
+            } else {
+                admitted.then_some(passed)
+            };
+            let owner = plan.owners.get(position).copied().unwrap_or(0);
+            Some((limit, callers.nth(owner), finding?))
+        });
+        let denying = plan.denial.and_then(Denial::limit).into_iter();
+        let denying = denying.chain(plan.would_deny.iter().copied());
+        let denied = callers.nth(plan.denied);
+        checked.chain(denying.map(move |limit| (limit, denied, Finding::refusal(limit.mode))))
     }
 }

@@ -58,7 +58,7 @@ impl Recorder {
     }
 
     pub fn decision(&self, decision: &Decision<'_, '_>, took: Duration) {
-        let Decision { caller, plan, answers, .. } = decision;
+        let Decision { plan, answers, .. } = decision;
         if !answers.is_empty() {
             self.metrics.check_duration.observe(took.as_secs_f64());
         }
@@ -70,14 +70,14 @@ impl Recorder {
             }
         }
         let mut gravest = plan.denial.map(|_| Finding::Refused);
-        for (limit, finding) in decision.findings() {
+        for (limit, caller, finding) in decision.findings() {
             self.limits[limit.index].findings[finding as usize].iter().for_each(IntCounter::inc);
             gravest = gravest.max(Some(finding));
             if finding.is_refusal() && !limit.is_enforced() {
                 self.objection(limit, caller);
             }
         }
-        if let Some(tenant) = &caller.tenant {
+        if let Some(tenant) = &decision.caller().tenant {
             self.metrics.tenants.count(tenant, gravest.unwrap_or(Finding::Allowed));
         }
     }

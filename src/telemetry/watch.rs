@@ -96,17 +96,16 @@ impl Watch {
 
     pub fn note(&self, worker: usize, decision: &Decision<'_, '_>) {
         let Lane { limits, refusals } = &mut *self.lanes[worker].lock();
-        let caller = decision.caller;
-        let fits = [&caller.tenant, &caller.user, &caller.plan]
-            .iter()
-            .all(|name| name.as_ref().is_none_or(|it| it.len() <= MAX_NAME));
-        for (limit, finding) in decision.findings() {
+        for (limit, caller, finding) in decision.findings() {
             let id = limit.counter.id();
             if !limits.contains_key(&id) {
                 limits.extend(Sketches::new().map(|sketches| (id, (Counts::default(), sketches))));
             }
             let Some((counts, Sketches([all, refused]))) = limits.get_mut(&id) else { continue };
             counts[finding as usize] += 1;
+            let fits = [&caller.tenant, &caller.user, &caller.plan]
+                .iter()
+                .all(|name| name.as_ref().is_none_or(|it| it.len() <= MAX_NAME));
             if !fits {
                 continue;
             }

@@ -38,11 +38,11 @@ impl Explain {
         let (peer, mut head) = (self.ip.to_canonical(), self.head()?);
         proxy::prepare(&mut head, peer, &rules).map_err(anyhow::Error::msg)?;
         let client = rules.identifier.proxies.client(peer, &head.headers).ip;
-        let (caller, rejection) =
-            block_on(async { Ok(rules.identifier.identify(client, peer, &head.headers).await) })?;
+        let identifying = rules.identifier.identify(client, peer, &head.headers, &rules.policy);
+        let identified = block_on(async { Ok(identifying.await) })?;
 
         let request = proxy::view(&head, false);
-        let report = Report::of(&rules, &request, &caller, rejection);
+        let report = Report::of(&rules, &request, &identified);
         self.output.print(&report, |out| report.write(out))
     }
 

@@ -7,13 +7,17 @@ use serde::Serialize;
 
 use crate::cli::words;
 use crate::engine::{self, Bearing, Denial, Plan, Tuning};
-use crate::identity::Rejection;
-use crate::policy::{Caller, Limit, Mode, Policy, Request};
+use crate::identity::{Identified, Rejection, Unchecked};
+use crate::policy::{Caller, Callers, Limit, Mode, Policy, Request};
 use crate::proxy::Rules;
 
 #[derive(Serialize)]
 pub struct Report<'a> {
     caller: CallerReport<'a>,
+    /// Those whom further credentials name.
+    other_callers: Vec<CallerReport<'a>>,
+    /// Why the request is refused before any limit is asked.
+    unchecked: Option<&'static str>,
     /// `None` means 404.
     route: Option<&'a str>,
     upstream: Vec<String>,
@@ -40,43 +44,37 @@ struct LimitReport<'a> {
 }
 
 impl<'a> Report<'a> {
-    pub fn of(
-        rules: &'a Rules,
-        request: &Request<'_>,
-        caller: &'a Caller,
-        rejection: Option<Rejection>,
-    ) -> Self {
+    pub fn of(rules: &'a Rules, request: &Request<'_>, identified: &'a Identified) -> Self {
+        let Identified { callers, rejection, unchecked } = identified;
+        let (policy, tuning) = (&rules.policy, Tuning::default());
         let route = rules.routes.find(request).map(|route| &rules.routes[route]);
-        let plan = engine::plan(&rules.policy, &Tuning::default(), request, caller);
-        let limit = |limit: &'a Limit| {
-            let why_not = why_not(&rules.policy, limit, &plan, request, caller);
-            LimitReport {
-                name: limit.name(),
-                applies: why_not.is_none(),
-                why: why_not.unwrap_or_else(|| terms(limit, &plan, caller)),
-                cost: plan.check_of(limit).map(|check| check.cost),
-            }
-        };
+        let plan = engine::plan_for_all(policy, &tuning, request, callers);
+        let own_plans: Vec<_> =
+            callers.iter().map(|caller| engine::plan(policy, &tuning, request, caller)).collect();
+        let unchecked = unchecked.filter(|_| !matches!(plan.denial, Some(Denial::Caller)));
+        let limits = policy.all_limits().filter(|_| unchecked.is_none());
+        let limit = |limit| LimitReport::of(policy, limit, request, callers, (&plan, &own_plans));
         let targets = route.iter().flat_map(|route| &route.targets);
 
         Self {
             caller: CallerReport {
-                ip: caller.ip,
-                api_key: caller.api_key.is_some(),
-                user: caller.user.as_deref(),
-                tenant: caller.tenant.as_deref(),
-                plan: caller.plan.as_deref(),
-                credential_rejected: rejection,
+                credential_rejected: *rejection,
+                ..CallerReport::of(&callers.first)
             },
+            other_callers: callers.others.iter().map(CallerReport::of).collect(),
+            unchecked: unchecked.map(Unchecked::sentence),
             route: route.map(|route| &*route.name),
             upstream: targets.map(|target| target.origin.to_string()).collect(),
-            denied: plan.denial.is_some(),
-            limits: rules.policy.all_limits().map(limit).collect(),
+            denied: plan.denial.is_some() && unchecked.is_none(),
+            limits: limits.map(limit).collect(),
         }
     }
 
     pub fn write(&self, out: &mut dyn Write) -> io::Result<()> {
         writeln!(out, "Caller  {}, {}", self.caller.ip, self.caller.in_words())?;
+        for other in &self.other_callers {
+            writeln!(out, "        and also {}", other.in_words())?;
+        }
         if let Some(reason) = self.caller.credential_rejected {
             writeln!(out, "        a credential was rejected: {}", reason.replace('_', " "))?;
         }
@@ -87,6 +85,9 @@ impl<'a> Report<'a> {
         if self.denied {
             writeln!(out, "The request is refused with 403.")?;
         }
+        if let Some(why) = self.unchecked {
+            writeln!(out, "The request is refused, and nothing is charged. {why}")?;
+        }
         for LimitReport { name, applies, why, .. } in &self.limits {
             let verdict = if *applies { "applies" } else { "does not apply" };
             writeln!(out, "\n{name}: {verdict}\n  {why}")?;
@@ -95,7 +96,18 @@ impl<'a> Report<'a> {
     }
 }
 
-impl CallerReport<'_> {
+impl<'a> CallerReport<'a> {
+    fn of(caller: &'a Caller) -> Self {
+        Self {
+            ip: caller.ip,
+            api_key: caller.api_key.is_some(),
+            user: caller.user.as_deref(),
+            tenant: caller.tenant.as_deref(),
+            plan: caller.plan.as_deref(),
+            credential_rejected: None,
+        }
+    }
+
     fn in_words(&self) -> String {
         let mut known = Vec::new();
         for (kind, name) in [("tenant", self.tenant), ("user", self.user), ("plan", self.plan)] {
@@ -107,6 +119,30 @@ impl CallerReport<'_> {
             known.push("a verified API key".into());
         }
         if known.is_empty() { "anonymous".into() } else { known.join(", ") }
+    }
+}
+
+impl<'a> LimitReport<'a> {
+    /// `plan` is for all of the `callers`, and `own_plans` are for each alone.
+    fn of(
+        policy: &Policy,
+        limit: &'a Limit,
+        request: &Request<'_>,
+        callers: &Callers,
+        (plan, own_plans): (&Plan<'_>, &[Plan<'_>]),
+    ) -> Self {
+        let (mut applies, mut lines) = (false, Vec::new());
+        for (caller, own) in callers.iter().zip(own_plans) {
+            let why_not = why_not(policy, limit, own, request, caller);
+            applies |= why_not.is_none();
+            let why = why_not.unwrap_or_else(|| terms(limit, own, caller));
+            lines.push(match callers.others.is_empty() {
+                true => why,
+                false => format!("As {}: {why}", CallerReport::of(caller).in_words()),
+            });
+        }
+        let cost = plan.check_of(limit).map(|check| check.cost);
+        Self { name: limit.name(), applies, why: lines.join("\n  "), cost }
     }
 }
 

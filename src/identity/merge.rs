@@ -1,0 +1,77 @@
+//! Puts verified credentials together: one caller where they agree, several where they do not.
+
+use std::sync::Arc;
+
+use smallvec::SmallVec;
+
+use super::{Identifier, Names};
+use crate::policy::{ApiKeyId, Caller, Callers};
+
+/// A token, or an API key, that has been found good.
+#[derive(Clone)]
+pub struct Verified {
+    pub api_key: Option<ApiKeyId>,
+    pub names: Names,
+}
+
+/// All the good credentials of one kind in a request.
+pub type Found = SmallVec<[Verified; 1]>;
+
+impl Verified {
+    fn agrees_with(&self, caller: &Caller) -> bool {
+        let agree =
+            |a: &Option<Arc<str>>, b: &Option<Arc<str>>| a.is_none() || b.is_none() || a == b;
+        agree(&self.names.tenant, &caller.tenant) && agree(&self.names.user, &caller.user)
+    }
+}
+
+impl Identifier {
+    /// Adds one source's credentials to what the sources before it have said.
+    pub(super) fn merge(&self, callers: &mut Callers, found: Found) {
+        match &found[..] {
+            [] => {}
+            [only] if callers.others.is_empty() && only.agrees_with(&callers.first) => {
+                found.into_iter().for_each(|only| self.accept(&mut callers.first, only));
+            }
+            several => self.split(callers, several),
+        }
+    }
+
+    /// A credential completes every caller that it agrees with, so that the order of the headers
+    /// cannot choose which buckets are charged.
+    fn split(&self, callers: &mut Callers, found: &[Verified]) {
+        let mut all = Vec::new();
+        for credential in found {
+            let mut agreeing: Vec<_> =
+                callers.iter().filter(|caller| credential.agrees_with(caller)).cloned().collect();
+            if agreeing.is_empty() {
+                agreeing.push(Caller::anonymous(callers.first.ip));
+            }
+            for mut caller in agreeing {
+                self.accept(&mut caller, credential.clone());
+                if !all.contains(&caller) {
+                    all.push(caller);
+                }
+            }
+        }
+        let stands_alone = |caller: &&Caller| !found.iter().any(|it| it.agrees_with(caller));
+        all.extend(callers.iter().filter(stands_alone).cloned());
+
+        let mut all = all.into_iter();
+        if let Some(first) = all.next() {
+            *callers = Callers { first, others: all.collect() };
+        }
+    }
+
+    pub(super) fn accept(&self, caller: &mut Caller, Verified { api_key, names }: Verified) {
+        // A plan goes with its tenant.
+        if names.tenant.is_some() && caller.tenant.is_some() && names.tenant != caller.tenant {
+            caller.plan = None;
+        }
+        let listed = || self.tenants.plan_of(names.tenant.as_deref()?);
+        caller.plan = names.plan.or_else(listed).or(caller.plan.take());
+        caller.tenant = names.tenant.or(caller.tenant.take());
+        caller.user = names.user.or(caller.user.take());
+        caller.api_key = api_key.or(caller.api_key);
+    }
+}
