@@ -16,7 +16,7 @@ use super::snapshot::Snapshot;
 use super::upstream::{Outbound, Upload};
 use super::{forwarding, head};
 use crate::engine::{self, Denial, Plan, Verdict};
-use crate::policy::Caller;
+use crate::identity::Identified;
 use crate::store::Charged;
 use crate::telemetry::Decision;
 
@@ -57,23 +57,28 @@ async fn respond<'s>(
     rules.routes.fill_in_host(head);
     forwarding::strip_claims(&mut head.headers, exchange.client.ip, &rules.identifier);
 
-    let caller = identify(exchange, head).await;
-    exchange.log(|entry| entry.request(head::host(head), &caller));
+    let Identified { callers, unchecked, .. } = identify(exchange, head).await;
+    exchange.log(|entry| entry.request(head::host(head), &callers.first));
     let (route, plan) = {
         let request = head::view(head, has_body);
         let route = rules.routes.find(&request).ok_or(Problem::NoRoute)?;
         match tuning.blocks_any(|| rules.identifier.presented_keys(&head.headers)) {
             true => (route, Plan::denied(Denial::Caller)),
-            false => (route, engine::plan(&rules.policy, tuning, &request, &caller)),
+            false => (route, engine::plan_for_all(&rules.policy, tuning, &request, &callers)),
         }
     };
     exchange.route = Some(route);
+    // Whoever is blocked hears that, and is not asked to try again.
+    if let Some(why) = unchecked.filter(|_| !matches!(plan.denial, Some(Denial::Caller))) {
+        return Err(Problem::Unchecked(why));
+    }
 
     let started = Instant::now();
     let Charged { answers, receipt } = exchange.client.worker.store.charge(&plan.checks).await;
     exchange.settlement = receipt.map(|receipt| Settlement::new(receipt, &plan));
     let verdict = engine::decide(&plan, &answers);
-    let decision = Decision { caller: &caller, plan: &plan, answers: &answers, verdict: &verdict };
+    let decision =
+        Decision { callers: &callers, plan: &plan, answers: &answers, verdict: &verdict };
     let mut decided = Instant::now();
     recorder.decision(&decision, decided - started);
     exchange.client.worker.proxy.watch.note(exchange.client.worker.index, &decision);
@@ -108,14 +113,15 @@ async fn respond<'s>(
     Ok(response)
 }
 
-async fn identify(exchange: &Exchange, head: &Parts) -> Caller {
+async fn identify(exchange: &Exchange, head: &Parts) -> Identified {
     let (identifier, peer) = (&exchange.snapshot.rules.identifier, exchange.client.ip);
     let metrics = &exchange.client.worker.proxy.metrics;
     let address = identifier.proxies.client(peer, &head.headers);
     if address.stopped_at_junk {
         metrics.junk_addresses.inc();
     }
-    let (caller, rejection) = identifier.identify(address.ip, peer, &head.headers).await;
-    rejection.inspect(|reason| metrics.credential_rejected(reason));
-    caller
+    let policy = &exchange.snapshot.rules.policy;
+    let identified = identifier.identify(address.ip, peer, &head.headers, policy).await;
+    identified.rejection.inspect(|reason| metrics.credential_rejected(reason));
+    identified
 }

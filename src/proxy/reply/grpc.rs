@@ -52,6 +52,7 @@ impl From<StatusCode> for Code {
             StatusCode::FORBIDDEN => Self::PermissionDenied,
             StatusCode::NOT_FOUND | StatusCode::NOT_IMPLEMENTED => Self::Unimplemented,
             StatusCode::REQUEST_TIMEOUT | StatusCode::GATEWAY_TIMEOUT => Self::DeadlineExceeded,
+            StatusCode::TOO_MANY_REQUESTS => Self::ResourceExhausted,
             StatusCode::BAD_GATEWAY | StatusCode::SERVICE_UNAVAILABLE => Self::Unavailable,
             _ => Self::Internal,
         }

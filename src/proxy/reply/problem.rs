@@ -13,6 +13,7 @@ use super::{Audience, Content, ResponseStyle};
 use crate::algorithm::{Algorithm, Rate, micros, seconds_up};
 use crate::clock;
 use crate::engine::{Denial, Standing};
+use crate::identity::Unchecked;
 use crate::policy::Limit;
 use crate::proxy::upstream::Failure;
 
@@ -27,6 +28,7 @@ pub enum Problem<'p> {
     Limited(Standing<'p>, Duration),
     /// A limit that fails closed could not be checked.
     StoreDown(&'p Limit),
+    Unchecked(Unchecked),
     PathTooLong,
     NoRoute,
     TooManyConnections,
@@ -154,6 +156,14 @@ impl<'p> Problem<'p> {
             Self::BadRequest(why) => (S::BAD_REQUEST, "bad_request", why),
             Self::Unsupported(why) => (S::NOT_IMPLEMENTED, "not_implemented", why),
             Self::Denied(_) => (S::FORBIDDEN, "forbidden", "This request is not allowed."),
+            Self::Unchecked(why) => {
+                let status = match why {
+                    Unchecked::TooManyCredentials => S::BAD_REQUEST,
+                    Unchecked::AddressBusy(_) => S::TOO_MANY_REQUESTS,
+                    Unchecked::InstanceBusy => S::SERVICE_UNAVAILABLE,
+                };
+                (status, why.reason(), why.sentence())
+            }
             Self::PathTooLong => {
                 (S::URI_TOO_LONG, "uri_too_long", "The path is longer than 8 KiB.")
             }
@@ -188,6 +198,7 @@ impl<'p> Problem<'p> {
     fn wait(&self) -> Option<Duration> {
         match self {
             Self::Limited(_, wait) => Some(*wait),
+            Self::Unchecked(why) => why.wait(),
             Self::StoreDown(_) | Self::TooManyConnections | Self::Upstream(Failure::Busy, _) => {
                 Some(Duration::from_secs(1))
             }
