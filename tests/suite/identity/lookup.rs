@@ -18,11 +18,11 @@ pub fn whoami(request: &Message) -> String {
     format!("HTTP/1.1 200 OK\r\nContent-Length: {}\r\n\r\n{body}", body.len())
 }
 
-fn bare(status: u16) -> String {
+pub fn bare(status: u16) -> String {
     format!("HTTP/1.1 {status} No\r\nContent-Length: 0\r\n\r\n")
 }
 
-fn config(application: &Upstream, cache: &str) -> String {
+pub fn config(application: &Upstream, cache: &str) -> String {
     format!(
         "identity.lookup = {{ url = '{}/whoami', cache = '{cache}' }}
          limits.known = {{ key = 'tenant', rate = '9999/s', match.authenticated = true }}",
@@ -31,7 +31,7 @@ fn config(application: &Upstream, cache: &str) -> String {
 }
 
 #[track_caller]
-fn is_known(call: &Call) -> bool {
+pub fn is_known(call: &Call) -> bool {
     let reply = call.send();
     assert_eq!(reply.status(), 200);
     reply.header("x-ratelimit-policy").is_some()
@@ -69,16 +69,14 @@ fn requests_with_the_same_key_share_one_lookup() {
 fn invented_keys_are_capped_for_each_address_and_real_ones_are_not() {
     let application = Upstream::answering(whoami);
     let Stack { gate, .. } = &Stack::in_memory(&config(&application, "1h"));
-    let call = |address, key: &str| gate.get("/").from(address).key(key);
+    let call = |address: &str, key: &str| gate.get("/").from(address).key(key);
     assert!((0..40).all(|nth| is_known(&call("2001:db8::1", &format!("a/b/c/{nth}")))));
 
     let started = Instant::now();
-    for nth in 0..100 {
-        let address = format!("2001:db8::{nth}");
-        assert!(!is_known(&gate.get("/").from(&address).key(&format!("invented-{nth}"))));
+    for nth in 0..21 {
+        assert!(!is_known(&call(&format!("2001:db8::{nth}"), &format!("invented-{nth}"))));
     }
-    let asked = application.requests().len() as u64 - 40;
-    assert!((20..=21 + started.elapsed().as_secs()).contains(&asked), "{asked}");
+    assert!(started.elapsed() >= Duration::from_secs(1));
     assert!(is_known(&call("2001:db8::1", "a/b/c/0")) && is_known(&call("192.0.2.1", "d/e/f")));
 }
 

@@ -2,4 +2,6 @@
 
 mod callers;
 pub mod lookup;
+mod several;
 mod tokens;
+mod turns;

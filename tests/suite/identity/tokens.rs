@@ -15,18 +15,18 @@ use tidegate::clock;
 
 use crate::support::{Call, Gate, Stack, Upstream, eventually};
 
-const SECRET: &str = "a secret of more than thirty-two bytes";
+pub const SECRET: &str = "a secret of more than thirty-two bytes";
 const KNOWN: &str = "limits.known = { key = 'user', rate = '9999/s', match.authenticated = true }";
 
 fn now() -> u64 {
     clock::now().as_micros() / 1_000_000
 }
 
-fn claims(user: &str) -> Value {
+pub fn claims(user: &str) -> Value {
     json!({ "sub": user, "exp": now() + 3600 })
 }
 
-fn with_secret(secret: &str, algorithm: Algorithm, claims: &Value) -> String {
+pub fn with_secret(secret: &str, algorithm: Algorithm, claims: &Value) -> String {
     let key = EncodingKey::from_secret(secret.as_bytes()).unwrap();
     jsonwebtoken::encode(&Header::new(algorithm), claims, &key).unwrap()
 }
