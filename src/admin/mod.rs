@@ -14,6 +14,7 @@ mod overrides;
 mod report;
 mod reset;
 mod server;
+mod sharing;
 mod status;
 
 use std::net::SocketAddr;

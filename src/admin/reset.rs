@@ -3,9 +3,9 @@
 use futures_util::future::try_join_all;
 use tracing::info;
 
-use super::api::{Cleared, Problem, Reset, Skipped};
+use super::api::{Cleared, LeftAlone, Problem, Reset, Skipped};
 use super::description::Description;
-use super::{Admin, limit_named};
+use super::{Admin, limit_named, sharing};
 use crate::algorithm::{Algorithm, Check};
 use crate::policy::{KeyPart, Limit};
 
@@ -21,19 +21,25 @@ impl Admin {
         }
 
         let refusals = self.fleet.refusals(self, &who).await;
-        let description =
-            Description::new(&snapshot.rules.identifier, &who.0, &parts, refusals.first())?;
-        // What everyone shares is cleared only when it is asked for by name.
+        let identifier = &snapshot.rules.identifier;
+        let description = Description::new(identifier, &who.0, &parts, refusals.first())?;
         let wanted = |limit: &&Limit| match named {
             Some(named) => named.index == limit.index,
-            None => {
-                limit.algorithm != Algorithm::Concurrency
-                    && limit.key.parts().iter().any(KeyPart::can_be_address)
-            }
+            None => limit.algorithm != Algorithm::Concurrency,
         };
 
-        let (mut checks, mut skipped) = (Vec::new(), Vec::new());
+        let (mut checks, mut skipped, mut left_alone) = (Vec::new(), Vec::new(), Vec::new());
         for limit in snapshot.rules.policy.all_limits().filter(wanted) {
+            if let Some(shared) =
+                sharing::left_alone(identifier, &who.0, &description, limit, named.is_some())
+            {
+                left_alone.push(shared);
+                continue;
+            }
+            // What everyone shares is cleared only when it is asked for by name.
+            if named.is_none() && !limit.key.parts().iter().any(KeyPart::can_be_address) {
+                continue;
+            }
             let (allowance, _) = snapshot.tuning.allowance(limit, &description.caller);
             let quota = allowance.quota().or_else(|| limit.allowances.quotas().next());
             match description.digest(limit) {
@@ -42,7 +48,7 @@ impl Admin {
             }
         }
         if checks.is_empty() {
-            return Err(nothing_to_reset(&skipped));
+            return Err(nothing_to_reset(&skipped, &left_alone));
         }
 
         try_join_all(checks.iter().map(|check| self.store.reset(check))).await?;
@@ -54,14 +60,17 @@ impl Admin {
             limits = limits.join(" "),
             "an operator reset usage"
         );
-        Ok(Cleared { limits, skipped })
+        Ok(Cleared { limits, skipped, left_alone })
     }
 }
 
-fn nothing_to_reset(skipped: &[Skipped]) -> Problem {
+fn nothing_to_reset(skipped: &[Skipped], left_alone: &[LeftAlone]) -> Problem {
     let mut detail = String::from("there is nothing to reset");
     for Skipped { limit, needs } in skipped {
         detail += &format!("; `{limit}` needs the part {needs}");
+    }
+    for shared in left_alone {
+        detail += &format!("; {shared}");
     }
     Problem::invalid(detail)
 }

@@ -1,6 +1,7 @@
 //! The API's requests and replies. Times are in Unix seconds.
 
 use std::collections::BTreeMap;
+use std::fmt;
 
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
@@ -200,5 +201,23 @@ replies! {
     pub struct Cleared {
         pub limits: Vec<String>,
         pub skipped: Vec<Skipped>,
+        #[serde(default)]
+        pub left_alone: Vec<LeftAlone>,
+    }
+
+    /// A bucket that was not cleared, because it is not this caller's alone.
+    pub struct LeftAlone {
+        pub limit: String,
+        /// In words.
+        pub shared_by: String,
+        /// The command that clears it for all of them.
+        pub command: String,
+    }
+}
+
+impl fmt::Display for LeftAlone {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let Self { limit, shared_by, command } = self;
+        write!(f, "`{limit}` is shared by {shared_by}, and was left alone (to clear it: {command})")
     }
 }

@@ -58,7 +58,7 @@ async function inspect() {
 /** @param {Inspection} inspection @param {Record<string, string>} parts */
 function show({ who, plan, address_rule, limits: standings, skipped, decrees, refusals }, parts) {
   const reset = () =>
-    ask(`Reset ${nameOf(who)}`, 'Clears their usage and any ban.', [], () =>
+    ask(`Reset ${nameOf(who)}`, 'Clears their own usage and bans, not shared ones.', [], () =>
       call('reset', { who, parts }),
     );
   const block = () =>

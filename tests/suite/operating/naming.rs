@@ -55,7 +55,7 @@ fn reset_asks_for_what_it_would_have_to_guess() {
     for (who, limit, part, value) in [
         ("--ip 2001:db8::5", "host", "ip", "2001:db8::5"),
         ("--ip 192.0.2.1", "session", "header:x-s", ""),
-        ("--user ann", "tenant", "tenant", "acme"),
+        ("--user ann", "tenant", "tenant", ""),
         ("--api-key never-seen", "tenant", "tenant", "acme"),
     ] {
         let reset = format!("reset {who} --limit {limit}");
@@ -66,4 +66,71 @@ fn reset_asks_for_what_it_would_have_to_guess() {
             json!([limit])
         );
     }
+}
+
+#[test]
+fn resetting_a_user_leaves_alone_what_others_share_and_says_how_to_clear_it() {
+    let Stack { gate, .. } = &stack(
+        "identity.headers = { tenant = 'x-tenant', user = 'x-user' }
+         limits.address = { rate = '9/hour' }
+         limits.all = { key = 'global', rate = '9/hour' }
+         limits.member = { key = ['tenant', 'user'], rate = '1/hour' }
+         limits.tenant = { key = 'tenant', rate = '2/hour' }",
+    );
+    let call = |user| gate.get("/").header("x-tenant", "acme").header("x-user", user);
+    assert_eq!([call("ann").admitted(2), call("bob").admitted(2)], [1, 1]);
+
+    let cleared = gate.operate("reset --user ann --part ip=127.0.0.1");
+    assert_eq!(cleared["limits"], json!(["member"]));
+    let commands: Vec<_> =
+        cleared["left_alone"].as_array().unwrap().iter().map(|it| &it["command"]).collect();
+    let advice = "reset --tenant acme --limit tenant";
+    assert_eq!(
+        commands,
+        [
+            "tidegate reset --ip 127.0.0.1 --limit address",
+            "tidegate reset --ip 127.0.0.1 --limit all",
+            &format!("tidegate {advice}")
+        ]
+    );
+    for (flags, expected) in [("", 0), (" --limit tenant", 2)] {
+        let (status, words) = gate.command(&format!("reset --user ann{flags}"));
+        assert!(status == expected && words.contains(advice), "{words}");
+    }
+    assert_eq!(call("ann").status(), 429);
+    gate.operate(advice);
+    assert_eq!([call("ann").status(), call("bob").status()], [200, 429]);
+}
+
+#[test]
+fn resetting_a_key_clears_its_tenant_only_if_asked_or_if_nobody_else_draws_on_it() {
+    let Stack { gate, .. } = &stack(
+        "tenants.acme.api_keys = ['acme-1', 'acme-2']
+         tenants.solo.api_keys = 'solo-1'
+         limits.key = { key = 'api_key', rate = '9/hour' }
+         limits.tenant = { key = 'tenant', rate = '1/hour' }",
+    );
+    let cleared = |flags| gate.operate(&format!("reset --api-key {flags}"))["limits"].take();
+    assert_eq!(cleared("acme-1"), json!(["key"]));
+    assert_eq!(cleared("acme-1 --limit tenant"), json!(["tenant"]));
+    assert_eq!(cleared("solo-1"), json!(["key", "tenant"]));
+}
+
+#[test]
+fn parts_are_named_in_any_letter_case() {
+    let Stack { gate, .. } = &stack(
+        "identity.headers = { user = 'x-user', plan = 'x-plan' }
+         limits.host = { rate = '9/hour', ipv6_prefix = 128 }
+         limits.page = { key = 'endpoint', rate = '9/hour', match.path = '/a' }
+         limits.user = { key = 'user', rate = '1/hour', plans.pro = '5/hour' }",
+    );
+    gate.operate("reset --ip 2001:db8::5 --limit host --part IP=2001:db8::5");
+    let inspection = gate.operate("inspect --user ann --part PLAN=pro");
+    assert_eq!(inspection["limits"][0]["source"], "plan");
+    gate.operate(&format!("override set --user ann --limit user --rate UNLIMITED {TERMS}"));
+
+    assert_eq!(gate.get("/a").status(), 200);
+    let asked = json!({ "who": { "tenant": "t" }, "parts": { "Endpoint": "get /a" } });
+    let inspection = gate.api("POST", "/api/inspect", &asked.to_string()).json();
+    assert_eq!(inspection["limits"][0]["usage"]["remaining"], 8);
 }

@@ -68,5 +68,8 @@ fn not_reached(skipped: &[Skipped], out: &mut dyn Write) -> Result<()> {
 
 pub fn cleared(cleared: &Cleared, out: &mut dyn Write) -> Result<()> {
     writeln!(out, "Cleared {}.", cleared.limits.join(", "))?;
+    for shared in &cleared.left_alone {
+        writeln!(out, "{}", printable(&shared.to_string()))?;
+    }
     not_reached(&cleared.skipped, out)
 }
