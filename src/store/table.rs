@@ -17,6 +17,8 @@ use crate::algorithm::{Check, Key, Outcome, Timestamp, micros};
 
 const KEYS_PER_SHARD: usize = 2048;
 const MAX_SHARDS: usize = 4096;
+/// About a page of entries.
+const FEW_KEYS: usize = 64;
 /// A full table evicts one in this many of a shard's keys, which spreads the cost of ranking them.
 const EVICT_ONE_IN: usize = 16;
 
@@ -60,6 +62,8 @@ impl<V> Entry<V> {
 struct Shard<V> {
     entries: Vec<Entry<V>>,
     index: HashTable<u32>,
+    /// The most entries that there have been, and so how much of their room is resident.
+    peak: usize,
 }
 
 pub struct Table<V> {
@@ -72,7 +76,7 @@ pub struct Table<V> {
 
 impl<V: Default> Table<V> {
     pub fn new(max_keys: usize) -> Self {
-        let shard = |_| Mutex::new(Shard { entries: Vec::new(), index: HashTable::new() });
+        let shard = |_| Mutex::new(Shard { entries: Vec::new(), index: HashTable::new(), peak: 0 });
         let shards = (0..(max_keys / KEYS_PER_SHARD).clamp(1, MAX_SHARDS)).map(shard).collect();
         Self { shards, hasher: RandomState::default(), len: AtomicUsize::new(0), max_keys }
     }
@@ -150,15 +154,17 @@ impl<V: Default> Table<V> {
     }
 
     fn retain(&self, shard: &mut Shard<V>, keep: impl Fn(&Entry<V>) -> bool) {
-        let Shard { entries, index } = shard;
+        let Shard { entries, index, peak } = shard;
         let before = entries.len();
         entries.retain(keep);
         if entries.len() == before {
             return;
         }
         self.len.fetch_sub(before - entries.len(), Relaxed);
-        if entries.len() < entries.capacity() / 4 {
+        *peak = before.max(*peak);
+        if entries.len() < *peak / 4 {
             entries.shrink_to_fit();
+            *peak = 0;
         }
         *index = HashTable::with_capacity(entries.len());
         let hash = |&position: &u32| self.hasher.hash_one(entries[position as usize].key);
@@ -211,7 +217,7 @@ impl<V: Default> Locked<'_, V> {
 
     fn entry(&mut self, nth: usize) -> Option<&mut Entry<V>> {
         let (key, hash) = self.keys[nth];
-        let Shard { entries, index } = self.shard(nth);
+        let Shard { entries, index, .. } = self.shard(nth);
         let position = *index.find(hash, |&position| entries[position as usize].key == key)?;
         entries.get_mut(position as usize)
     }
@@ -222,10 +228,13 @@ impl<V: Default> Locked<'_, V> {
         if table.len.fetch_add(1, Relaxed) >= table.max_keys {
             table.evict(shard, now);
         }
-        let Shard { entries, index } = shard;
-        if entries.len() == entries.capacity() {
-            // Doubling would leave up to half of the memory unused.
-            entries.reserve_exact(entries.len() / 8 + 4);
+        let Shard { entries, index, .. } = shard;
+        if entries.len() == entries.capacity() && entries.len() >= FEW_KEYS {
+            // Room costs nothing until it is used, whereas growing in steps would leave each
+            // outgrown block with the allocator.
+            let share = table.max_keys / table.shards.len();
+            let wanted = share.min(2 * KEYS_PER_SHARD).max(entries.len());
+            entries.reserve_exact(wanted + wanted / 8 - entries.len());
         }
         entries.push(entry);
         index.insert_unique(hash, entries.len() as u32 - 1, |&position| {
