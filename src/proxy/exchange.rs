@@ -70,7 +70,8 @@ impl Exchange {
         let place = Place(&self.client.worker.proxy.metrics.queued);
         place.0.inc();
         tokio::time::sleep(delay).await;
-        self.client.make_sure_it_is_there().await;
+        // Behind an unread body, a departure wakes nobody. This lets the socket look first.
+        tokio::task::yield_now().await;
     }
 
     /// `headers` are the upstream's. Without them the answer is our own, and only our 5xx stand in
@@ -80,16 +81,20 @@ impl Exchange {
         if let Some(settlement) =
             self.settlement.as_mut().filter(|_| headers.is_some() || status.is_server_error())
         {
-            settlement.status(status, &self.snapshot);
+            settlement.status(status);
         }
-        headers.inspect(|headers| self.heard(headers));
+        if let Some(headers) = headers {
+            self.heard(headers);
+        }
     }
 
     /// The upstream's headers, or its trailers.
     pub fn heard(&mut self, fields: &HeaderMap) {
         if let Some(settlement) = &mut self.settlement {
-            settlement.fields(fields, &self.snapshot, |limit, cost| {
-                self.entry.iter_mut().for_each(|entry| entry.stated_cost(limit, cost))
+            settlement.fields(fields, |limit, cost| {
+                if let Some(entry) = &mut self.entry {
+                    entry.stated_cost(limit, cost);
+                }
             });
         }
     }
@@ -122,7 +127,7 @@ impl Exchange {
 
 impl Drop for Exchange {
     fn drop(&mut self) {
-        self.client.activity.ended();
+        self.client.activity.request_ended();
         if self.is_multiplexed() {
             self.client.activity.note_outcome(self.status.is_some());
         }

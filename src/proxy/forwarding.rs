@@ -3,18 +3,18 @@
 use std::net::IpAddr;
 use std::sync::Once;
 
-use http::header::{Entry, HOST, VIA};
+use http::header::{HOST, VIA};
 use http::request::Parts;
-use http::{HeaderMap, HeaderName, HeaderValue, Version};
+use http::{HeaderMap, HeaderName, Version};
 use smallvec::SmallVec;
 use tracing::warn;
 
-use super::client::{Client, Scheme};
+use super::client::Client;
 use crate::identity::Identifier;
 
-const X_FORWARDED_FOR: HeaderName = HeaderName::from_static("x-forwarded-for");
-const X_FORWARDED_HOST: HeaderName = HeaderName::from_static("x-forwarded-host");
-const X_FORWARDED_PROTO: HeaderName = HeaderName::from_static("x-forwarded-proto");
+static X_FORWARDED_FOR: HeaderName = HeaderName::from_static("x-forwarded-for");
+static X_FORWARDED_HOST: HeaderName = HeaderName::from_static("x-forwarded-host");
+static X_FORWARDED_PROTO: HeaderName = HeaderName::from_static("x-forwarded-proto");
 
 /// Besides `x-forwarded-*`, the headers from which common frameworks take the client's address.
 const ADDRESS_HEADERS: [&str; 8] = [
@@ -35,16 +35,8 @@ pub fn strip_claims(headers: &mut HeaderMap, peer: IpAddr, identifier: &Identifi
         return;
     }
 
-    let is_claim = |name: &&HeaderName| {
-        let name = name.as_str();
-        let ours = identifier.gateway.names().chain([&identifier.proxies.ip_header]);
-        name.get(..12).is_some_and(|prefix| same_variable(prefix, "x-forwarded-"))
-            || ours
-                .map(HeaderName::as_str)
-                .chain(ADDRESS_HEADERS)
-                .any(|own| same_variable(name, own))
-    };
-    let claims: SmallVec<[HeaderName; 4]> = headers.keys().filter(is_claim).cloned().collect();
+    let claims = headers.keys().filter(|name| is_claim(name, identifier));
+    let claims: SmallVec<[HeaderName; 4]> = claims.cloned().collect();
     for name in claims {
         HINT.call_once(|| {
             warn!(
@@ -57,39 +49,57 @@ pub fn strip_claims(headers: &mut HeaderMap, peer: IpAddr, identifier: &Identifi
     }
 }
 
+/// Whether a field says who the client is, or how it connected.
+pub fn is_claim(name: &HeaderName, identifier: &Identifier) -> bool {
+    let name = name.as_str();
+    let ours = identifier.gateway.names().chain([&identifier.proxies.ip_header]);
+    let mut known = ours.map(HeaderName::as_str).chain(ADDRESS_HEADERS);
+    name.get(..12).is_some_and(|prefix| same_variable(prefix, "x-forwarded-"))
+        || known.any(|own| same_variable(name, own))
+}
+
 /// CGI and its heirs turn `x-real-ip`, `x_real_ip` and `x.real.ip` into one variable.
 fn same_variable(a: &str, b: &str) -> bool {
     let fold = |byte: u8| if byte.is_ascii_alphanumeric() { byte } else { b'-' };
     a.len() == b.len() && a.bytes().map(fold).eq(b.bytes().map(fold))
 }
 
-/// Adds this hop. What a trusted proxy said about the scheme and the host stands.
-pub fn add_ours(head: &mut Parts, client: &Client) {
-    let headers = &mut head.headers;
-    let via = match head.version {
-        Version::HTTP_10 => "1.0 tidegate",
-        Version::HTTP_2 => "2 tidegate",
-        _ => "1.1 tidegate",
-    };
-    let scheme = if client.scheme == Scheme::Https { "https" } else { "http" };
-    extend_list(headers, VIA, &HeaderValue::from_static(via));
-    extend_list(headers, X_FORWARDED_FOR, &client.ip_text);
-    headers.entry(X_FORWARDED_PROTO).or_insert(HeaderValue::from_static(scheme));
-    if let Some(host) = headers.get(HOST).cloned() {
-        headers.entry(X_FORWARDED_HOST).or_insert(host);
+/// Gives `put` each field as the upstream is to see it, with the pieces of its value. That spares
+/// building a second map, or growing the first.
+pub fn add_ours(head: &Parts, client: &Client, mut put: impl FnMut(&HeaderName, &[&[u8]])) {
+    // Each list goes on one line, because many applications read only the first.
+    let (mut via, mut addresses) = (SmallVec::<[_; 4]>::new(), SmallVec::<[_; 4]>::new());
+    let (mut host, mut host_is_said, mut scheme_is_said) = (None, false, false);
+    for (name, value) in &head.headers {
+        let value = value.as_bytes();
+        let list = if name == VIA {
+            &mut via
+        } else if name == X_FORWARDED_FOR {
+            &mut addresses
+        } else {
+            host = host.or((name == HOST).then_some(value));
+            host_is_said |= name == X_FORWARDED_HOST;
+            scheme_is_said |= name == X_FORWARDED_PROTO;
+            put(name, &[value]);
+            continue;
+        };
+        list.push(value);
+        list.push(b", ");
     }
-}
 
-/// Keeps the list on one line, because many applications read only the first.
-fn extend_list(headers: &mut HeaderMap, name: HeaderName, item: &HeaderValue) {
-    match headers.entry(name) {
-        Entry::Vacant(entry) => drop(entry.insert(item.clone())),
-        Entry::Occupied(mut entry) => {
-            let items: SmallVec<[&[u8]; 2]> =
-                entry.iter().chain([item]).map(HeaderValue::as_bytes).collect();
-            let list = HeaderValue::try_from(items.join(&b", "[..]));
-            drop(items);
-            entry.insert(list.unwrap_or_else(|_| item.clone()));
-        }
+    via.push(match head.version {
+        Version::HTTP_10 => b"1.0 tidegate",
+        Version::HTTP_2 => b"2 tidegate",
+        _ => b"1.1 tidegate",
+    });
+    put(&VIA, &via);
+    addresses.push(client.ip_text.as_bytes());
+    put(&X_FORWARDED_FOR, &addresses);
+    // What a trusted proxy said about the scheme and the host stands.
+    if !scheme_is_said {
+        put(&X_FORWARDED_PROTO, &[client.scheme.name().as_bytes()]);
+    }
+    if let Some(host) = host.filter(|_| !host_is_said) {
+        put(&X_FORWARDED_HOST, &[host]);
     }
 }

@@ -10,11 +10,12 @@ use tokio::time::Instant;
 
 use super::client::Client;
 use super::exchange::Exchange;
+use super::head;
 use super::reply::{Audience, Content, Problem, ResponseBody};
-use super::settle::{Settlement, Watchers};
+use super::settle::Settlement;
 use super::snapshot::Snapshot;
-use super::upstream::{Outbound, Upload};
-use super::{forwarding, head};
+use super::upstream::Outbound;
+use super::watchers::Watchers;
 use crate::engine::{self, Denial, Plan, Verdict};
 use crate::policy::Caller;
 use crate::store::Charged;
@@ -35,7 +36,7 @@ pub async fn handle(client: Arc<Client>, request: Request<Incoming>) -> Response
         }
         Err(problem) => {
             exchange.answered(problem.status(), None);
-            let response = problem.response(&snapshot.rules.style, &audience);
+            let response = problem.response(head.headers, &snapshot, &audience);
             audience.discard(unread, response, &snapshot.rules.timeouts)
         }
     };
@@ -53,9 +54,7 @@ async fn respond<'s>(
 
     // What is left after this is unambiguous, and is what the upstream will see.
     let has_body = body.as_ref().is_some_and(|body| !body.is_end_stream());
-    let websocket = head::accept_request(head, has_body)?;
-    rules.routes.fill_in_host(head);
-    forwarding::strip_claims(&mut head.headers, exchange.client.ip, &rules.identifier);
+    let websocket = head::accept_request(head, has_body, exchange.client.ip, rules)?;
 
     let caller = identify(exchange, head).await;
     exchange.log(|entry| entry.request(head::host(head), &caller));
@@ -71,7 +70,8 @@ async fn respond<'s>(
 
     let started = Instant::now();
     let Charged { answers, receipt } = exchange.client.worker.store.charge(&plan.checks).await;
-    exchange.settlement = receipt.map(|receipt| Settlement::new(receipt, &plan));
+    exchange.settlement =
+        receipt.map(|receipt| Settlement::new(receipt, &plan, exchange.snapshot.clone()));
     let verdict = engine::decide(&plan, &answers);
     let decision = Decision { caller: &caller, plan: &plan, answers: &answers, verdict: &verdict };
     let mut decided = Instant::now();
@@ -92,14 +92,12 @@ async fn respond<'s>(
         decided = Instant::now();
     }
 
-    forwarding::add_ours(head, &exchange.client);
     if plan.limits.iter().any(|limit| limit.costs.header.is_some()) {
         head.headers.insert(TE, HeaderValue::from_static("trailers"));
     }
-    let upload = Upload::new(body.take(), &exchange.client);
-    let mut request = Outbound::new(head, upload, websocket, audience.is_grpc());
-    let forwarding =
-        routes[route].upstream.forward(exchange.client.worker.index, &mut request, decided, rules);
+    let mut request =
+        Outbound::new(head, body.take(), &exchange.client, websocket, audience.is_grpc());
+    let forwarding = routes[route].upstream.forward(&mut request, decided, rules);
     let response = Watchers::of(&plan, snapshot).watch(std::pin::pin!(forwarding)).await;
     let mut response = response.map_err(|failure| Problem::Upstream(failure, standing))?;
     recorder.upstream_answered(decided.elapsed());

@@ -13,17 +13,20 @@ use smallvec::SmallVec;
 
 use super::reply::Problem;
 use super::{Rules, forwarding};
+use crate::identity::Identifier;
 use crate::policy;
 
 /// Bounds the work of reading a path in every way that a backend might.
 const MAX_PATH: usize = 8 * 1024;
 
 /// Leaves `head` with at most one valid `Host`, a target in origin form, one way to tell where
-/// its body ends, and no hop-by-hop fields. Returns the client's end of a WebSocket, if it asks
-/// for one: after any other upgrade, such as to h2c, requests would pass unlimited.
+/// its body ends, no hop-by-hop fields, and no claims that `peer` may not make. Returns the client's
+/// end of a WebSocket, if it asks for one.
 pub fn accept_request(
     head: &mut request::Parts,
     has_body: bool,
+    peer: IpAddr,
+    rules: &Rules,
 ) -> Result<Option<OnUpgrade>, Problem<'static>> {
     if head.method == Method::CONNECT {
         return Err(Problem::Unsupported("CONNECT is not supported."));
@@ -35,6 +38,18 @@ pub fn accept_request(
     if head.version == Version::HTTP_2 {
         settle_http2(&mut head.headers, has_body)?;
     }
+    let websocket = settle_hop(head, has_body, &rules.identifier)?;
+    rules.routes.fill_in_host(head);
+    forwarding::strip_claims(&mut head.headers, peer, &rules.identifier);
+    Ok(websocket)
+}
+
+/// After any upgrade but to WebSocket, such as to h2c, requests would pass unlimited.
+fn settle_hop(
+    head: &mut request::Parts,
+    has_body: bool,
+    identifier: &Identifier,
+) -> Result<Option<OnUpgrade>, Problem<'static>> {
     // One pass over a few names is cheaper than a look-up for each that might be there.
     if !head.headers.keys().any(is_hop_by_hop) {
         return Ok(None);
@@ -46,7 +61,7 @@ pub fn accept_request(
             && has_token(&head.headers, &UPGRADE, "websocket")
     });
     let wants_trailers = has_token(&head.headers, &TE, "trailers");
-    strip_hop_by_hop(&mut head.headers)?;
+    strip_hop_by_hop(&mut head.headers, identifier)?;
     if wants_trailers {
         head.headers.insert(TE, HeaderValue::from_static("trailers"));
     }
@@ -67,9 +82,7 @@ pub fn accept_response(head: &mut response::Parts) {
 
 /// Does to a request without a body all that is done before its limits are looked at.
 pub fn prepare(head: &mut request::Parts, peer: IpAddr, rules: &Rules) -> Result<(), String> {
-    accept_request(head, false).map_err(|problem| problem.detail())?;
-    forwarding::strip_claims(&mut head.headers, peer, &rules.identifier);
-    Ok(())
+    accept_request(head, false, peer, rules).map(drop).map_err(|problem| problem.detail().into())
 }
 
 /// An accepted request, as the policy sees it.
@@ -172,7 +185,10 @@ fn is_valid_host(host: &str) -> bool {
     valid_name && port.bytes().all(|byte| byte.is_ascii_digit())
 }
 
-fn strip_hop_by_hop(headers: &mut HeaderMap) -> Result<(), Problem<'static>> {
+fn strip_hop_by_hop(
+    headers: &mut HeaderMap,
+    identifier: &Identifier,
+) -> Result<(), Problem<'static>> {
     let mut doomed: SmallVec<[HeaderName; 4]> =
         headers.keys().filter(|name| is_hop_by_hop(name)).cloned().collect();
     if doomed.contains(&TRANSFER_ENCODING) {
@@ -188,7 +204,8 @@ fn strip_hop_by_hop(headers: &mut HeaderMap) -> Result<(), Problem<'static>> {
         let named = tokens(headers, &CONNECTION)
             .filter(|token| !token.eq_ignore_ascii_case(b"keep-alive"))
             .filter_map(|token| HeaderName::from_bytes(token).ok());
-        doomed.extend(named.filter(|name| name != HOST));
+        // A proxy may pass on its client's `Connection`, which must not erase what the proxy says.
+        doomed.extend(named.filter(|name| name != HOST && !forwarding::is_claim(name, identifier)));
     }
     for name in doomed {
         headers.remove(name);

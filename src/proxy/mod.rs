@@ -13,6 +13,7 @@ mod snapshot;
 mod tally;
 mod tunnel;
 mod upstream;
+mod watchers;
 mod worker;
 
 use std::sync::Arc;

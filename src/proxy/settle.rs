@@ -1,109 +1,97 @@
-//! What the upstream's answer means for the limits: a true cost, a refund, a sample of its health.
+//! What the upstream's answer means for a request's charges: a true cost, or a refund.
 
-use std::pin::pin;
+use std::future::poll_fn;
 use std::sync::Arc;
 use std::time::Duration;
 
-use http::{HeaderMap, Response, StatusCode};
-use tokio::time::{Instant, timeout_at};
+use http::{HeaderMap, StatusCode};
+use tokio::time::timeout;
 
-use super::reply::Content;
 use super::snapshot::Snapshot;
-use super::upstream::Failure;
-use crate::algorithm::{Dial, Sample};
+use super::upstream::Download;
 use crate::engine::Plan;
 use crate::policy::{JunkCost, Limit};
 use crate::store::Receipt;
 
+/// How long a response is read on for its cost once the client has left. After that the upstream
+/// is spared the rest of its work.
+const TRAILER_GRACE: Duration = Duration::from_secs(5);
+
 /// Dropping it frees the request's slots.
 pub struct Settlement {
     receipt: Receipt,
-    /// The position and the limit's index of each check whose cost is still open.
-    open: Vec<(usize, usize)>,
+    snapshot: Arc<Snapshot>,
+    open: Vec<Charge>,
+}
+
+/// A check whose cost is not final yet.
+struct Charge {
+    /// Among the request's checks.
+    position: usize,
+    /// Among the policy's limits.
+    limit: usize,
+    is_slot: bool,
+}
+
+impl Charge {
+    fn limit<'s>(&self, snapshot: &'s Snapshot) -> &'s Limit {
+        &snapshot.rules.policy.limits[self.limit]
+    }
 }
 
 impl Settlement {
-    pub fn new(receipt: Receipt, plan: &Plan<'_>) -> Box<Self> {
-        let open = plan.limits.iter().enumerate().filter(|(_, limit)| limit.costs.settle());
-        Box::new(Self {
-            receipt,
-            open: open.map(|(position, limit)| (position, limit.index)).collect(),
-        })
+    pub fn new(receipt: Receipt, plan: &Plan<'_>, snapshot: Arc<Snapshot>) -> Box<Self> {
+        let checks = plan.checks.iter().zip(&plan.limits).enumerate();
+        let open =
+            checks.filter(|(_, (check, _))| check.settles).map(|(position, (check, limit))| {
+                Charge { position, limit: limit.index, is_slot: check.is_slot() }
+            });
+        Box::new(Self { receipt, snapshot, open: open.collect() })
     }
 
     /// A client who leaves before there is a status gets nothing back, or leaving would be free.
-    pub fn status(&mut self, status: StatusCode, snapshot: &Snapshot) {
-        let limits = &snapshot.rules.policy.limits;
-        for (position, _) in
-            self.open.extract_if(.., |(_, limit)| limits[*limit].costs.is_refunded(status))
-        {
-            self.receipt.settle(position, 0);
+    pub fn status(&mut self, status: StatusCode) {
+        let is_refunded =
+            |charge: &mut Charge| charge.limit(&self.snapshot).costs.is_refunded(status);
+        for charge in self.open.extract_if(.., is_refunded) {
+            self.receipt.settle(charge.position, 0);
         }
     }
 
     /// Headers, or trailers. `noted` is told of each cost that they state.
-    pub fn fields(
-        &mut self,
-        fields: &HeaderMap,
-        snapshot: &Snapshot,
-        mut noted: impl FnMut(&Limit, u64),
-    ) {
-        for &(position, limit) in &self.open {
-            let limit = &snapshot.rules.policy.limits[limit];
+    pub fn fields(&mut self, fields: &HeaderMap, mut noted: impl FnMut(&Limit, u64)) {
+        self.open.retain(|charge| {
+            let limit = charge.limit(&self.snapshot);
             match limit.costs.stated(fields) {
                 Some(Ok(cost)) => {
-                    self.receipt.settle(position, cost);
+                    self.receipt.settle(charge.position, cost);
                     noted(limit, cost);
+                    return false;
                 }
-                Some(Err(JunkCost)) => snapshot.recorder.junk_cost(limit),
+                Some(Err(JunkCost)) => self.snapshot.recorder.junk_cost(limit),
                 None => {}
             }
-        }
-    }
-}
-
-/// The adaptive limits that a request came under, the most impatient first.
-pub struct Watchers(Vec<(Option<Duration>, Arc<Dial>)>);
-
-impl Watchers {
-    pub fn of(plan: &Plan<'_>, snapshot: &Snapshot) -> Self {
-        let watching = plan.limits.iter().filter_map(|limit| {
-            Some((limit.adaptive?.latency, snapshot.tuning.dial(limit)?.clone()))
+            true
         });
-        let mut watchers: Vec<_> = watching.collect();
-        watchers.sort_by_key(|(latency, _)| latency.unwrap_or(Duration::MAX));
-        Self(watchers)
     }
 
-    /// Tells each dial how `forwarding` goes.
-    pub async fn watch(
-        self,
-        forwarding: impl Future<Output = Result<Response<Content>, Failure>>,
-    ) -> Result<Response<Content>, Failure> {
-        let mut forwarding = pin!(forwarding);
-        if self.0.is_empty() {
-            return forwarding.await;
+    /// The client has left in mid-response. If that alone cancelled the upstream, anyone could take
+    /// a whole stream at its estimate by hanging up just before the trailer.
+    pub fn outlive_client(mut self: Box<Self>, mut download: Download) {
+        let awaits_cost = |charge: &Charge| charge.limit(&self.snapshot).costs.header.is_some();
+        if !download.may_have_trailers() || !self.open.iter().any(awaits_cost) {
+            return;
         }
-        self.0.iter().for_each(|(_, dial)| dial.record(Sample::Sent));
-        let (sent, mut missed, mut early) = (Instant::now(), 0, None);
-        for (latency, dial) in &self.0 {
-            let Some(latency) = *latency else { break };
-            early = Box::pin(timeout_at(sent + latency, &mut forwarding)).await.ok();
-            if early.is_some() {
-                break;
+        for slot in self.open.extract_if(.., |charge| charge.is_slot) {
+            self.receipt.settle(slot.position, 0);
+        }
+        tokio::spawn(timeout(TRAILER_GRACE, async move {
+            let timeouts = self.snapshot.rules.timeouts;
+            while let Some(Ok(frame)) = poll_fn(|cx| download.poll_frame(cx, &timeouts)).await {
+                if let Some(trailers) = frame.trailers_ref() {
+                    self.fields(trailers, |_, _| {});
+                }
             }
-            dial.record(Sample::Slow);
-            missed += 1;
-        }
-        let result = match early {
-            Some(result) => result,
-            None => forwarding.await,
-        };
-        let failed =
-            result.as_ref().map_or_else(Failure::is_upstreams, |it| it.status().is_server_error());
-        for (nth, (_, dial)) in self.0.iter().enumerate() {
-            dial.record(Sample::Answered { slow: nth < missed, failed });
-        }
-        result
+        }));
     }
 }

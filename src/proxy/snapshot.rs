@@ -5,6 +5,7 @@ use std::sync::Arc;
 use foldhash::HashMap;
 use futures_util::future::join_all;
 
+use super::reply::Documents;
 use super::upstream::{Host, Upstream};
 use super::{Route, Routes, Rules, Target};
 use crate::engine::Tuning;
@@ -14,6 +15,7 @@ pub struct Snapshot {
     pub rules: Rules,
     pub tuning: Tuning,
     pub(super) recorder: Recorder,
+    pub(super) documents: Documents,
     /// In the order of the rules' routes.
     pub(super) routes: Vec<LiveRoute>,
     pub(super) unrouted: RouteRecorder,
@@ -51,11 +53,14 @@ impl Snapshot {
         let tuning = Tuning::new(&rules.policy, old.map(|old| (&old.rules.policy, &old.tuning)));
         let recorder = Recorder::new(metrics, &rules.policy);
         for limit in &rules.policy.limits {
-            tuning.dial(limit).inspect(|dial| recorder.adaptive_factor(limit, dial.factor()));
+            if let Some(dial) = tuning.dial(limit) {
+                recorder.adaptive_factor(limit, dial.factor());
+            }
         }
         Self {
             tuning,
             recorder,
+            documents: Documents::new(rules.style.documentation.clone()),
             unrouted: RouteRecorder::new(metrics, Routes::NONE),
             routes,
             hosts,

@@ -10,7 +10,6 @@ use std::task::Poll;
 use anyhow::{Context, anyhow, bail};
 use bytes::Bytes;
 use futures_util::FutureExt;
-use http::HeaderValue;
 use hyper::service::service_fn;
 use hyper_util::rt::TokioIo;
 use hyper_util::server::conn::auto;
@@ -65,11 +64,10 @@ pub async fn serve(
     let client = Arc::new(Client {
         worker,
         ip,
-        ip_text: HeaderValue::try_from(ip.to_string())?,
+        ip_text: ip.to_string(),
         scheme,
         activity: Activity::of_connection(accepted),
         end_of_stream_matters: false.into(),
-        presence_doubted: false.into(),
         _seat: seat,
         _address: address.flatten(),
     });
@@ -103,6 +101,9 @@ async fn speak(
     let Client { worker, activity, .. } = &**client;
     let mut server = auto::Builder::new(Streams(worker.proxy.timeouts()));
     server.http1().max_buf_size(MAX_HEAD_BYTES).writev(false).header_read_timeout(None);
+    // The socket watches for a client that leaves. hyper would do so by reading, for which it makes
+    // a new buffer on every request; but only reading shows the end of a TLS session.
+    server.http1().half_close(client.scheme == Scheme::Http);
     server
         .http2()
         .max_header_list_size(MAX_HEAD_BYTES as u32)

@@ -50,7 +50,9 @@ impl ResponseStyle {
         // Our numbers beside the upstream's own refusal would say that there is room.
         let standing = standing.filter(|_| response.status() != StatusCode::TOO_MANY_REQUESTS);
         let headers = response.headers_mut();
-        standing.inspect(|standing| self.annotate(headers, standing));
+        if let Some(standing) = standing {
+            self.annotate(headers, standing);
+        }
 
         let warnings = objections.filter(|limit| limit.mode == Mode::Soft);
         let warnings: Vec<_> = warnings.map(|limit| format!("{} exceeded", limit.name())).collect();

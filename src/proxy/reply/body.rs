@@ -48,6 +48,7 @@ struct Sending {
 impl ResponseBody {
     pub fn new(content: Content, exchange: Exchange) -> Self {
         if let Content::Tunnel(tunnel) = content {
+            exchange.client.activity.upload_began();
             tokio::spawn(tunnel.run(exchange));
             return Self(None);
         }
@@ -66,6 +67,12 @@ impl Sending {
 impl Drop for Sending {
     fn drop(&mut self) {
         self.taken();
+        if let Some(settlement) = self.exchange.settlement.take()
+            && let Content::Relayed(download) =
+                std::mem::replace(&mut self.content, Content::Whole(Bytes::new()))
+        {
+            settlement.outlive_client(download);
+        }
     }
 }
 

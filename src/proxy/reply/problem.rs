@@ -1,4 +1,4 @@
-//! Every answer that Tidegate gives by itself, as RFC 9457 problem details.
+//! Every answer that Tidegate gives by itself.
 
 use std::borrow::Cow;
 use std::time::Duration;
@@ -6,19 +6,14 @@ use std::time::Duration;
 use bytes::Bytes;
 use http::header::{CACHE_CONTROL, CONTENT_LENGTH, CONTENT_TYPE, RETRY_AFTER};
 use http::{HeaderMap, HeaderValue, Response, StatusCode};
-use serde::Serialize;
 
 use super::grpc::{self, Code};
 use super::{Audience, Content, ResponseStyle};
-use crate::algorithm::{Algorithm, Rate, micros, seconds_up};
-use crate::clock;
+use crate::algorithm::{micros, seconds_up};
 use crate::engine::{Denial, Standing};
 use crate::policy::Limit;
+use crate::proxy::Snapshot;
 use crate::proxy::upstream::Failure;
-
-const QUOTA_EXCEEDED: &str = "https://iana.org/assignments/http-problem-types#quota-exceeded";
-const REDUCED_CAPACITY: &str =
-    "https://iana.org/assignments/http-problem-types#temporary-reduced-capacity";
 
 pub enum Problem<'p> {
     BadRequest(&'static str),
@@ -34,35 +29,6 @@ pub enum Problem<'p> {
     Upstream(Failure, Option<Standing<'p>>),
 }
 
-#[derive(Serialize)]
-struct Details<'a> {
-    r#type: &'static str,
-    title: &'static str,
-    status: u16,
-    detail: &'a str,
-    error: &'static str,
-    message: &'a str,
-    #[serde(skip_serializing_if = "Option::is_none")]
-    retry_after: Option<u64>,
-    #[serde(flatten)]
-    numbers: Option<Numbers<'a>>,
-    #[serde(skip_serializing_if = "Option::is_none")]
-    policy: Option<&'a str>,
-    #[serde(skip_serializing_if = "Option::is_none")]
-    documentation: Option<&'a str>,
-}
-
-#[derive(Serialize)]
-struct Numbers<'a> {
-    limit: u64,
-    /// A limit on concurrency has none.
-    #[serde(skip_serializing_if = "Option::is_none")]
-    window: Option<String>,
-    burst: u64,
-    #[serde(rename = "violated-policies")]
-    violated_policies: [&'a str; 1],
-}
-
 impl<'p> Problem<'p> {
     /// Jitter keeps those who were refused together from all coming back together.
     pub fn limited(standing: Standing<'p>, wait: Duration, style: &ResponseStyle) -> Self {
@@ -76,8 +42,15 @@ impl<'p> Problem<'p> {
         self.summary().0
     }
 
-    pub fn response(&self, style: &ResponseStyle, audience: &Audience) -> Response<Content> {
-        let mut headers = HeaderMap::with_capacity(8);
+    /// `headers` are the request's, whose memory is used again.
+    pub fn response(
+        &self,
+        mut headers: HeaderMap,
+        snapshot: &Snapshot,
+        audience: &Audience,
+    ) -> Response<Content> {
+        let style = &snapshot.rules.style;
+        headers.clear();
         headers.insert(CACHE_CONTROL, HeaderValue::from_static("no-store"));
         if let Some(seconds) = self.retry_after() {
             headers.insert(RETRY_AFTER, seconds.into());
@@ -97,7 +70,7 @@ impl<'p> Problem<'p> {
             status = StatusCode::OK;
         } else {
             headers.insert(CONTENT_TYPE, HeaderValue::from_static("application/problem+json"));
-            body = self.json(style.documentation.as_deref()).into();
+            body = snapshot.documents.of(self);
             if audience.head_only {
                 headers.insert(CONTENT_LENGTH, std::mem::take(&mut body).len().into());
             }
@@ -108,43 +81,8 @@ impl<'p> Problem<'p> {
         response
     }
 
-    fn json(&self, documentation: Option<&str>) -> Vec<u8> {
-        let ((status, error, _), detail) = (self.summary(), self.detail());
-        let (r#type, numbers) = match self {
-            Self::Limited(Standing { limit, quota, .. }, _) => {
-                let numbers = Numbers {
-                    limit: quota.rate().count(),
-                    window: (quota.algorithm() != Algorithm::Concurrency)
-                        .then(|| window(quota.rate())),
-                    burst: quota.burst(),
-                    violated_policies: [limit.name()],
-                };
-                let overloaded = status == StatusCode::SERVICE_UNAVAILABLE;
-                (if overloaded { REDUCED_CAPACITY } else { QUOTA_EXCEEDED }, Some(numbers))
-            }
-            _ => ("about:blank", None),
-        };
-        let details = Details {
-            r#type,
-            title: status.canonical_reason().unwrap_or("Refused"),
-            status: status.as_u16(),
-            detail: &detail,
-            error,
-            message: &detail,
-            retry_after: self.retry_after(),
-            numbers,
-            policy: self.limit().map(Limit::name),
-            documentation: self.limit().and(documentation),
-        };
-        let mut json = Vec::with_capacity(512);
-        // Strings and integers always serialise.
-        let _ = serde_json::to_writer(&mut json, &details);
-        json.push(b'\n');
-        json
-    }
-
     /// The status, a word for programs and a sentence for people.
-    fn summary(&self) -> (StatusCode, &'static str, &'static str) {
+    pub(super) fn summary(&self) -> (StatusCode, &'static str, &'static str) {
         use StatusCode as S;
         let unavailable = |error, detail| (S::SERVICE_UNAVAILABLE, error, detail);
         match self {
@@ -195,25 +133,17 @@ impl<'p> Problem<'p> {
         }
     }
 
-    fn retry_after(&self) -> Option<u64> {
+    pub(super) fn retry_after(&self) -> Option<u64> {
         self.wait().map(|wait| seconds_up(wait).max(1))
     }
 
-    fn limit(&self) -> Option<&Limit> {
+    pub(super) fn limit(&self) -> Option<&Limit> {
         match self {
             Self::Limited(Standing { limit, .. }, _)
             | Self::Denied(Denial::Limit(limit))
             | Self::StoreDown(limit) => Some(limit),
             _ => None,
         }
-    }
-}
-
-fn window(rate: Rate) -> String {
-    let month = rate.is_monthly().then(|| rate.window(clock::now()));
-    match month.map_or(rate.period(), |month| month.end.since(month.start)) {
-        span if span.subsec_nanos() == 0 => format!("{}s", span.as_secs()),
-        span => format!("{}s", span.as_secs_f64()),
     }
 }
 

@@ -7,7 +7,6 @@ use std::{fmt, io};
 
 use bytes::Bytes;
 use http::Response;
-use http::request::Parts;
 use http_body::{Frame, SizeHint};
 use rustls::pki_types::ServerName;
 use tokio::io::{AsyncRead, AsyncWrite};
@@ -16,7 +15,7 @@ use tokio_rustls::TlsConnector;
 
 use super::http1::Http1;
 use super::http2::Http2;
-use super::{Failure, Origin, Target, Upload};
+use super::{Failure, Message, Origin, Target};
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Address {
@@ -81,14 +80,10 @@ impl Connection {
     }
 
     /// Returns the head of the response. Its body is then read with [`Self::poll_frame`].
-    pub async fn send(
-        &mut self,
-        head: &mut Parts,
-        upload: &mut Upload,
-    ) -> Result<Response<()>, Failure> {
+    pub async fn send(&mut self, message: &mut Message<'_>) -> Result<Response<()>, Failure> {
         match self {
-            Self::Http1(http1) => http1.send(head, upload).await,
-            Self::Http2(http2) => Box::pin(http2.send(head, upload)).await,
+            Self::Http1(http1) => http1.send(message).await,
+            Self::Http2(http2) => Box::pin(http2.send(message)).await,
         }
     }
 

@@ -81,6 +81,11 @@ impl Download {
         self.lease.is_none()
     }
 
+    /// In HTTP/2 they can follow a body of known length too.
+    pub fn may_have_trailers(&self) -> bool {
+        !self.is_end_stream() && self.size_hint().exact().is_none_or(|left| left == 0)
+    }
+
     pub fn size_hint(&self) -> SizeHint {
         self.lease.as_ref().map_or(SizeHint::with_exact(0), |lease| lease.connection().size_hint())
     }

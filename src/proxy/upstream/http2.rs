@@ -8,7 +8,6 @@ use std::task::{Context, Poll};
 
 use bytes::Bytes;
 use http::header::HOST;
-use http::request::Parts;
 use http::{Request, Response, Uri, Version};
 use http_body::{Body, Frame, SizeHint};
 use hyper::body::Incoming;
@@ -18,8 +17,8 @@ use hyper_util::rt::TokioIo;
 use tokio::io::{AsyncRead, AsyncWrite};
 use tokio_util::sync::{CancellationToken, DropGuard};
 
-use super::{Failure, Origin, Upload};
-use crate::proxy::{MAX_HEAD_BYTES, head};
+use super::{Failure, Message, Origin, Upload};
+use crate::proxy::{MAX_HEAD_BYTES, forwarding, head};
 
 /// What the upstream may send ahead of the client.
 const WINDOW: u32 = 512 * 1024;
@@ -51,12 +50,9 @@ impl Http2 {
         Ok(Self { sender, origin: origin.clone(), body: None, _tasks: guard })
     }
 
-    /// If the request never leaves, `upload` is put back.
-    pub async fn send(
-        &mut self,
-        head: &Parts,
-        upload: &mut Upload,
-    ) -> Result<Response<()>, Failure> {
+    /// If the request never leaves, its body is put back.
+    pub async fn send(&mut self, message: &mut Message<'_>) -> Result<Response<()>, Failure> {
+        let Message { head, upload, client } = message;
         let uri = Uri::builder()
             .scheme(if self.origin.uses_tls() { "https" } else { "http" })
             .authority(head::host(head))
@@ -65,8 +61,11 @@ impl Http2 {
         *request.uri_mut() = uri.build().or(Err(Failure::BadRequest))?;
         *request.version_mut() = Version::HTTP_2;
         request.method_mut().clone_from(&head.method);
-        request.headers_mut().clone_from(&head.headers);
-        request.headers_mut().remove(HOST);
+        forwarding::add_ours(head, client, |name, value| {
+            if let Some(value) = value.concat().try_into().ok().filter(|_| name != HOST) {
+                request.headers_mut().append(name, value);
+            }
+        });
 
         match self.sender.try_send_request(request).await {
             Ok(response) => {

@@ -24,11 +24,12 @@ pub use self::download::{CutShort, Download};
 pub use self::failure::Failure;
 pub use self::host::Host;
 pub use self::origin::{Origin, Target};
+use self::outbound::Message;
 pub use self::outbound::Outbound;
 pub use self::pool::Lease;
 use self::pool::Pool;
 pub use self::trust::Trust;
-pub use self::upload::Upload;
+use self::upload::Upload;
 use super::Rules;
 use super::reply::Content;
 use crate::clock;
@@ -47,14 +48,13 @@ impl Upstream {
 
     pub async fn forward(
         &self,
-        worker: usize,
         request: &mut Outbound<'_>,
         mut now: Instant,
         rules: &Rules,
     ) -> Result<Response<Content>, Failure> {
         let mut may_reuse = true;
         let (failure, pool) = loop {
-            let mut lease = match self.lease(worker, request, may_reuse, now, rules).await {
+            let mut lease = match self.lease(request, may_reuse, now, rules).await {
                 Ok(lease) => lease,
                 Err(failure) => break (failure, None),
             };
@@ -81,13 +81,12 @@ impl Upstream {
     /// A connection to the next address in turn. Those that have failed lately come last.
     async fn lease(
         &self,
-        worker: usize,
         request: &Outbound<'_>,
         may_reuse: bool,
         now: Instant,
         rules: &Rules,
     ) -> Result<Lease, Failure> {
-        let mut failure = Failure::Unresolved;
+        let (worker, mut failure) = (request.worker(), Failure::Unresolved);
         for pool in self.candidates(now) {
             let protocol = request.protocol(&pool.target.origin);
             if let Some(lease) = may_reuse.then(|| pool.take_idle(worker, protocol, now)).flatten()

@@ -5,6 +5,7 @@ use std::sync::Arc;
 use http::header::{EXPECT, TRAILER, UPGRADE};
 use http::request::Parts;
 use http::{HeaderValue, Response, StatusCode, Version};
+use hyper::body::Incoming;
 use hyper::upgrade::OnUpgrade;
 use tokio::time::Instant;
 
@@ -12,13 +13,20 @@ use super::connection::Protocol;
 use super::origin::Scheme;
 use super::upload::{Phase, Progress, overdue};
 use super::{Download, Failure, Lease, Origin, Upload};
+use crate::proxy::client::Client;
 use crate::proxy::reply::Content;
 use crate::proxy::tunnel::Tunnel;
 use crate::proxy::{Timeouts, head};
 
+/// What a connection sends.
+pub struct Message<'h> {
+    pub head: &'h mut Parts,
+    pub upload: Upload,
+    pub client: &'h Client,
+}
+
 pub struct Outbound<'h> {
-    head: &'h mut Parts,
-    upload: Upload,
+    message: Message<'h>,
     /// `None` if there is no body.
     progress: Option<Arc<Progress>>,
     /// The client's end, if it asked for a WebSocket.
@@ -29,15 +37,22 @@ pub struct Outbound<'h> {
 impl<'h> Outbound<'h> {
     pub fn new(
         head: &'h mut Parts,
-        upload: Upload,
+        body: Option<Incoming>,
+        client: &'h Arc<Client>,
         websocket: Option<OnUpgrade>,
         grpc: bool,
     ) -> Self {
+        let upload = Upload::new(body, client);
         if !upload.is_empty() {
             // We answer this ourselves, on first reading the body.
             head.headers.remove(EXPECT);
         }
-        Self { head, progress: upload.progress(), upload, websocket, grpc }
+        let progress = upload.progress();
+        Self { message: Message { head, upload, client }, progress, websocket, grpc }
+    }
+
+    pub(super) fn worker(&self) -> usize {
+        self.message.client.worker.index
     }
 
     pub(super) fn protocol(&self, origin: &Origin) -> Protocol {
@@ -52,7 +67,9 @@ impl<'h> Outbound<'h> {
     pub(super) fn survives(&self, failure: &Failure) -> bool {
         match failure {
             Failure::Unsent => true,
-            Failure::BrokeOff(_) => self.progress.is_none() && self.head.method.is_idempotent(),
+            Failure::BrokeOff(_) => {
+                self.progress.is_none() && self.message.head.method.is_idempotent()
+            }
             _ => false,
         }
     }
@@ -70,7 +87,7 @@ impl<'h> Outbound<'h> {
         let patience = if self.grpc { timeouts.stream } else { timeouts.stall };
         tokio::select! {
             biased;
-            result = connection.send(self.head, &mut self.upload) => match result {
+            result = connection.send(&mut self.message) => match result {
                 Err(_) if progress.map(Progress::phase) == Some(Phase::Broken) => {
                     Err(Failure::BadRequest)
                 }
@@ -92,7 +109,9 @@ impl<'h> Outbound<'h> {
             let client = self.websocket.take().filter(|_| agreed).ok_or(Failure::Upgrade)?;
             return Ok(response.map(|()| Content::Tunnel(Box::new(Tunnel { client, lease }))));
         }
-        if self.grpc && self.head.version != Version::HTTP_2 && !lease.connection().is_end_stream()
+        if self.grpc
+            && self.message.head.version != Version::HTTP_2
+            && !lease.connection().is_end_stream()
         {
             // HTTP/1 passes on only the trailers that were announced.
             let names = "grpc-status, grpc-message, grpc-status-details-bin";

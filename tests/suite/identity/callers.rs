@@ -192,3 +192,14 @@ fn a_drained_caller_stays_refused_through_a_flood_of_addresses() {
     crate::support::eventually("keys are counted", || gate.metric("active_keys") >= 90.0);
     assert!(gate.metric("active_keys") <= 100.0);
 }
+
+#[test]
+fn a_connection_header_that_a_proxy_passes_on_cannot_erase_what_the_proxy_says() {
+    let config = "identity.headers.tenant = 'x-tenant-id'
+                  limits.a = { key = 'tenant', rate = '1/hour' }";
+    let Stack { gate, .. } = &Stack::in_memory(config);
+    let erasing = |call: Call| call.header("Connection", "X-Forwarded-For, x-tenant-id");
+    let address = || gate.get("/").from("192.0.2.1");
+    let tenant = || address().header("x-tenant-id", "acme");
+    assert_buckets(&[&[address(), erasing(address())], &[tenant(), erasing(tenant())]]);
+}

@@ -1,5 +1,9 @@
 //! What a request spends: up front, and once the upstream has answered.
 
+use std::sync::mpsc;
+
+use parking_lot::Mutex;
+
 use crate::support::{
     Call, Gate, Stack, Upstream, clear_of_midnight, eventually, in_parallel, on_both_stores,
     on_both_stores_before,
@@ -152,4 +156,29 @@ fn our_own_502_is_refunded_like_the_upstreams() {
         assert_eq!(gate.get("/").status(), 502);
         wait_for_left(gate, 10);
     });
+}
+
+#[test]
+fn leaving_just_before_the_trailer_frees_the_slot_and_still_pays_the_true_cost() {
+    let (finish, finishing) = mpsc::channel();
+    let finishing = Mutex::new(finishing);
+    let upstream = Upstream::scripted(move |mut wire, _| {
+        while let Ok(request) = wire.try_receive() {
+            if request.first_line.contains("/look") {
+                wire.send(Upstream::OK);
+                continue;
+            }
+            wire.send("HTTP/1.1 200 OK\r\nTransfer-Encoding: chunked\r\n\r\n3\r\nall\r\n");
+            finishing.lock().recv().unwrap();
+            wire.send("0\r\nX-Cost: 7\r\n\r\n");
+        }
+    });
+    let slots = "[limits.slots]\nconcurrency = 1\nmatch.header.x-slot = true";
+    let gate = Gate::start(&upstream.url(), &limit(&format!("cost_header = 'x-cost'\n{slots}")));
+    let mut wire = gate.get("/").header("x-slot", "1").begin();
+    assert_eq!((wire.head().status(), &*wire.chunk()), (200, "all"));
+    drop(wire);
+    eventually("the slot is free", || gate.get("/look").header("x-slot", "1").status() == 200);
+    finish.send(()).unwrap();
+    wait_for_left(&gate, 3);
 }

@@ -4,6 +4,7 @@ mod bounds;
 mod cors;
 mod faults;
 mod forwarding;
+mod framing;
 mod grpc;
 mod proxy_protocol;
 mod routing;

@@ -108,3 +108,41 @@ fn trailers(section: &Bytes) -> Result<Step, Malformed> {
     let fields: Result<HeaderMap, _> = fields.iter().map(|parsed| field(parsed, section)).collect();
     Ok(Step::Frame(Frame::trailers(fields?)))
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    /// The data, the trailers and what is left over, when `wire` arrives in random pieces.
+    fn read(wire: &[u8], rng: &mut fastrand::Rng) -> Result<(Vec<u8>, usize, usize), Malformed> {
+        let (mut framing, mut input, mut wire) = (Framing::CHUNKED, BytesMut::new(), wire);
+        let (mut data, mut trailers) = (Vec::new(), 0);
+        loop {
+            match framing.step(&mut input)? {
+                Step::Frame(frame) => {
+                    data.extend(frame.data_ref().into_iter().flatten());
+                    trailers += frame.trailers_ref().map_or(0, HeaderMap::len);
+                }
+                Step::End => return Ok((data, trailers, input.len() + wire.len())),
+                Step::NeedMore if wire.is_empty() => return Err(Malformed("cut short")),
+                Step::NeedMore => {
+                    input.extend(wire.split_off(..rng.usize(1..=wire.len().min(9))).unwrap());
+                }
+            }
+        }
+    }
+
+    #[test]
+    fn how_the_bytes_are_split_never_changes_what_a_body_is() {
+        let mut rng = fastrand::Rng::with_seed(1);
+        let whole = b"3\r\na\r\n\r\nA;x=y\r\n0123456789\r\n0\r\nx-a: 1\r\nx-b: 2\r\n\r\nnext";
+        assert_eq!(read(whole, &mut rng), Ok((b"a\r\n0123456789".into(), 2, 4)));
+        for _ in 0..5000 {
+            let mut wire = whole.to_vec();
+            for _ in 0..rng.usize(..3) {
+                wire[rng.usize(..whole.len())] = *rng.choice(b"\r\n0f;: \0\xff").unwrap();
+            }
+            assert_eq!(read(&wire, &mut rng), read(&wire, &mut rng), "{}", wire.escape_ascii());
+        }
+    }
+}

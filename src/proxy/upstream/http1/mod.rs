@@ -29,7 +29,7 @@ pub use self::fields::Malformed;
 use self::fields::Section;
 use self::request::{Stopped, Writer};
 use self::response::Head;
-use super::{Failure, Upload};
+use super::{Failure, Message, Upload};
 use crate::proxy::MAX_HEAD_BYTES;
 
 const MIN_READ: usize = 4 * 1024;
@@ -67,14 +67,11 @@ impl Http1 {
         }
     }
 
-    /// Once a response has begun to make sense, it takes over the memory of `head`'s fields.
-    pub async fn send(
-        &mut self,
-        head: &mut Parts,
-        upload: &mut Upload,
-    ) -> Result<Response<()>, Failure> {
+    /// Once a response has begun to make sense, it takes over the memory of the request's fields.
+    pub async fn send(&mut self, message: &mut Message<'_>) -> Result<Response<()>, Failure> {
         let Output::Idle(writer) = &mut self.output else { return Err(Failure::Unsent) };
-        writer.begin(head, upload);
+        writer.begin(message);
+        let Message { head, upload, .. } = message;
         if upload.is_empty() {
             writer.flush().await.map_err(Failure::broke_off)?;
             return self.receive(head).await;

@@ -3,19 +3,20 @@
 use std::io::{self, Write};
 
 use futures_util::FutureExt;
+use http::HeaderName;
 use http::header::{
     AUTHORIZATION, CACHE_CONTROL, CONTENT_ENCODING, CONTENT_LENGTH, CONTENT_RANGE, CONTENT_TYPE,
     HOST, MAX_FORWARDS, SET_COOKIE, TE, TRAILER, TRANSFER_ENCODING, UPGRADE,
 };
 use http::request::Parts;
-use http::{HeaderName, HeaderValue};
 use http_body::Body;
 use http_body_util::BodyExt;
 use tokio::io::AsyncWriteExt;
 
 use super::WriteHalf;
+use crate::proxy::forwarding;
 use crate::proxy::head::{self, is_hop_by_hop};
-use crate::proxy::upstream::Upload;
+use crate::proxy::upstream::{Message, Upload};
 
 pub struct Writer {
     half: WriteHalf,
@@ -46,28 +47,27 @@ impl Writer {
     }
 
     /// Buffers the head.
-    pub fn begin(&mut self, head: &Parts, body: &Upload) {
-        self.due = body.size_hint().exact();
+    pub fn begin(&mut self, Message { head, upload, client }: &Message<'_>) {
+        self.due = upload.size_hint().exact();
         self.put([head.method.as_str(), " ", head::target(head), " HTTP/1.1\r\n"]);
-        let (mut states_length, mut hop_option) = (!body.is_empty(), None);
-        for (name, value) in &head.headers {
+        let (mut states_length, mut hop_option) = (!upload.is_empty(), None);
+        forwarding::add_ours(head, client, |name, value| {
             match *name {
-                CONTENT_LENGTH | TRANSFER_ENCODING => {
-                    states_length = true;
-                    continue;
-                }
+                CONTENT_LENGTH | TRANSFER_ENCODING => return states_length = true,
                 UPGRADE => hop_option = Some("upgrade"),
                 TE => hop_option = hop_option.or(Some("te")),
                 _ => {}
             }
             self.put_field(name, value);
-        }
+        });
         if let Some(option) = hop_option {
             self.put(["connection: ", option, "\r\n"]);
         }
         match self.due {
             None => self.put(["transfer-encoding: chunked\r\n"]),
-            Some(length) if states_length => self.put_field(&CONTENT_LENGTH, &length.into()),
+            Some(length) if states_length => {
+                self.put(["content-length: ", &length.to_string(), "\r\n"])
+            }
             Some(_) => {}
         }
         self.put(["\r\n"]);
@@ -119,7 +119,7 @@ impl Writer {
             self.put(["0\r\n"]);
             for (name, value) in trailers.iter().flatten() {
                 if announced.contains(name) {
-                    self.put_field(name, value);
+                    self.put_field(name, &[value.as_bytes()]);
                 }
             }
             self.put(["\r\n"]);
@@ -143,8 +143,10 @@ impl Writer {
         Ok(())
     }
 
-    fn put_field(&mut self, name: &HeaderName, value: &HeaderValue) {
-        self.put([name.as_ref(), b": ".as_slice(), value.as_bytes(), b"\r\n"]);
+    fn put_field(&mut self, name: &HeaderName, value: &[&[u8]]) {
+        self.put([name.as_str(), ": "]);
+        value.iter().for_each(|piece| self.put([piece]));
+        self.put(["\r\n"]);
     }
 
     #[inline]
