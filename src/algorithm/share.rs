@@ -7,7 +7,8 @@
 
 use std::time::Duration;
 
-use super::{Algorithm, Check, Outcome, Timestamp};
+use super::ration::Turns;
+use super::{Check, Outcome, Ration, Timestamp};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Share {
@@ -22,12 +23,14 @@ pub struct Portion {
     pub check: Check,
     /// Local units to each of the caller's.
     pub scale: u64,
+    /// Set if the burst has fewer such requests than there are instances.
+    pub ration: Option<Ration>,
 }
 
 impl Share {
     pub const WHOLE: Self = Self { rank: 0, instances: 1 };
 
-    /// `None` if there is too little to go round, and this caller's went to other instances.
+    /// `None` if there are too few slots to go round, and this caller's went to other instances.
     pub fn of(self, check: &Check) -> Option<Portion> {
         let (quota, cost, instances) =
             (check.quota, check.cost.max(1), u64::from(self.instances.max(1)));
@@ -35,23 +38,33 @@ impl Share {
         // Who gets the odd units differs from caller to caller.
         let [a, b, ..] = check.caller.0;
         let place = (u64::from(self.rank) + u64::from(u16::from_le_bytes([a, b]))) % instances;
-        if place >= sharers && check.cost > 0 {
-            return None;
-        }
-        let mut check = check.clone();
-        if quota.algorithm() == Algorithm::Concurrency {
+        let (mut check, is_free) = (check.clone(), check.cost == 0);
+        if check.is_slot() {
+            if place >= sharers && !is_free {
+                return None;
+            }
             // Slots are counted as they are, since they outlive changes of the fleet.
             let open = (quota.capacity() - check.reserved + place) / sharers;
             check.quota = quota.with_capacity((quota.capacity() + place) / sharers);
             check.reserved = check.quota.capacity() - open;
-            return Some(Portion { check, scale: 1 });
+            return Some(Portion { check, scale: 1, ration: None });
         }
-        check.quota = quota.with_capacity(quota.capacity() + cost * (place % sharers));
-        check.cost *= sharers;
-        Some(Portion { check, scale: sharers })
+        let dealt = quota.capacity() + cost * place;
+        let (capacity, scale, ration) = if sharers == instances {
+            (dealt, instances, None)
+        } else if quota.algorithm().is_bucket() {
+            let lack = (cost * instances + check.reserved).saturating_sub(dealt);
+            (dealt + lack, instances, Some(Ration::Fills(quota.rate().time_for(lack))))
+        } else {
+            let turns = Turns { quota, place, sharers, instances };
+            (quota.capacity(), sharers, Some(Ration::Turns(turns)))
+        };
+        check.quota = quota.with_capacity(capacity);
+        check.cost *= scale;
+        Some(Portion { check, scale, ration: ration.filter(|_| !is_free) })
     }
 
-    /// The answer of an instance that has no share: another one may have, in a moment.
+    /// The answer of an instance that has none of the slots: another one may have, in a moment.
     pub fn nothing(check: &Check, now: Timestamp) -> Outcome {
         let wait = check.quota.rate().time_for(check.cost);
         Outcome { wait: Some(wait), delay: Duration::ZERO, remaining: 0, reset: now + wait }
@@ -69,10 +82,14 @@ impl Portion {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::algorithm::{Digest, Quota, Rate, Usage};
+    use crate::algorithm::{Algorithm, Digest, Quota, Rate, Usage};
 
     fn admitted(usage: &mut Usage, share: Share, check: &Check) -> u64 {
-        let Some(Portion { check, .. }) = share.of(check) else { return 0 };
+        let Some(Portion { check, ration, .. }) = share.of(check) else { return 0 };
+        if ration.is_some_and(|it| it.opens(Timestamp::EPOCH, Timestamp::EPOCH) > Timestamp::EPOCH)
+        {
+            return 0;
+        }
         let mut admit = || {
             usage
                 .peek(&check, Timestamp::EPOCH)

@@ -8,7 +8,7 @@ use http::{HeaderMap, Method};
 use serde::Serialize;
 
 use super::{Arrivals, COLUMNS, Sharing, Simulation, per_second};
-use crate::algorithm::{Check, Share};
+use crate::algorithm::{Check, Portion, Ration, Share};
 use crate::engine::{self, Plan, Tuning, Verdict};
 use crate::policy::{Caller, Request};
 use crate::store::Memory;
@@ -28,6 +28,7 @@ pub struct Simulated {
 struct Replica {
     memory: Memory,
     checks: [Check; 1],
+    ration: Option<Ration>,
 }
 
 impl Simulation<'_> {
@@ -47,9 +48,12 @@ impl Simulation<'_> {
                 Some(_) => random.usize(1..replicas.len()),
                 None => nth % replicas.len(),
             };
-            let verdict = replicas[target].as_ref().map(|Replica { memory, checks }| {
-                engine::decide(&plan, &memory.charge(checks, start + time))
-            });
+            let now = start + time;
+            let is_open = |it: &&Replica| it.ration.is_none_or(|it| it.opens(start, now) == now);
+            let verdict = replicas[target]
+                .as_ref()
+                .filter(is_open)
+                .map(|replica| engine::decide(&plan, &replica.memory.charge(&replica.checks, now)));
 
             let column = time.as_nanos() * COLUMNS as u128 / self.length.as_nanos();
             let [admitted, refused] = &mut result.timeline[column as usize];
@@ -80,13 +84,13 @@ impl Simulation<'_> {
                 Sharing::Partitioned => Share { rank, instances },
                 Sharing::Shared | Sharing::Independent => Share::WHOLE,
             };
-            let check = share.of(plan.checks.first()?)?.check;
+            let Portion { check, ration, .. } = share.of(plan.checks.first()?)?;
             let already_spent =
                 Check { cost: self.quota.burst() - self.initial(), ..check.clone() };
 
             let memory = Memory::new(1);
             memory.charge(&[already_spent], self.start());
-            Some(Replica { memory, checks: [check] })
+            Some(Replica { memory, checks: [check], ration })
         };
         (0..instances).map(replica).collect()
     }

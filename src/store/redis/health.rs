@@ -9,7 +9,8 @@ use tokio::sync::watch;
 use tracing::{info, warn};
 
 use super::Failure;
-use crate::algorithm::OnFailure;
+use crate::algorithm::{OnFailure, Timestamp};
+use crate::clock;
 
 pub struct Health {
     outage: Arc<Mutex<Option<Outage>>>,
@@ -23,6 +24,8 @@ pub struct Health {
 
 struct Outage {
     since: Instant,
+    /// The same moment by the clock that limits go by.
+    began: Timestamp,
     links_down: usize,
     rejection_logged: bool,
 }
@@ -80,7 +83,12 @@ impl Health {
         let outage = outage.get_or_insert_with(|| {
             warn!(cause = %failure, "Redis is unavailable; limits follow on_failure until it is back");
             self.up.set(0);
-            Outage { since: Instant::now(), links_down: 0, rejection_logged: failure.is_rejection() }
+            Outage {
+                since: Instant::now(),
+                began: clock::now(),
+                links_down: 0,
+                rejection_logged: failure.is_rejection(),
+            }
         });
         down.get_or_insert_with(|| {
             outage.links_down += 1;
@@ -94,6 +102,10 @@ impl Health {
 
     pub fn is_out(&self) -> bool {
         self.up.get() == 0
+    }
+
+    pub fn out_since(&self) -> Option<Timestamp> {
+        self.outage.lock().as_ref().map(|outage| outage.began)
     }
 
     /// Makes every link try a write.

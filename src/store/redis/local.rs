@@ -5,7 +5,7 @@ use smallvec::SmallVec;
 use super::Shared;
 use super::heard::Recall;
 use super::tab::{Group, Tab};
-use crate::algorithm::{Answer, Check, OnFailure, Portion, Scope, Share, Timestamp};
+use crate::algorithm::{Answer, Check, OnFailure, Outcome, Portion, Scope, Share, Timestamp};
 use crate::store::receipt::Via;
 
 impl Shared {
@@ -80,9 +80,19 @@ impl Shared {
     ) {
         let mut portions = SmallVec::<[(usize, bool, Portion); 2]>::new();
         for (nth, owed) in group {
-            match self.portion(&tab.checks[nth], now) {
-                Some(portion) => portions.push((nth, owed, portion)),
-                None => tab.answer(nth, Share::nothing(&tab.checks[nth], now)),
+            let check = &tab.checks[nth];
+            let Some(portion) = self.portion(check, now) else {
+                tab.answer(nth, Share::nothing(check, now));
+                continue;
+            };
+            if portion.ration.is_some_and(|it| it.opens(self.rationed_since(check, now), now) > now)
+            {
+                // The caller has not overspent, so this starts no ban.
+                let outcome = self.local.peek(&portion.check, now);
+                let outcome = Outcome { wait: Some(outcome.wait.unwrap_or_default()), ..outcome };
+                tab.answer(nth, self.rationed(check, &portion, outcome, now));
+            } else {
+                portions.push((nth, owed, portion));
             }
         }
         let checks: SmallVec<[Check; 2]> =
@@ -91,7 +101,7 @@ impl Shared {
         for ((nth, _, portion), outcome) in
             portions.iter().zip(answers.iter().filter_map(|it| it.outcome()))
         {
-            tab.answer(*nth, portion.unscale(outcome));
+            tab.answer(*nth, self.rationed(&tab.checks[*nth], portion, outcome, now));
         }
         if tab.admits() {
             for (nth, owed, portion) in portions {
@@ -106,6 +116,30 @@ impl Shared {
                 );
             }
         }
+    }
+
+    /// `outcome` as the caller is told it: in its units, and with any wait for the ration.
+    fn rationed(
+        &self,
+        check: &Check,
+        portion: &Portion,
+        outcome: Outcome,
+        now: Timestamp,
+    ) -> Outcome {
+        let mut outcome = portion.unscale(outcome);
+        if let Some(ration) = portion.ration {
+            let since = self.rationed_since(check, now);
+            if outcome.wait.is_some() {
+                outcome = ration.refusal(outcome, since, now);
+            }
+            self.arrivals.keep(check, since, outcome, now);
+        }
+        outcome
+    }
+
+    fn rationed_since(&self, check: &Check, now: Timestamp) -> Timestamp {
+        let outage = self.health.out_since().filter(|_| check.scope == Scope::Shared);
+        outage.unwrap_or_else(|| self.arrivals.first(check, now))
     }
 
     /// This instance's part of a check. A shared limit carries on from what Redis last said of it.

@@ -3,6 +3,7 @@
 //! `client.rs` decides a request. Below it, `links.rs` picks a node, `link.rs` batches, and
 //! `connection.rs` runs the script. Beside it, `local.rs` decides what Redis does not.
 
+mod arrivals;
 mod client;
 mod connection;
 mod failure;
@@ -24,6 +25,7 @@ mod topology;
 use futures_util::future::join_all;
 use prometheus::Registry;
 
+use self::arrivals::Arrivals;
 pub use self::client::Client;
 use self::connection::Connection;
 pub use self::failure::Failure;
@@ -44,6 +46,7 @@ pub struct Shared {
     heard: Heard,
     /// Counts local and partitioned limits, shared ones during an outage, and our own slots.
     local: Memory,
+    arrivals: Arrivals,
     ledger: Ledger,
 }
 
@@ -59,6 +62,7 @@ impl Shared {
             fleet: Fleet::new(settings.expected_instances, registry)?,
             heard: Heard::new(max_keys),
             local: Memory::new(max_keys),
+            arrivals: Arrivals::new(max_keys),
             ledger: Ledger::new(max_keys),
             settings,
         })
@@ -76,6 +80,7 @@ impl Shared {
     }
 
     pub(super) fn sweep(&self, now: Timestamp) -> Census {
+        self.arrivals.sweep(now);
         let mut census = self.heard.sweep(now);
         for (counter, keys) in self.local.sweep(now) {
             // The two tables mostly hold the same keys.

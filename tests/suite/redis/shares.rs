@@ -52,6 +52,40 @@ fn every_algorithm_carries_on_from_what_was_left() {
 }
 
 #[test]
+fn a_burst_of_one_leaves_each_instance_its_share_of_the_rate() {
+    let (fleet, mut redis) = fleet(
+        3,
+        "[limits]
+        leaky = { match.path = '/leaky', rate = '1/s', algorithm = 'leaky-bucket' }
+        fixed = { match.path = '/fixed', rate = '1/s', algorithm = 'fixed-window' }
+        log = { match.path = '/log', rate = '1/s', algorithm = 'sliding-log' }
+        parted = { match.path = '/parted', rate = '1/s', scope = 'partitioned' }
+        slow = { match.path = '/slow', rate = '1/hour' }",
+    );
+    redis.kill();
+    fleet.wait_for_metric("store_up", 0.0);
+
+    // The hour's one request is on one instance, and those of the next two hours on the others.
+    let hours = |gate: &Gate| {
+        let reply = gate.get("/slow").send();
+        if reply.status() == 200 { 0 } else { reply.number("retry-after").div_ceil(3600) }
+    };
+    let mut hours: Vec<_> = fleet.gates.iter().map(hours).collect();
+    hours.sort_unstable();
+    assert_eq!(hours, [0, 1, 2]);
+
+    in_parallel(12, |nth| {
+        let target = ["/leaky", "/fixed", "/log", "/parted"][nth / 3];
+        let call = fleet.gates[nth % 3].get(target);
+        let refusal = iter::repeat_with(|| call.send()).find(|reply| reply.status() == 429);
+        thread::sleep(Duration::from_secs(refusal.unwrap().number("retry-after")));
+        assert_eq!(call.status(), 200, "{target}");
+    });
+    // However long the instances have been idle, a new key of a partitioned limit gets one burst.
+    assert_eq!(fleet.admitted_in_turn("/parted", CALLER, 3), 1);
+}
+
+#[test]
 fn slots_are_divided_and_those_in_use_stay_taken() {
     let (fleet, mut redis) = fleet(3, "limits.a.concurrency = 7");
     // A request that is told to send its body, and does not, holds its slot.
