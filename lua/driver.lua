@@ -58,6 +58,23 @@ local function open(check)
   return max(ready, check.banned_until or now) - now
 end
 
+-- Under a ban, a refund is dated to the ban's start, and lifts it if there would then have been
+-- room. The value keeps that time, so that several refunds add up.
+local function refund(check)
+  local algorithm = check.algorithm
+  local since = check.banned_until and check.banned_until - check.ban
+  if since then
+    check.now = since
+    algorithm.open(check, values[check.key], 11)
+    check.now = now
+  end
+  algorithm.refund(check, check.units, check.bound)
+  if since and check.bound > since and algorithm.room(check) >= check.need then
+    check.banned_until = false
+  end
+  check.wait = (check.banned_until or now) - now
+end
+
 -- Returns whether anything changed.
 local function apply(check, admitted)
   local algorithm, operation, units = check.algorithm, check.operation, check.units
@@ -71,7 +88,7 @@ local function apply(check, admitted)
   elseif operation == ABSORB then
     algorithm.spend(check, math.min(units, algorithm.room(check)))
   elseif operation == REFUND then
-    algorithm.refund(check, units, check.bound)
+    refund(check)
   elseif operation == RENEW then
     algorithm.renew(check, units)
   else

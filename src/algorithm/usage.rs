@@ -56,6 +56,9 @@ impl Usage {
     }
 
     /// Gives back up to `units` of the charge whose outcome had the reset `mark`.
+    ///
+    /// Under a ban, that is dated to the ban's start, and lifts it if there would then have been
+    /// room. What has come back by itself since is no reason to.
     pub fn refund(
         &mut self,
         units: u64,
@@ -63,7 +66,12 @@ impl Usage {
         check: &Check,
         now: Timestamp,
     ) -> Outcome {
-        self.change(check, now, |meter| meter.refund(units, mark, check.quota, now));
+        let (quota, banned) = (check.quota, self.banned_since(check, now));
+        let at = banned.unwrap_or(now);
+        self.change(check, now, |meter| meter.refund(units, mark, quota, at));
+        if banned.is_some() && mark > at && self.standing(check, at).remaining >= check.need() {
+            self.lift_ban();
+        }
         self.standing(check, now)
     }
 
@@ -111,6 +119,10 @@ impl Usage {
         Some(since + check.ban?).filter(|&until| until > now)
     }
 
+    fn banned_since(&self, check: &Check, now: Timestamp) -> Option<Timestamp> {
+        Some(self.banned_until(check, now)? - check.ban?)
+    }
+
     fn lift_ban(&mut self) {
         if let State::Banned { usage, .. } = &mut self.0 {
             *self = std::mem::take(usage);
@@ -152,6 +164,54 @@ impl Usage {
             State::SlidingLog(meter) => change(&mut **meter),
             State::Slots(meter) => change(meter),
             State::Banned { usage, .. } => usage.change(check, now, change),
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::algorithm::{Digest, Quota, Rate};
+
+    fn at(seconds: u64) -> Timestamp {
+        Timestamp::from_micros((6000 + seconds) * 1_000_000)
+    }
+
+    /// Each allows two requests a minute, of 5 units each.
+    fn checks() -> impl Iterator<Item = Check> {
+        let rate = Rate::new(10, Duration::from_secs(60)).unwrap();
+        let windows = Algorithm::RATES.map(|algorithm| Quota::window(algorithm, rate));
+        let quotas = windows.into_iter().chain([Quota::token_bucket(rate, 10)]).flatten();
+        let ban = Some(Duration::from_secs(3600));
+        quotas.map(move |quota| Check { cost: 5, ban, ..Check::new("a", Digest([0; 12]), quota) })
+    }
+
+    /// Also gives the mark of the last charge.
+    fn banned(mut usage: Usage, check: &Check, now: Timestamp) -> (Usage, Timestamp) {
+        let [_, mark] = [(); 2].map(|()| usage.spend(5, check, now).reset);
+        usage.ban(now, check, now);
+        (usage, mark)
+    }
+
+    #[test]
+    fn refunds_lift_a_ban_once_they_add_up_to_room_however_late_they_come() {
+        for check in checks() {
+            let (mut usage, mark) = banned(Usage::default(), &check, at(0));
+            usage.refund(4, mark, &check, at(500));
+            assert!(usage.peek(&check, at(500)).wait.is_some(), "{check:?}");
+            usage.refund(1, mark, &check, at(600));
+            assert_eq!(usage.peek(&check, at(600)).wait, None, "{check:?}");
+        }
+    }
+
+    #[test]
+    fn refunding_a_charge_that_had_no_part_in_a_ban_does_not_lift_it() {
+        for check in checks() {
+            let mut usage = Usage::default();
+            let mark = usage.spend(5, &check, at(0)).reset;
+            let (mut usage, _) = banned(usage, &check, at(200));
+            usage.refund(5, mark, &check, at(500));
+            assert!(usage.peek(&check, at(500)).wait.is_some(), "{check:?}");
         }
     }
 }

@@ -49,7 +49,7 @@ pub enum Operation {
     Add(u64),
     /// Spend so much, or what there is room for.
     Absorb(u64),
-    /// Give back so much of the charge with this mark.
+    /// Give back so much of the charge with this mark, and lift a ban that stood on it.
     Refund(u64, Timestamp),
     /// Renew the holder's lease, on at least so many slots.
     Renew(u64),
@@ -77,7 +77,7 @@ impl Order {
             Operation::Peek => (4, 0, check.need(), extra),
             Operation::Add(units) => (5, units, 0, extra),
             Operation::Absorb(units) => (6, units, 0, extra),
-            Operation::Refund(units, mark) => (7, units, 0, mark.as_micros()),
+            Operation::Refund(units, mark) => (7, units, check.need(), mark.as_micros()),
             Operation::Renew(held) => (8, held, 0, extra),
             Operation::Reset => (9, 0, 0, extra),
         };

@@ -3,7 +3,7 @@
 use std::thread::sleep;
 use std::time::{Duration, Instant};
 
-use crate::support::{Gate, Redis, Stack, Upstream, eventually, on_both_stores};
+use crate::support::{Gate, Redis, Stack, Upstream, Wire, eventually, on_both_stores};
 
 /// Some backend takes each of these for `/vip`, and some other does not.
 const ODD_SPELLINGS: [&str; 6] =
@@ -58,6 +58,54 @@ fn a_ban_holds_on_every_instance() {
     // Long enough for the bucket to refill, and for its key to expire.
     sleep(Duration::from_millis(300));
     assert!(other.get("/").send().number("retry-after") > 3500);
+}
+
+const LOGINS: &str = "[limits.a]
+                      algorithm = 'sliding-log'
+                      rate = '10/5min'
+                      count_status = 401
+                      ban = '1h'";
+
+/// Starts ten logins that will have these statuses, is banned for an eleventh, and finishes them.
+fn log_in_at_once(gate: &Gate, statuses: [&str; 10]) {
+    // Each is in flight until it sends its body.
+    let begin = |status| {
+        let call = gate.call("POST", "/").header("x-status", status);
+        let mut wire = call.header("Expect", "100-continue").header("Content-Length", "1").begin();
+        assert_eq!(wire.head().status(), 100);
+        wire
+    };
+    let logins: [Wire; 10] = statuses.map(begin);
+    assert!(gate.get("/").send().number("retry-after") > 3500);
+    for (mut login, status) in logins.into_iter().zip(statuses) {
+        assert_eq!(login.send("x").receive().status().to_string(), status);
+    }
+}
+
+#[test]
+fn a_ban_does_not_stand_on_charges_that_were_given_back() {
+    on_both_stores(LOGINS, |Stack { gate, .. }| {
+        log_in_at_once(gate, ["200"; 10]);
+        assert_eq!(gate.get("/").status(), 200);
+    });
+}
+
+#[test]
+fn parallel_failures_stay_banned() {
+    on_both_stores(LOGINS, |Stack { gate, .. }| {
+        log_in_at_once(gate, ["401"; 10]);
+        assert!(gate.get("/").send().number("retry-after") > 3500);
+    });
+}
+
+#[test]
+fn a_success_among_the_guesses_buys_none_beyond_the_limit() {
+    on_both_stores(LOGINS, |Stack { gate, .. }| {
+        log_in_at_once(gate, std::array::from_fn(|nth| if nth == 0 { "200" } else { "401" }));
+        let guess = gate.get("/").header("x-status", "401");
+        assert_eq!(guess.status(), 401);
+        assert!(guess.send().number("retry-after") > 3500);
+    });
 }
 
 #[test]

@@ -65,6 +65,13 @@ impl Model {
     ) {
         let (history, quota) = (self.0.entry(check.key()).or_default(), check.quota);
         let change = i128::from(cost) - i128::from(check.cost);
+        if change == 0 {
+            return;
+        }
+        // A refund under a ban is dated to the ban's start.
+        let ban = check.ban.filter(|_| change < 0 && history.banned_until > now);
+        let banned_since = ban.map(|ban| history.banned_until - ban);
+        let now = banned_since.map_or(now, |since| history.latest(since));
         history.events.push(match quota.algorithm() {
             Algorithm::SlidingLog if change > 0 => (now, change.min(quota.capacity().into())),
             _ if change >= 0 => (now, change),
@@ -76,6 +83,11 @@ impl Model {
             // As if it had never been charged.
             _ => (then, change),
         });
+        if banned_since
+            .is_some_and(|since| mark > since && history.room(quota, now) >= check.need())
+        {
+            history.banned_until = Timestamp::EPOCH;
+        }
     }
 }
 
