@@ -144,7 +144,7 @@ fn true_cost(limit: &Limit, check: &Check, entry: &Entry) -> u64 {
         return 0;
     }
     match entry.stated_costs.iter().find(|(name, _)| name == limit.name()) {
-        Some(&(_, stated)) if limit.costs.header.is_some() && check.cost > 0 => stated,
+        Some(&(_, stated)) if limit.costs.header.is_some() => stated,
         _ => check.cost,
     }
 }

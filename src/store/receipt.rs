@@ -30,9 +30,10 @@ pub(super) enum Via {
 }
 
 impl Item {
-    /// `None` if that check spent nothing.
+    /// `None` if that check spent nothing, and cannot come to.
     pub fn new(position: usize, checks: &[Check], answers: &[Answer], via: Via) -> Option<Self> {
-        let check = checks.get(position).filter(|check| check.cost > 0)?;
+        let counts = |check: &&Check| check.cost > 0 || (check.settles && !check.is_slot());
+        let check = checks.get(position).filter(counts)?;
         let outcome = answers.get(position)?.outcome().filter(|outcome| outcome.wait.is_none())?;
         Some(Self { position, check: check.clone(), mark: outcome.reset, via })
     }

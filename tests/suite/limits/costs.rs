@@ -64,6 +64,19 @@ fn a_stated_cost_replaces_the_estimate_under_every_algorithm() {
 }
 
 #[test]
+fn a_request_that_was_free_up_front_pays_its_stated_cost() {
+    for scope in ["shared", "partitioned", "local"] {
+        let config = limit(&format!("cost_header = 'x-cost'\nscope = '{scope}'"));
+        let Stack { gate, .. } = &Stack::with_redis(&config);
+        assert_eq!(gate.get("/look").header("x-reply", "X-Cost: 4").remaining(), 10, "{scope}");
+        wait_for_left(gate, 6);
+    }
+    let Stack { gate, .. } = &Stack::in_memory(&limit("cost_header = 'x-cost'"));
+    assert_eq!(gate.get("/look").header("x-reply", "X-Cost: 4").remaining(), 10);
+    wait_for_left(gate, 6);
+}
+
+#[test]
 fn a_debt_has_to_be_waited_off() {
     on_both_stores(&limit("cost_header = 'x-cost'"), |Stack { gate, .. }| {
         assert_eq!(stating(gate, "29").status(), 200);

@@ -73,7 +73,7 @@ impl CostFields {
 
         let costs = Costs { default, special, header: self.header.map(|Text(name)| name), refunds };
         if costs.header.is_some() && costs.max() == 0 {
-            let why = "what is free stays free; estimate at least 1";
+            let why = "a free request always passes; estimate at least 1";
             return Err(clash(at, "cost_header", "cost = 0", why));
         }
         Ok(costs)
