@@ -17,7 +17,7 @@ use super::leases::Leases;
 use super::links::Links;
 use super::script::{Operation, Order, Orders, Reply};
 use super::tab::{Group, Tab};
-use crate::algorithm::{Check, Scope};
+use crate::algorithm::{Check, Scope, Timestamp};
 use crate::clock;
 use crate::store::receipt::{Item, Via};
 use crate::store::{Charged, Receipt, Store};
@@ -110,7 +110,7 @@ impl Client {
                     let whole =
                         group.len() == checks.len() && reply.outcomes.iter().all(Option::is_some);
                     stranded.extend(
-                        self.record(&mut tab, &group, &reply, whole).map(|nth| (nth, false)),
+                        self.record(&mut tab, &group, &reply, whole, now).map(|nth| (nth, false)),
                     );
                 }
                 // Some of the caller's keys have moved and some have not.
@@ -183,10 +183,15 @@ impl Client {
         group: &Group,
         reply: &Reply,
         whole: bool,
+        asked: Timestamp,
     ) -> impl Iterator<Item = usize> + use<> {
         let (shared, now, mut unreadable) = (&*self.shared, clock::now(), Group::new());
         for (&nth, outcome) in group.iter().zip(&reply.outcomes) {
             match *outcome {
+                Some(outcome) if outcome.wait.is_some() && tab.checks[nth].is_slot() => {
+                    shared.crowded.remember(&tab.checks[nth], outcome, asked, now);
+                    tab.answer(nth, outcome);
+                }
                 Some(outcome) => {
                     shared.heard.remember(&tab.checks[nth], outcome, reply.now, now);
                     tab.answer(nth, outcome);
@@ -234,9 +239,20 @@ impl Client {
             Via::Redis => return self.settle(item, cost),
         }
         if let Some(at_most) = self.leases.release(check) {
-            let order = self.order(check, Operation::Refund(check.cost, item.mark));
-            drop(self.send(check, order.holding_at_most(at_most)));
+            self.free(item, at_most, now);
         }
+    }
+
+    fn free(&self, Item { check, mark, .. }: Item, at_most: u64, now: Timestamp) {
+        let order = self.order(&check, Operation::Refund(check.cost, mark));
+        let (shared, answer) =
+            (self.shared.clone(), self.call(&check, order.holding_at_most(at_most)));
+        shared.crowded.release(&check, now);
+        tokio::spawn(async move {
+            let _ = answer.await;
+            // Another worker may have been refused while this was on its way.
+            shared.crowded.release(&check, clock::now());
+        });
     }
 
     fn settle(self: &Arc<Self>, Item { check, mark, .. }: Item, cost: u64) {
@@ -252,7 +268,7 @@ impl Client {
             match (answer.await, operation) {
                 (Ok(Ok(Reply { now, outcomes })), _) => {
                     outcomes.into_iter().flatten().for_each(|outcome| {
-                        shared.heard.remember(&check, outcome, now, clock::now())
+                        shared.heard.remember_change(&check, outcome, now, clock::now())
                     });
                 }
                 (Ok(Err(Miss::Unsent)), Operation::Add(units)) => {
@@ -273,7 +289,15 @@ impl Client {
         check: &Check,
         order: Order,
     ) -> tokio::task::JoinHandle<Result<Reply, Miss>> {
+        tokio::spawn(self.call(check, order))
+    }
+
+    fn call(
+        &self,
+        check: &Check,
+        order: Order,
+    ) -> impl Future<Output = Result<Reply, Miss>> + use<> {
         let deadline = Instant::now() + self.shared.settings.timeout;
-        tokio::spawn(self.links.ask(self.links.slot(check.caller), Orders::from([order]), deadline))
+        self.links.ask(self.links.slot(check.caller), Orders::from([order]), deadline)
     }
 }

@@ -24,13 +24,41 @@ struct Memo {
     reset: Timestamp,
     redis_reset: Timestamp,
     remaining: u64,
-    /// Stands for the quota and the cost: a refusal says nothing about any others.
-    question: u32,
+    question: Question,
     renewing: bool,
 }
 
-fn question(check: &Check) -> u32 {
-    FixedState::default().hash_one((check.quota, check.need(), check.ban)) as u32
+/// What Redis was asked. It is packed so that a memo has no padding.
+#[derive(Clone, Copy, Default)]
+#[repr(Rust, packed)]
+struct Question {
+    /// Stands for the quota, the ban and the rest of the need: a refusal says nothing of others.
+    numbers: [u8; 3],
+    /// The low bits of the room that there had to be.
+    need: u32,
+}
+
+impl Question {
+    fn new(check: &Check, need: u64) -> Self {
+        let hash = FixedState::default().hash_one((check.quota, need >> u32::BITS, check.ban));
+        let [a, b, c, ..] = hash.to_le_bytes();
+        Self { numbers: [a, b, c], need: need as u32 }
+    }
+}
+
+impl Memo {
+    /// When there is room for `more` units than were refused: never too early, and for a bucket or
+    /// a fixed window, on time.
+    fn until_room_for(&self, more: u32, check: &Check) -> Timestamp {
+        match more {
+            0 => self.until,
+            // The wait of a free request is that of a ban, and says nothing of the bucket.
+            _ if check.quota.algorithm().is_bucket() && self.question.need > 0 => {
+                self.reset.min(self.until + check.quota.rate().time_for(more.into()))
+            }
+            _ => self.reset,
+        }
+    }
 }
 
 #[derive(Debug, PartialEq, Eq)]
@@ -50,7 +78,29 @@ impl Heard {
     }
 
     pub fn remember(&self, check: &Check, outcome: Outcome, redis_now: Timestamp, now: Timestamp) {
-        // Slots come and go too fast for an answer about them to keep.
+        self.note(check, check.need(), outcome, redis_now, now);
+    }
+
+    /// The answer to a settlement or a report, whose wait is only that of a ban.
+    pub fn remember_change(
+        &self,
+        check: &Check,
+        outcome: Outcome,
+        redis_now: Timestamp,
+        now: Timestamp,
+    ) {
+        self.note(check, 0, outcome, redis_now, now);
+    }
+
+    fn note(
+        &self,
+        check: &Check,
+        need: u64,
+        outcome: Outcome,
+        redis_now: Timestamp,
+        now: Timestamp,
+    ) {
+        // Slots come and go too fast to carry on from. `crowded.rs` has their refusals.
         if check.is_slot() {
             return;
         }
@@ -62,7 +112,7 @@ impl Heard {
                 reset,
                 redis_reset: outcome.reset,
                 remaining: outcome.remaining,
-                question: question(check),
+                question: Question::new(check, need),
                 renewing: false,
             };
             (Worth::of(outcome, check, reset, now), ())
@@ -72,28 +122,36 @@ impl Heard {
     pub fn recall(&self, check: &Check, now: Timestamp) -> Recall {
         let mut keys = self.0.lock([check.key()]);
         let Some(memo) = keys.get(0, now) else { return Recall::Nothing };
-        let waiting = (memo.at..memo.until).contains(&now);
-        if waiting && memo.question == question(check) && now < memo.at + REFUSAL_STANDS {
-            let renews =
-                now >= memo.at + RENEW_AFTER && !std::mem::replace(&mut memo.renewing, true);
-            if !renews {
-                let (wait, delay) = (Some(memo.until.since(now)), Duration::ZERO);
-                return Recall::Refused(Outcome {
-                    wait,
-                    delay,
-                    remaining: memo.remaining,
-                    reset: memo.redis_reset,
-                });
-            }
+        if !(memo.at..memo.until).contains(&now) {
+            let exhausted = memo.until == memo.at && memo.remaining < check.need();
+            return if exhausted { Recall::Doubtful } else { Recall::Nothing };
         }
-        let exhausted = memo.until == memo.at && memo.remaining < check.need();
-        if waiting || exhausted { Recall::Doubtful } else { Recall::Nothing }
+        let question = Question::new(check, check.need());
+        if question.numbers != memo.question.numbers {
+            return Recall::Doubtful;
+        }
+        let Some(more) = question.need.checked_sub(memo.question.need) else {
+            let fits = check.need() <= memo.remaining && check.ban.is_none();
+            return if fits { Recall::Nothing } else { Recall::Doubtful };
+        };
+        // Only the cheapest request renews, since its refusal answers for all the others.
+        let due = more == 0 && now >= memo.at + RENEW_AFTER;
+        if now >= memo.at + REFUSAL_STANDS || (due && !std::mem::replace(&mut memo.renewing, true))
+        {
+            return Recall::Doubtful;
+        }
+        Recall::Refused(Outcome {
+            wait: Some(memo.until_room_for(more, check).since(now)),
+            delay: Duration::ZERO,
+            remaining: memo.remaining,
+            reset: memo.redis_reset,
+        })
     }
 
     /// The last refusal may no longer hold.
     pub fn doubt(&self, check: &Check, now: Timestamp) {
         if let Some(memo) = self.0.lock([check.key()]).get(0, now) {
-            memo.question = !question(check);
+            memo.question.numbers = Question::new(check, check.need()).numbers.map(|byte| !byte);
         }
     }
 
@@ -155,8 +213,21 @@ mod tests {
     #[test]
     fn a_refusal_is_not_repeated_for_a_cheaper_request_or_other_numbers() {
         let heard = refused(&check(5, 2));
-        assert_eq!(heard.recall(&check(5, 1), at(1)), Recall::Doubtful);
+        assert_eq!(heard.recall(&check(5, 1), at(1)), Recall::Nothing);
         assert_eq!(heard.recall(&check(9, 2), at(1)), Recall::Doubtful);
+        assert_eq!(refused(&check(5, 3)).recall(&check(5, 2), at(1)), Recall::Doubtful);
+    }
+
+    #[test]
+    fn a_dearer_request_is_refused_with_its_own_wait() {
+        let recall = refused(&check(5, 2)).recall(&check(5, 4), at(950));
+        let Recall::Refused(outcome) = recall else { panic!("{recall:?}") };
+        assert_eq!(outcome.wait, Some(2 * MINUTE + Duration::from_millis(19_050)));
+    }
+
+    #[test]
+    fn a_memo_takes_48_bytes() {
+        assert_eq!(size_of::<Memo>(), 48);
     }
 
     #[test]

@@ -107,7 +107,7 @@ impl Ledger {
         match client.send(check, client.order(check, Operation::Absorb(*units))).await {
             Ok(Ok(reply)) => {
                 for outcome in reply.outcomes.into_iter().flatten() {
-                    shared.heard.remember(check, outcome, reply.now, clock::now());
+                    shared.heard.remember_change(check, outcome, reply.now, clock::now());
                     keep_within_fleet(shared, check, outcome, clock::now());
                 }
             }

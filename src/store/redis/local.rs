@@ -16,8 +16,10 @@ impl Shared {
             let check = &tab.checks[nth];
             if check.is_slot() {
                 // This instance alone may hold them all.
-                let outcome = self.local.peek(check, now);
-                outcome.wait.inspect(|_| tab.answer(nth, outcome));
+                let here = Some(self.local.peek(check, now)).filter(|it| it.wait.is_some());
+                if let Some(refusal) = here.or_else(|| self.crowded.recall(check, now)) {
+                    tab.answer(nth, refusal);
+                }
                 continue;
             }
             match self.heard.recall(check, now) {

@@ -6,6 +6,7 @@
 mod arrivals;
 mod client;
 mod connection;
+mod crowded;
 mod failure;
 mod fleet;
 mod health;
@@ -28,6 +29,7 @@ use prometheus::Registry;
 use self::arrivals::Arrivals;
 pub use self::client::Client;
 use self::connection::Connection;
+use self::crowded::Crowded;
 pub use self::failure::Failure;
 use self::fleet::Fleet;
 use self::health::Health;
@@ -44,6 +46,7 @@ pub struct Shared {
     health: Health,
     fleet: Fleet,
     heard: Heard,
+    crowded: Crowded,
     /// Counts local and partitioned limits, shared ones during an outage, and our own slots.
     local: Memory,
     arrivals: Arrivals,
@@ -61,6 +64,7 @@ impl Shared {
             health: Health::new(registry)?,
             fleet: Fleet::new(settings.expected_instances, registry)?,
             heard: Heard::new(max_keys),
+            crowded: Crowded::new(max_keys),
             local: Memory::new(max_keys),
             arrivals: Arrivals::new(max_keys),
             ledger: Ledger::new(max_keys),
@@ -81,6 +85,7 @@ impl Shared {
 
     pub(super) fn sweep(&self, now: Timestamp) -> Census {
         self.arrivals.sweep(now);
+        self.crowded.sweep(now);
         let mut census = self.heard.sweep(now);
         for (counter, keys) in self.local.sweep(now) {
             // The two tables mostly hold the same keys.

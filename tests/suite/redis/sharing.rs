@@ -74,6 +74,53 @@ fn repeat_refusals_cost_redis_about_a_call_a_second_and_a_reset_is_noticed() {
 }
 
 #[test]
+fn refusals_of_different_costs_share_that_call_and_no_wait_is_too_short() {
+    for (algorithm, waits) in [("token-bucket", [3600, 18_000]), ("sliding-log", [18_000; 2])] {
+        let stack = Stack::with_redis(&format!(
+            "[limits.a]
+             algorithm = '{algorithm}'
+             rate = '5/5h'
+             costs = {{ match.path = '/dear', cost = 5 }}"
+        ));
+        let (gate, redis, started) = (&stack.gate, stack.redis.as_ref().unwrap(), Instant::now());
+        assert_eq!(gate.get("/dear").admitted(2), 1);
+        let before = redis.calls("evalsha");
+        for (target, wait) in ["/", "/dear"].into_iter().zip(waits).cycle().take(200) {
+            let told = gate.get(target).send().number("retry-after");
+            assert!(
+                (wait - started.elapsed().as_secs()..=wait).contains(&told),
+                "{target}: {told}"
+            );
+        }
+        assert!(redis.calls("evalsha") - before <= 2 * started.elapsed().as_secs() + 2);
+    }
+}
+
+#[test]
+fn a_slot_held_elsewhere_costs_ten_calls_a_second_and_a_release_here_is_seen_at_once() {
+    let (upstream, redis) = (Upstream::holding(), Redis::start());
+    let config = format!("workers = 1\nlimits.a.concurrency = 2\n{}", redis.section());
+    let [here, elsewhere] = [(); 2].map(|()| Gate::start(&upstream.url(), &config));
+    let [ours, theirs] = [&here, &elsewhere].map(|gate| gate.get("/stream").hold());
+    let (started, before) = (Instant::now(), redis.calls("evalsha"));
+    assert_eq!(here.get("/").admitted(300), 0);
+    // Each instance also renews its lease every 2 s.
+    let calls = u128::from(redis.calls("evalsha") - before);
+    assert!(calls <= started.elapsed().as_millis() / 90 + 4, "{calls}");
+
+    let writes = redis.calls("set");
+    drop(ours);
+    eventually("the slot is free", || {
+        here.metric("requests_total{code=\"429\"") < here.metric("requests_total")
+            && redis.calls("set") > writes
+    });
+    let _ours = here.get("/stream").hold();
+    assert_eq!(here.get("/").status(), 429);
+    drop(theirs);
+    eventually("the other instance's slot is seen to be free", || here.get("/").status() == 200);
+}
+
+#[test]
 fn keys_carry_the_prefix_and_expire_when_they_have_recovered() {
     let (upstream, redis) = (Upstream::echo(), Redis::start());
     let config = format!("limits.api.rate = '4/hour'\n{}prefix = 'edge'", redis.section());

@@ -1,0 +1,102 @@
+//! The keys whose slots Redis has just found taken. That refuses repeats without a call, but only
+//! for a moment, since nobody tells us when another instance frees one.
+
+use std::time::Duration;
+
+use crate::algorithm::{Check, Outcome, Timestamp};
+use crate::store::table::{Table, Worth};
+
+/// How long a refusal is repeated, and so how late a slot that is freed elsewhere can be noticed.
+const REFUSAL_STANDS: Duration = Duration::from_millis(100);
+
+#[derive(Clone, Copy, Default)]
+struct Memo {
+    /// When Redis was asked, or a slot was freed.
+    at: Timestamp,
+    refusal: Option<Refusal>,
+}
+
+#[derive(Clone, Copy)]
+struct Refusal {
+    capacity: u64,
+    outcome: Outcome,
+}
+
+pub struct Crowded(Table<Memo>);
+
+impl Crowded {
+    pub fn new(max_keys: usize) -> Self {
+        Self(Table::new(max_keys))
+    }
+
+    /// Ignores an answer that a release has overtaken since it was `asked` for.
+    pub fn remember(&self, check: &Check, outcome: Outcome, asked: Timestamp, now: Timestamp) {
+        let refusal = Some(Refusal { capacity: check.quota.capacity(), outcome });
+        self.note(check, Memo { at: asked, refusal }, now);
+    }
+
+    /// This instance has freed a slot.
+    pub fn release(&self, check: &Check, now: Timestamp) {
+        self.note(check, Memo { at: now, refusal: None }, now);
+    }
+
+    pub fn recall(&self, check: &Check, now: Timestamp) -> Option<Outcome> {
+        let Memo { at, refusal } = *self.0.lock([check.key()]).get(0, now)?;
+        let Refusal { capacity, outcome } = refusal.filter(|_| at <= now)?;
+        (capacity == check.quota.capacity() && outcome.remaining < check.need()).then_some(outcome)
+    }
+
+    pub fn sweep(&self, now: Timestamp) {
+        self.0.sweep(now);
+    }
+
+    fn note(&self, check: &Check, news: Memo, now: Timestamp) {
+        self.0.lock([check.key()]).update(0, now, |memo| {
+            if news.refusal.is_none() || news.at > memo.at {
+                *memo = Memo { at: memo.at.max(news.at), ..news };
+            }
+            let reset = memo.at + REFUSAL_STANDS;
+            let full = Outcome { wait: None, delay: Duration::ZERO, remaining: 0, reset };
+            (Worth::of(full, check, reset, now), ())
+        });
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::algorithm::{Digest, Quota};
+
+    fn at(millis: u64) -> Timestamp {
+        Timestamp::from_micros(1_000_000_000 + millis * 1000)
+    }
+
+    fn check(slots: u64, cost: u64) -> Check {
+        Check { cost, ..Check::new("a", Digest([1; 12]), Quota::concurrency(slots).unwrap()) }
+    }
+
+    fn refuse(crowded: &Crowded, asked: u64, now: u64) {
+        let wait = Some(Duration::from_secs(1));
+        let outcome = Outcome { wait, delay: Duration::ZERO, remaining: 1, reset: at(1000) };
+        crowded.remember(&check(5, 3), outcome, at(asked), at(now));
+    }
+
+    #[test]
+    fn a_refusal_is_repeated_for_a_tenth_of_a_second_to_whatever_does_not_fit() {
+        let crowded = Crowded::new(10);
+        refuse(&crowded, 0, 5);
+        let refused = |(slots, cost, now)| crowded.recall(&check(slots, cost), at(now)).is_some();
+        let asked = [(5, 3, 99), (5, 2, 99), (5, 1, 99), (6, 3, 99), (5, 3, 100)];
+        assert_eq!(asked.map(refused), [true, true, false, false, false]);
+    }
+
+    #[test]
+    fn a_release_ends_a_refusal_even_if_that_is_still_on_its_way() {
+        let crowded = Crowded::new(10);
+        refuse(&crowded, 0, 1);
+        crowded.release(&check(5, 3), at(3));
+        assert_eq!(crowded.recall(&check(5, 3), at(3)), None);
+        refuse(&crowded, 2, 4);
+        assert_eq!(crowded.recall(&check(5, 3), at(4)), None);
+    }
+}
