@@ -115,7 +115,7 @@ mod tests {
     use std::time::Duration;
 
     use super::*;
-    use crate::algorithm::{Digest, Quota, Rate};
+    use crate::algorithm::{Algorithm, Digest, Quota, Rate};
 
     struct Limit(Check);
 
@@ -153,6 +153,24 @@ mod tests {
         assert!(limit.admits(&memory, 0, 0) && !limit.admits(&memory, 0, 1));
         assert!((1..5_000).all(|caller| limit.admits(&memory, caller, caller)));
         assert!(!limit.admits(&memory, 0, 5_000));
+    }
+
+    #[test]
+    fn a_caller_who_spent_three_outlasts_a_flood_of_keys_that_one_request_exhausts() {
+        let rate = Rate::new(3, Duration::from_secs(3600)).unwrap();
+        let log = Quota::window(Algorithm::SlidingLog, rate).unwrap();
+        // Shortly before each has room again.
+        let limits = [
+            (Limit::new("thrice", 3, 1200), 1190),
+            (Limit(Check::new("log", Digest([0; 12]), log)), 3590),
+        ];
+        for (thrice, seconds) in limits {
+            let (memory, once) = (Memory::new(100), Limit::new("once", 1, 3600));
+            assert!((0..3).all(|_| thrice.admits(&memory, 0, 0)));
+            let now = seconds * 1_000_000;
+            assert!((1..5_000).all(|caller| once.admits(&memory, caller, now)));
+            assert!(!thrice.admits(&memory, 0, now));
+        }
     }
 
     #[test]

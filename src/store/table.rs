@@ -33,13 +33,19 @@ pub struct Worth {
 
 impl Worth {
     /// Keys rank by the share of their capacity in use rather than by time to recovery, or a flood
-    /// on a daily limit would push out everyone who is exhausted on a per-minute one. A caller who
-    /// is being refused outranks one who merely spent the last unit.
+    /// on a daily limit would push out everyone who is exhausted on a per-minute one. A flood is
+    /// made of keys with one request each, so those with more rank higher, and a caller who is being
+    /// refused higher still. The steps are large because worth fades while a window stays shut.
     pub fn of(outcome: Outcome, check: &Check, expires: Timestamp, now: Timestamp) -> Self {
-        let used = 1.0 - outcome.remaining as f32 / check.quota.capacity() as f32;
-        let weight = if outcome.wait.is_some() || check.is_slot() { 1000.0 } else { used.max(0.0) };
+        let capacity = check.quota.capacity();
+        let used = capacity.saturating_sub(outcome.remaining);
+        let weight = if outcome.wait.is_some() || check.is_slot() {
+            1e6
+        } else {
+            used as f32 / capacity as f32 * if used > check.cost { 1e3 } else { 1.0 }
+        };
         // A limit that is only being tried out must not push out one that is enforced.
-        let weight = if check.enforced { weight } else { weight / 1e9 };
+        let weight = if check.enforced { weight } else { weight / 1e12 };
         Self { expires, slope: weight / micros(expires.since(now)).max(1) as f32 }
     }
 }
