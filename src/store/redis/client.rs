@@ -9,12 +9,13 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use smallvec::SmallVec;
-use tokio::time::{Instant, sleep, timeout_at};
+use tokio::time::{Instant, sleep};
 
 use super::Shared;
 use super::failure::Miss;
 use super::leases::Leases;
 use super::links::Links;
+use super::patience::Patience;
 use super::script::{Operation, Order, Orders, Reply};
 use super::tab::{Group, Tab};
 use crate::algorithm::{Check, Scope, Timestamp};
@@ -87,7 +88,7 @@ impl Client {
         let doubtful = shared.refuse_unasked(&mut tab, now);
         shared.charge_unshared(&mut tab, now);
 
-        let deadline = Instant::now() + shared.settings.timeout;
+        let (started, mut patience) = (Instant::now(), None);
         let held_back = shared.held_back(&tab, now);
         let mut stranded: SmallVec<[_; 2]> = held_back.iter().map(|&nth| (nth, true)).collect();
         let (mut groups, mut first) = (self.groups(&tab, &held_back), true);
@@ -98,11 +99,18 @@ impl Client {
             if group.is_empty() {
                 continue;
             }
-            let asking = self.ask(checks, &group, admissible, deadline);
-            let answer = if std::mem::take(&mut first) {
+            let asking = self.ask(checks, &group, admissible, started);
+            // The first call is timed by its link. Any others have what it leaves of the timeout.
+            let is_first = std::mem::take(&mut first);
+            let answer = if is_first && groups.is_empty() {
                 asking.await
             } else {
-                Box::pin(timeout_at(deadline, asking)).await.unwrap_or(Err(Miss::Lost))
+                let left = || Patience::since(started, shared.settings.timeout);
+                let patience = patience.get_or_insert_with(left);
+                match is_first {
+                    true => Box::pin(patience.watch(asking)).await,
+                    false => Box::pin(patience.wait(asking)).await.unwrap_or(Err(Miss::Lost)),
+                }
             };
             group.iter().for_each(|&nth| self.leases.answered(&checks[nth]));
             match answer {
@@ -157,7 +165,7 @@ impl Client {
         checks: &[Check],
         group: &Group,
         admissible: bool,
-        deadline: Instant,
+        started: Instant,
     ) -> impl Future<Output = Result<Reply, Miss>> + use<> {
         let order = |&nth: &usize| {
             let order = self.order(
@@ -172,7 +180,7 @@ impl Client {
         self.links.ask(
             self.links.slot(checks[group[0]].caller),
             group.iter().map(order).collect(),
-            deadline,
+            started,
         )
     }
 
@@ -297,7 +305,6 @@ impl Client {
         check: &Check,
         order: Order,
     ) -> impl Future<Output = Result<Reply, Miss>> + use<> {
-        let deadline = Instant::now() + self.shared.settings.timeout;
-        self.links.ask(self.links.slot(check.caller), Orders::from([order]), deadline)
+        self.links.ask(self.links.slot(check.caller), Orders::from([order]), Instant::now())
     }
 }

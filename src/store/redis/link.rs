@@ -14,7 +14,7 @@ use futures_util::future::try_join_all;
 use futures_util::stream::FuturesUnordered;
 use redis::ConnectionAddr;
 use tokio::sync::{mpsc, oneshot};
-use tokio::time::{Instant, MissedTickBehavior, interval_at, sleep, sleep_until, timeout};
+use tokio::time::{Instant, MissedTickBehavior, interval_at, sleep, sleep_until};
 use tokio_util::task::AbortOnDropHandle;
 
 use super::connection::{Connection, probe};
@@ -130,7 +130,7 @@ async fn maintain(
         let Err(failure): Result<Infallible, Failure> = async {
             let caller = topology.map().caller_on(&node);
             let mut opening = pin!(Connection::open(settings, &node, caller));
-            let connection = match timeout(settings.timeout, &mut opening).await {
+            let connection = match patiently(settings.timeout, &mut opening).await {
                 Ok(opened) => opened?,
                 Err(_) => {
                     waiting = None;

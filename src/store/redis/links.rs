@@ -8,11 +8,12 @@ use std::time::Duration;
 
 use parking_lot::Mutex;
 use redis::{Cmd, ConnectionAddr, FromRedisValue};
-use tokio::time::{Instant, sleep, timeout_at};
+use tokio::time::{Instant, sleep};
 
 use super::Shared;
 use super::failure::Miss;
 use super::link::{Link, Manner};
+use super::patience::{Patience, patiently};
 use super::script::{self, Orders, Reply};
 use super::topology::sibling;
 use crate::algorithm::Digest;
@@ -59,12 +60,12 @@ impl Links {
     }
 
     /// Takes its place in line at once, so calls reach a server in the order that they were made.
-    /// The first try is timed by its link; `deadline` holds for any after that.
+    /// The first try is timed by its link; any after that have the rest of the time from `started`.
     pub fn ask(
         self: &Arc<Self>,
         slot: u16,
         orders: Orders,
-        deadline: Instant,
+        started: Instant,
     ) -> impl Future<Output = Result<Reply, Miss>> + use<> {
         let manner = Manner { slot, asking: false, alone: false };
         let spare =
@@ -81,7 +82,8 @@ impl Links {
             let again = |link: &Link, asking| {
                 link.ask(orders.clone(), Manner { slot, asking, alone: true })
             };
-            Box::pin(timeout_at(deadline, links.follow(slot, miss.clone(), again)))
+            let mut patience = Patience::since(started, links.shared.settings.timeout);
+            Box::pin(patience.wait(links.follow(slot, miss.clone(), again)))
                 .await
                 .unwrap_or(Err(Miss::Lost))
         }
@@ -99,9 +101,9 @@ impl Links {
                 })
             }
         };
-        let deadline = Instant::now() + self.shared.settings.timeout.max(MIN_QUERY_TIMEOUT);
+        let allowed = self.shared.settings.timeout.max(MIN_QUERY_TIMEOUT);
         let following = self.follow(script::slot_of_tag(tag.as_bytes()), Miss::TryAgain, attempt);
-        timeout_at(deadline, following).await.unwrap_or(Err(Miss::Lost))
+        patiently(allowed, following).await.unwrap_or(Err(Miss::Lost))
     }
 
     /// A call that was redirected did not run, so making it again is safe.

@@ -15,15 +15,46 @@ const TURNS: u32 = 8;
 const PUNCTUAL: Duration = Duration::from_millis(2);
 
 pub async fn patiently<T>(allowed: Duration, work: impl Future<Output = T>) -> Result<T, Elapsed> {
-    let (mut work, mut due) = (pin!(work), Instant::now());
-    for _ in 1..TURNS {
-        due += allowed / TURNS;
-        if let Ok(done) = timeout_at(due, &mut work).await {
-            return Ok(done);
-        }
-        due += due.elapsed().saturating_sub(PUNCTUAL);
+    Patience(allowed).wait(work).await
+}
+
+/// The time that is left for calls which are made one after another.
+pub struct Patience(Duration);
+
+impl Patience {
+    /// What is left of `allowed` after a wait since `started` that we did not watch. That may have
+    /// been this thread's own doing, so it takes no more than half.
+    pub fn since(started: Instant, allowed: Duration) -> Self {
+        Self(allowed - started.elapsed().min(allowed / 2))
     }
-    timeout_at(due + allowed / TURNS, work).await
+
+    /// Each call has all of its turns, and those that end late leave the next call no less time.
+    pub async fn wait<T>(&mut self, work: impl Future<Output = T>) -> Result<T, Elapsed> {
+        let (mut work, mut began) = (pin!(work), Instant::now());
+        let (turn, mut turns) = (self.0 / TURNS, TURNS);
+        loop {
+            let due = began + turn;
+            let (result, now) = (timeout_at(due, &mut work).await, Instant::now());
+            let late = now.duration_since(due).saturating_sub(PUNCTUAL);
+            if late.is_zero() {
+                self.0 = self.0.saturating_sub(now.min(due) - began);
+            }
+            turns -= 1;
+            if result.is_ok() || turns == 0 {
+                return result;
+            }
+            began = due + late;
+        }
+    }
+
+    /// Notes the time that `work` takes, but leaves it to end by its own timeout.
+    pub async fn watch<T>(&mut self, work: impl Future<Output = T>) -> T {
+        let mut work = pin!(work);
+        match self.wait(&mut work).await {
+            Ok(done) => done,
+            Err(_) => work.await,
+        }
+    }
 }
 
 #[cfg(test)]
@@ -31,7 +62,7 @@ mod tests {
     use std::future::pending;
 
     use futures_util::FutureExt;
-    use tokio::time::advance;
+    use tokio::time::{advance, sleep};
 
     use super::*;
 
@@ -52,5 +83,15 @@ mod tests {
             advance(ALLOWED * 5).await;
         }
         assert!(waiting.now_or_never().is_some_and(|result| result.is_err()));
+    }
+
+    #[tokio::test(start_paused = true)]
+    async fn calls_in_a_row_share_what_is_allowed_but_a_backlog_takes_none_of_it() {
+        let mut patience = Patience::since(Instant::now(), ALLOWED);
+        patience.watch(advance(ALLOWED * 5)).await;
+        let started = Instant::now();
+        patience.watch(sleep(Duration::from_millis(120))).await;
+        assert!(patience.wait(pending::<()>()).await.is_err());
+        assert_eq!(started.elapsed(), ALLOWED);
     }
 }

@@ -1,8 +1,11 @@
 //! Redis Cluster: sharding, requests that span slots, and changes of shape under load.
 
+use std::thread;
+use std::time::Duration;
+
 use rustix::process::Signal;
 
-use crate::support::{Cluster, Drill, Fleet, eventually, in_parallel};
+use crate::support::{Cluster, Drill, Fleet, Gate, Redis, eventually, in_parallel};
 
 fn caller(nth: usize) -> String {
     format!("198.51.100.{nth}")
@@ -117,4 +120,39 @@ fn a_migration_that_stops_between_a_callers_keys_keeps_both_counts() {
     migration.finish();
     assert_eq!(fleet.admitted_in_turn("/?left", &caller(0), 30), 20);
     assert_eq!(fleet.fallbacks(), 0.0);
+}
+
+/// Makes a request, whose first call `node` answers while the instance is held up for longer than
+/// its timeout of 2 s.
+fn request_with_a_backlog(gate: &Gate, node: &Redis) {
+    node.ask::<()>("CLIENT PAUSE 20000 WRITE");
+    let mut wire = gate.get("/").begin();
+    let is_waiting = |client: &str| client.contains("flags=b") && client.contains("cmd=evalsha");
+    eventually("the call is out", || node.ask::<String>("CLIENT LIST").lines().any(is_waiting));
+    gate.process.signal(Signal::STOP);
+    node.ask::<()>("CLIENT UNPAUSE");
+    thread::sleep(Duration::from_millis(2200));
+    gate.process.signal(Signal::CONT);
+    assert_eq!(wire.receive().status(), 200);
+    assert_eq!(gate.metric("fallback_decisions_total"), 0.0);
+}
+
+#[test]
+fn a_backlog_is_no_outage_for_a_second_slot() {
+    let cluster = Cluster::start(&[]);
+    let limits = "limits.all = { rate = '9/day', key = 'global' }\nlimits.each.rate = '9/day'\n";
+    let fleet = Fleet::start(1, &format!("{limits}{}", cluster.section("2s")));
+    assert_eq!(fleet.gates[0].get("/").status(), 200);
+    request_with_a_backlog(&fleet.gates[0], &cluster.nodes[cluster.find("*:each:*").0]);
+}
+
+#[test]
+fn a_backlog_is_no_outage_for_a_redirect() {
+    let cluster = Cluster::start(&[]);
+    let fleet = Fleet::start(1, &format!("limits.each.rate = '9/day'\n{}", cluster.section("2s")));
+    assert_eq!(fleet.gates[0].get("/").status(), 200);
+    let (from, key) = cluster.find("*:each:*");
+    let migration = cluster.migrate(&key, from, (from + 1) % 3);
+    migration.carry(&key);
+    request_with_a_backlog(&fleet.gates[0], &cluster.nodes[from]);
 }
