@@ -39,6 +39,14 @@ impl Ration {
         }
     }
 
+    /// How long a recovered key has to stay away before starting afresh would gain it nothing.
+    pub fn round(self) -> Duration {
+        match self {
+            Self::Fills(_) => Duration::ZERO,
+            Self::Turns(turns) => turns.span(turns.instances.div_ceil(turns.sharers)),
+        }
+    }
+
     /// Lengthens the wait of a request that is refused, until the ration allows it too.
     pub fn refusal(self, outcome: Outcome, since: Timestamp, now: Timestamp) -> Outcome {
         let soonest = self.opens(since, now + outcome.wait.unwrap_or_default());
@@ -55,18 +63,21 @@ impl Ration {
 
 impl Turns {
     fn next(self, since: Timestamp, from: Timestamp) -> Timestamp {
-        let rate = self.quota.rate();
-        let period = if rate.is_monthly() { MEAN_MONTH_MICROS } else { rate.period_micros() };
-        let length = MIN_TURN_MICROS.next_multiple_of(period);
-        let passed = |turns: u64| Duration::from_micros(turns.saturating_mul(length));
+        let (rate, length) = (self.quota.rate(), micros(self.span(1)));
         if self.quota.algorithm() != Algorithm::FixedWindow {
             let turn = micros(from.since(since)) / length;
-            return from.max(since + passed(self.own_from(turn)));
+            return from.max(since + self.span(self.own_from(turn)));
         }
         // These turns are whole windows. Going by their middles allows for weeks and months.
-        let half = Duration::from_micros(period / 2);
+        let half = rate.period() / 2;
         let turn = (rate.window(from).start + half).as_micros() / length;
-        from.max(rate.window(Timestamp::EPOCH + passed(self.own_from(turn)) + half).start)
+        from.max(rate.window(Timestamp::EPOCH + self.span(self.own_from(turn)) + half).start)
+    }
+
+    fn span(self, turns: u64) -> Duration {
+        let rate = self.quota.rate();
+        let period = if rate.is_monthly() { MEAN_MONTH_MICROS } else { rate.period_micros() };
+        Duration::from_micros(turns.saturating_mul(MIN_TURN_MICROS.next_multiple_of(period)))
     }
 
     /// The first turn from `turn` that is this instance's. The places move on by `sharers` in each.

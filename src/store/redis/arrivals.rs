@@ -3,10 +3,10 @@
 
 use std::time::Duration;
 
-use crate::algorithm::{Check, Outcome, Timestamp};
+use crate::algorithm::{Check, Outcome, Ration, Timestamp};
 use crate::store::table::{Table, Worth};
 
-/// How long a silent key is kept, beyond any wait that it was told of.
+/// How long a silent key is kept, beyond its recovery and a round of its ration.
 const KEPT: Duration = Duration::from_secs(3600);
 
 pub struct Arrivals(Table<Option<Timestamp>>);
@@ -21,14 +21,38 @@ impl Arrivals {
     }
 
     /// Notes that a key which `first` came then has just been given `outcome`.
-    pub fn keep(&self, check: &Check, first: Timestamp, outcome: Outcome, now: Timestamp) {
+    pub fn keep(
+        &self,
+        check: &Check,
+        ration: Ration,
+        first: Timestamp,
+        outcome: Outcome,
+        now: Timestamp,
+    ) {
         self.0.lock([check.key()]).update(0, now, |kept| {
             *kept = Some(first);
-            (Worth::of(outcome, check, outcome.reset + KEPT, now), ())
+            (Worth::of(outcome, check, outcome.reset + ration.round() + KEPT, now), ())
         });
     }
 
     pub fn sweep(&self, now: Timestamp) {
         self.0.sweep(now);
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::algorithm::{Algorithm, Digest, Quota, Rate, Share, Usage};
+
+    #[test]
+    fn staying_away_for_less_than_a_round_does_not_start_the_turns_afresh() {
+        let (day, first) = (Duration::from_secs(86_400), Timestamp::from_micros(1));
+        let quota = Quota::window(Algorithm::SlidingLog, Rate::new(1, day).unwrap()).unwrap();
+        let (check, arrivals) = (Check::new("a", Digest([0; 12]), quota), Arrivals::new(10));
+        let ration = Share { rank: 0, instances: 3 }.of(&check).unwrap().ration.unwrap();
+        arrivals.keep(&check, ration, first, Usage::default().spend(1, &check, first), first);
+        let firsts = [2, 5].map(|days| arrivals.first(&check, first + day * days));
+        assert_eq!(firsts, [first, first + day * 5]);
     }
 }

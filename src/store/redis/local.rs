@@ -134,7 +134,7 @@ impl Shared {
             if outcome.wait.is_some() {
                 outcome = ration.refusal(outcome, since, now);
             }
-            self.arrivals.keep(check, since, outcome, now);
+            self.arrivals.keep(check, ration, since, outcome, now);
         }
         outcome
     }
