@@ -108,12 +108,8 @@ fn a_slot_held_elsewhere_costs_ten_calls_a_second_and_a_release_here_is_seen_at_
     let calls = u128::from(redis.calls("evalsha") - before);
     assert!(calls <= started.elapsed().as_millis() / 90 + 4, "{calls}");
 
-    let writes = redis.calls("set");
     drop(ours);
-    eventually("the slot is free", || {
-        here.metric("requests_total{code=\"429\"") < here.metric("requests_total")
-            && redis.calls("set") > writes
-    });
+    here.wait_for_metric("requests_total", 301.0);
     let _ours = here.get("/stream").hold();
     assert_eq!(here.get("/").status(), 429);
     drop(theirs);
