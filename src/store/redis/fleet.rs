@@ -69,7 +69,13 @@ impl Fleet {
             Ok((known, living)) => self.update(known, living, Instant::now()),
             Err(miss) => {
                 let state = &mut *self.state.lock();
-                (state.steady_since, state.starting) = (None, false);
+                state.steady_since = None;
+                if std::mem::take(&mut state.starting) {
+                    warn!(
+                        expected_instances = state.share.instances,
+                        "starting without Redis; shares go by redis.expected_instances until it answers"
+                    );
+                }
                 match &miss {
                     Miss::Failed(failure) if failure.is_rejection() => self
                         .complaint
