@@ -122,7 +122,7 @@ fn a_migration_that_stops_between_a_callers_keys_keeps_both_counts() {
     assert_eq!(fleet.fallbacks(), 0.0);
 }
 
-/// Makes a request, whose first call `node` answers while the instance is held up for longer than
+/// Makes a request, whose call `node` answers while the instance is held up for longer than
 /// its timeout of 2 s.
 fn request_with_a_backlog(gate: &Gate, node: &Redis) {
     node.ask::<()>("CLIENT PAUSE 20000 WRITE");
@@ -152,7 +152,7 @@ fn a_backlog_is_no_outage_for_a_redirect() {
     let fleet = Fleet::start(1, &format!("limits.each.rate = '9/day'\n{}", cluster.section("2s")));
     assert_eq!(fleet.gates[0].get("/").status(), 200);
     let (from, key) = cluster.find("*:each:*");
-    let migration = cluster.migrate(&key, from, (from + 1) % 3);
-    migration.carry(&key);
-    request_with_a_backlog(&fleet.gates[0], &cluster.nodes[from]);
+    let to = (from + 1) % 3;
+    cluster.migrate(&key, from, to).carry(&key);
+    request_with_a_backlog(&fleet.gates[0], &cluster.nodes[to]);
 }
