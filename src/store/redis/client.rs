@@ -9,15 +9,16 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use smallvec::SmallVec;
-use tokio::time::{Instant, sleep, timeout_at};
+use tokio::time::{Instant, sleep};
 
 use super::Shared;
 use super::failure::Miss;
 use super::leases::Leases;
 use super::links::Links;
+use super::patience::Patience;
 use super::script::{Operation, Order, Orders, Reply};
 use super::tab::{Group, Tab};
-use crate::algorithm::{Check, Scope};
+use crate::algorithm::{Check, Scope, Timestamp};
 use crate::clock;
 use crate::store::receipt::{Item, Via};
 use crate::store::{Charged, Receipt, Store};
@@ -87,7 +88,7 @@ impl Client {
         let doubtful = shared.refuse_unasked(&mut tab, now);
         shared.charge_unshared(&mut tab, now);
 
-        let deadline = Instant::now() + shared.settings.timeout;
+        let (started, mut patience) = (Instant::now(), None);
         let held_back = shared.held_back(&tab, now);
         let mut stranded: SmallVec<[_; 2]> = held_back.iter().map(|&nth| (nth, true)).collect();
         let (mut groups, mut first) = (self.groups(&tab, &held_back), true);
@@ -98,11 +99,18 @@ impl Client {
             if group.is_empty() {
                 continue;
             }
-            let asking = self.ask(checks, &group, admissible, deadline);
-            let answer = if std::mem::take(&mut first) {
+            let asking = self.ask(checks, &group, admissible, started);
+            // The first call is timed by its link. Any others have what it leaves of the timeout.
+            let is_first = std::mem::take(&mut first);
+            let answer = if is_first && groups.is_empty() {
                 asking.await
             } else {
-                Box::pin(timeout_at(deadline, asking)).await.unwrap_or(Err(Miss::Lost))
+                let left = || Patience::since(started, shared.settings.timeout);
+                let patience = patience.get_or_insert_with(left);
+                match is_first {
+                    true => Box::pin(patience.watch(asking)).await,
+                    false => Box::pin(patience.wait(asking)).await.unwrap_or(Err(Miss::Lost)),
+                }
             };
             group.iter().for_each(|&nth| self.leases.answered(&checks[nth]));
             match answer {
@@ -110,7 +118,7 @@ impl Client {
                     let whole =
                         group.len() == checks.len() && reply.outcomes.iter().all(Option::is_some);
                     stranded.extend(
-                        self.record(&mut tab, &group, &reply, whole).map(|nth| (nth, false)),
+                        self.record(&mut tab, &group, &reply, whole, now).map(|nth| (nth, false)),
                     );
                 }
                 // Some of the caller's keys have moved and some have not.
@@ -157,7 +165,7 @@ impl Client {
         checks: &[Check],
         group: &Group,
         admissible: bool,
-        deadline: Instant,
+        started: Instant,
     ) -> impl Future<Output = Result<Reply, Miss>> + use<> {
         let order = |&nth: &usize| {
             let order = self.order(
@@ -172,7 +180,7 @@ impl Client {
         self.links.ask(
             self.links.slot(checks[group[0]].caller),
             group.iter().map(order).collect(),
-            deadline,
+            started,
         )
     }
 
@@ -183,10 +191,15 @@ impl Client {
         group: &Group,
         reply: &Reply,
         whole: bool,
+        asked: Timestamp,
     ) -> impl Iterator<Item = usize> + use<> {
         let (shared, now, mut unreadable) = (&*self.shared, clock::now(), Group::new());
         for (&nth, outcome) in group.iter().zip(&reply.outcomes) {
             match *outcome {
+                Some(outcome) if outcome.wait.is_some() && tab.checks[nth].is_slot() => {
+                    shared.crowded.remember(&tab.checks[nth], outcome, asked, now);
+                    tab.answer(nth, outcome);
+                }
                 Some(outcome) => {
                     shared.heard.remember(&tab.checks[nth], outcome, reply.now, now);
                     tab.answer(nth, outcome);
@@ -234,9 +247,20 @@ impl Client {
             Via::Redis => return self.settle(item, cost),
         }
         if let Some(at_most) = self.leases.release(check) {
-            let order = self.order(check, Operation::Refund(check.cost, item.mark));
-            drop(self.send(check, order.holding_at_most(at_most)));
+            self.free(item, at_most, now);
         }
+    }
+
+    fn free(&self, Item { check, mark, .. }: Item, at_most: u64, now: Timestamp) {
+        let order = self.order(&check, Operation::Refund(check.cost, mark));
+        let (shared, answer) =
+            (self.shared.clone(), self.call(&check, order.holding_at_most(at_most)));
+        shared.crowded.release(&check, now);
+        tokio::spawn(async move {
+            let _ = answer.await;
+            // Another worker may have been refused while this was on its way.
+            shared.crowded.release(&check, clock::now());
+        });
     }
 
     fn settle(self: &Arc<Self>, Item { check, mark, .. }: Item, cost: u64) {
@@ -252,7 +276,7 @@ impl Client {
             match (answer.await, operation) {
                 (Ok(Ok(Reply { now, outcomes })), _) => {
                     outcomes.into_iter().flatten().for_each(|outcome| {
-                        shared.heard.remember(&check, outcome, now, clock::now())
+                        shared.heard.remember_change(&check, outcome, now, clock::now())
                     });
                 }
                 (Ok(Err(Miss::Unsent)), Operation::Add(units)) => {
@@ -273,7 +297,14 @@ impl Client {
         check: &Check,
         order: Order,
     ) -> tokio::task::JoinHandle<Result<Reply, Miss>> {
-        let deadline = Instant::now() + self.shared.settings.timeout;
-        tokio::spawn(self.links.ask(self.links.slot(check.caller), Orders::from([order]), deadline))
+        tokio::spawn(self.call(check, order))
+    }
+
+    fn call(
+        &self,
+        check: &Check,
+        order: Order,
+    ) -> impl Future<Output = Result<Reply, Miss>> + use<> {
+        self.links.ask(self.links.slot(check.caller), Orders::from([order]), Instant::now())
     }
 }

@@ -3,8 +3,10 @@
 //! `client.rs` decides a request. Below it, `links.rs` picks a node, `link.rs` batches, and
 //! `connection.rs` runs the script. Beside it, `local.rs` decides what Redis does not.
 
+mod arrivals;
 mod client;
 mod connection;
+mod crowded;
 mod failure;
 mod fleet;
 mod health;
@@ -24,8 +26,10 @@ mod topology;
 use futures_util::future::join_all;
 use prometheus::Registry;
 
+use self::arrivals::Arrivals;
 pub use self::client::Client;
 use self::connection::Connection;
+use self::crowded::Crowded;
 pub use self::failure::Failure;
 use self::fleet::Fleet;
 use self::health::Health;
@@ -42,8 +46,10 @@ pub struct Shared {
     health: Health,
     fleet: Fleet,
     heard: Heard,
+    crowded: Crowded,
     /// Counts local and partitioned limits, shared ones during an outage, and our own slots.
     local: Memory,
+    arrivals: Arrivals,
     ledger: Ledger,
 }
 
@@ -58,7 +64,9 @@ impl Shared {
             health: Health::new(registry)?,
             fleet: Fleet::new(settings.expected_instances, registry)?,
             heard: Heard::new(max_keys),
+            crowded: Crowded::new(max_keys),
             local: Memory::new(max_keys),
+            arrivals: Arrivals::new(max_keys),
             ledger: Ledger::new(max_keys),
             settings,
         })
@@ -76,6 +84,8 @@ impl Shared {
     }
 
     pub(super) fn sweep(&self, now: Timestamp) -> Census {
+        self.arrivals.sweep(now);
+        self.crowded.sweep(now);
         let mut census = self.heard.sweep(now);
         for (counter, keys) in self.local.sweep(now) {
             // The two tables mostly hold the same keys.
