@@ -70,8 +70,7 @@ impl Exchange {
         let place = Place(&self.client.worker.proxy.metrics.queued);
         place.0.inc();
         tokio::time::sleep(delay).await;
-        // Behind an unread body, a departure wakes nobody. This lets the socket look first.
-        tokio::task::yield_now().await;
+        self.client.make_sure_it_is_there().await;
     }
 
     /// `headers` are the upstream's. Without them the answer is our own, and only our 5xx stand in
@@ -127,7 +126,7 @@ impl Exchange {
 
 impl Drop for Exchange {
     fn drop(&mut self) {
-        self.client.activity.request_ended();
+        self.client.activity.ended();
         if self.is_multiplexed() {
             self.client.activity.note_outcome(self.status.is_some());
         }

@@ -1,5 +1,6 @@
 //! One request, from top to bottom.
 
+use std::pin::pin;
 use std::sync::Arc;
 
 use http::header::TE;
@@ -58,12 +59,15 @@ async fn respond<'s>(
 
     let Identified { callers, unchecked, .. } = identify(exchange, head).await;
     exchange.log(|entry| entry.request(head::host(head), &callers.first));
+
     let (route, plan) = {
         let request = head::view(head, has_body);
         let route = rules.routes.find(&request).ok_or(Problem::NoRoute)?;
-        match tuning.blocks_any(|| rules.identifier.presented_keys(&head.headers)) {
-            true => (route, Plan::denied(Denial::Caller)),
-            false => (route, engine::plan_for_all(&rules.policy, tuning, &request, &callers)),
+        // A blocked key is refused whether or not it is a good one.
+        if tuning.blocks_any(|| rules.identifier.presented_keys(&head.headers)) {
+            (route, Plan::denied(Denial::Caller))
+        } else {
+            (route, engine::plan_for_all(&rules.policy, tuning, &request, &callers))
         }
     };
     exchange.route = Some(route);
@@ -76,6 +80,7 @@ async fn respond<'s>(
     let Charged { answers, receipt } = exchange.client.worker.store.charge(&plan.checks).await;
     exchange.settlement =
         receipt.map(|receipt| Settlement::new(receipt, &plan, exchange.snapshot.clone()));
+
     let verdict = engine::decide(&plan, &answers);
     let decision =
         Decision { callers: &callers, plan: &plan, answers: &answers, verdict: &verdict };
@@ -103,7 +108,7 @@ async fn respond<'s>(
     let mut request =
         Outbound::new(head, body.take(), &exchange.client, websocket, audience.is_grpc());
     let forwarding = routes[route].upstream.forward(&mut request, decided, rules);
-    let response = Watchers::of(&plan, snapshot).watch(std::pin::pin!(forwarding)).await;
+    let response = Watchers::of(&plan, snapshot).watch(pin!(forwarding)).await;
     let mut response = response.map_err(|failure| Problem::Upstream(failure, standing))?;
     recorder.upstream_answered(decided.elapsed());
 
@@ -120,6 +125,8 @@ async fn identify(exchange: &Exchange, head: &Parts) -> Identified {
     }
     let policy = &exchange.snapshot.rules.policy;
     let identified = identifier.identify(address.ip, peer, &head.headers, policy).await;
-    identified.rejection.inspect(|reason| metrics.credential_rejected(reason));
+    if let Some(reason) = identified.rejection {
+        metrics.credential_rejected(reason);
+    }
     identified
 }

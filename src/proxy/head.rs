@@ -34,18 +34,18 @@ pub fn accept_request(
     if head.uri.path().len() > MAX_PATH {
         return Err(Problem::PathTooLong);
     }
-    settle_host(head)?;
+    accept_host(head)?;
     if head.version == Version::HTTP_2 {
-        settle_http2(&mut head.headers, has_body)?;
+        accept_http2(&mut head.headers, has_body)?;
     }
-    let websocket = settle_hop(head, has_body, &rules.identifier)?;
+    let websocket = accept_hop(head, has_body, &rules.identifier)?;
     rules.routes.fill_in_host(head);
     forwarding::strip_claims(&mut head.headers, peer, &rules.identifier);
     Ok(websocket)
 }
 
 /// After any upgrade but to WebSocket, such as to h2c, requests would pass unlimited.
-fn settle_hop(
+fn accept_hop(
     head: &mut request::Parts,
     has_body: bool,
     identifier: &Identifier,
@@ -115,7 +115,7 @@ pub fn list(value: &HeaderValue) -> impl Iterator<Item = &[u8]> {
 }
 
 /// RFC 9112, section 3.2.
-fn settle_host(head: &mut request::Parts) -> Result<(), Problem<'static>> {
+fn accept_host(head: &mut request::Parts) -> Result<(), Problem<'static>> {
     const INVALID: Problem<'static> = Problem::BadRequest("The request needs one valid Host.");
     const BAD_TARGET: Problem<'static> = Problem::BadRequest("The request target is not valid.");
     let mut hosts = head.headers.get_all(HOST).into_iter();
@@ -154,7 +154,7 @@ fn origin_form(uri: &Uri) -> Option<Uri> {
 }
 
 /// HTTP/2 allows things that would be read differently once they are written as HTTP/1.
-fn settle_http2(headers: &mut HeaderMap, has_body: bool) -> Result<(), Problem<'static>> {
+fn accept_http2(headers: &mut HeaderMap, has_body: bool) -> Result<(), Problem<'static>> {
     let mut lengths = headers.get_all(CONTENT_LENGTH).into_iter().map(HeaderValue::as_bytes);
     match (lengths.next(), lengths.next()) {
         (None | Some(b"0"), None) => {}

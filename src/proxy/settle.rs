@@ -30,7 +30,6 @@ struct Charge {
     position: usize,
     /// Among the policy's limits.
     limit: usize,
-    is_slot: bool,
 }
 
 impl Charge {
@@ -41,11 +40,8 @@ impl Charge {
 
 impl Settlement {
     pub fn new(receipt: Receipt, plan: &Plan<'_>, snapshot: Arc<Snapshot>) -> Box<Self> {
-        let checks = plan.checks.iter().zip(&plan.limits).enumerate();
-        let open =
-            checks.filter(|(_, (check, _))| check.settles).map(|(position, (check, limit))| {
-                Charge { position, limit: limit.index, is_slot: check.is_slot() }
-            });
+        let open = plan.limits.iter().enumerate().filter(|(_, limit)| limit.costs.settle());
+        let open = open.map(|(position, limit)| Charge { position, limit: limit.index });
         Box::new(Self { receipt, snapshot, open: open.collect() })
     }
 
@@ -76,14 +72,12 @@ impl Settlement {
     }
 
     /// The client has left in mid-response. If that alone cancelled the upstream, anyone could take
-    /// a whole stream at its estimate by hanging up just before the trailer.
+    /// a whole stream at its estimate by hanging up just before the trailer. Slots stay taken,
+    /// since the upstream is still at work.
     pub fn outlive_client(mut self: Box<Self>, mut download: Download) {
         let awaits_cost = |charge: &Charge| charge.limit(&self.snapshot).costs.header.is_some();
         if !download.may_have_trailers() || !self.open.iter().any(awaits_cost) {
             return;
-        }
-        for slot in self.open.extract_if(.., |charge| charge.is_slot) {
-            self.receipt.settle(slot.position, 0);
         }
         tokio::spawn(timeout(TRAILER_GRACE, async move {
             let timeouts = self.snapshot.rules.timeouts;

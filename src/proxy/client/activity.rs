@@ -16,9 +16,7 @@ pub struct Activity(Mutex<State>);
 
 #[derive(Clone, Copy)]
 struct State {
-    /// Uploads count here too, since they can outlast their responses.
     requests: u32,
-    uploads: u32,
     /// A response is waiting for the client to read on.
     unread: bool,
     awaiting_head: bool,
@@ -33,14 +31,6 @@ pub enum Overdue {
     Head,
     Idle,
     Unread,
-}
-
-/// When the end of a client's input means that it has left.
-#[derive(PartialEq, Eq)]
-pub enum Watch {
-    Now,
-    /// What it sent before is still being read.
-    AfterUpload,
 }
 
 impl State {
@@ -60,7 +50,6 @@ impl Activity {
     pub fn of_connection(accepted: Instant) -> Self {
         Self(Mutex::new(State {
             requests: 0,
-            uploads: 0,
             unread: false,
             awaiting_head: true,
             multiplexed: false,
@@ -88,23 +77,8 @@ impl Activity {
         (state.awaiting_head, state.multiplexed) = (false, multiplexed);
     }
 
-    /// A request's body, or a tunnel.
     pub fn upload_began(&self) {
-        let mut state = self.0.lock();
-        state.requests += 1;
-        state.uploads += 1;
-    }
-
-    pub fn upload_ended(&self) {
-        self.0.lock().uploads -= 1;
-        self.request_ended();
-    }
-
-    /// `None` while hyper is reading anyway: between requests, and on HTTP/2.
-    pub fn watch(&self) -> Option<Watch> {
-        let state = self.0.lock();
-        let watch = if state.uploads == 0 { Watch::Now } else { Watch::AfterUpload };
-        (state.requests > 0 && !state.multiplexed).then_some(watch)
+        self.0.lock().requests += 1;
     }
 
     pub fn note_outcome(&self, answered: bool) {
@@ -112,7 +86,8 @@ impl Activity {
         state.abandoned = state.abandoned.saturating_add_signed(if answered { -1 } else { 1 });
     }
 
-    pub fn request_ended(&self) {
+    /// A request, or an upload.
+    pub fn ended(&self) {
         let mut state = self.0.lock();
         state.requests -= 1;
         if state.requests == 0 {

@@ -68,6 +68,7 @@ pub async fn serve(
         scheme,
         activity: Activity::of_connection(accepted),
         end_of_stream_matters: false.into(),
+        presence_doubted: false.into(),
         _seat: seat,
         _address: address.flatten(),
     });
@@ -101,9 +102,6 @@ async fn speak(
     let Client { worker, activity, .. } = &**client;
     let mut server = auto::Builder::new(Streams(worker.proxy.timeouts()));
     server.http1().max_buf_size(MAX_HEAD_BYTES).writev(false).header_read_timeout(None);
-    // The socket watches for a client that leaves. hyper would do so by reading, for which it makes
-    // a new buffer on every request; but only reading shows the end of a TLS session.
-    server.http1().half_close(client.scheme == Scheme::Http);
     server
         .http2()
         .max_header_list_size(MAX_HEAD_BYTES as u32)

@@ -43,11 +43,19 @@ pub struct Client {
     pub scheme: Scheme,
     pub activity: Activity,
     end_of_stream_matters: AtomicBool,
+    presence_doubted: AtomicBool,
     _seat: Seat,
     _address: Option<AddressSlot>,
 }
 
 impl Client {
+    /// hyper sees that a client has left only once it has read all of the body. This has the
+    /// socket look, and end the connection, the request with it, if so.
+    pub async fn make_sure_it_is_there(&self) {
+        self.presence_doubted.store(true, Relaxed);
+        tokio::task::yield_now().await;
+    }
+
     /// An HTTP/1.0 client takes the end of the stream for the end of a body of unknown length, so
     /// any other way of closing has to be a reset.
     pub fn end_of_stream_matters(&self) {

@@ -15,7 +15,6 @@ use tokio::net::TcpStream;
 use tokio::time::{Instant, Sleep, sleep};
 
 use super::Client;
-use super::activity::Watch;
 
 /// Closing a socket with unread input sends a reset, which destroys a response that the client
 /// has yet to read. So input is thrown away until it ends, pauses this long, or has gone on for
@@ -43,19 +42,6 @@ impl Socket {
         #[cfg(target_os = "linux")]
         SockRef::from(&stream).set_tcp_notsent_lowat(128 * 1024)?;
         Ok(Self { stream, unread, client, resets_on_drop: false, lingering: None })
-    }
-
-    /// Fails if the client has hung up on a request, which ends the request too.
-    fn watch_for_departure(&self, cx: &mut Context<'_>) -> io::Result<()> {
-        let Some(watch) = self.client.activity.watch() else { return Ok(()) };
-        if self.stream.poll_read_ready(cx)?.is_pending() || watch == Watch::AfterUpload {
-            return Ok(());
-        }
-        let readiness = self.stream.ready(Interest::READABLE).now_or_never().transpose()?;
-        if readiness.is_some_and(Ready::is_read_closed) {
-            return Err(io::ErrorKind::ConnectionAborted.into());
-        }
-        Ok(())
     }
 
     fn reset_on_drop(&mut self, reset: bool) -> io::Result<()> {
@@ -96,8 +82,13 @@ impl AsyncWrite for Socket {
     }
 
     fn poll_flush(mut self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<io::Result<()>> {
-        // hyper flushes each time that it is polled, whether or not it is reading.
-        self.watch_for_departure(cx)?;
+        if self.client.presence_doubted.load(Relaxed) {
+            self.client.presence_doubted.store(false, Relaxed);
+            let readiness = self.stream.ready(Interest::READABLE).now_or_never();
+            if readiness.transpose()?.is_some_and(Ready::is_read_closed) {
+                return Poll::Ready(Err(io::ErrorKind::ConnectionAborted.into()));
+            }
+        }
         Pin::new(&mut self.stream).poll_flush(cx)
     }
 

@@ -48,7 +48,6 @@ struct Sending {
 impl ResponseBody {
     pub fn new(content: Content, exchange: Exchange) -> Self {
         if let Content::Tunnel(tunnel) = content {
-            exchange.client.activity.upload_began();
             tokio::spawn(tunnel.run(exchange));
             return Self(None);
         }

@@ -15,6 +15,7 @@ use tokio_rustls::TlsConnector;
 
 use super::http1::Http1;
 use super::http2::Http2;
+use super::upload::Progress;
 use super::{Failure, Message, Origin, Target};
 
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -116,9 +117,10 @@ impl Connection {
     }
 
     /// Returns when nothing more of the request will be written.
-    pub async fn uploaded(&mut self) {
-        if let Self::Http1(http1) = self {
-            http1.uploaded().await;
+    pub async fn uploaded(&mut self, progress: &Progress) {
+        match self {
+            Self::Http1(http1) => http1.uploaded().await,
+            Self::Http2(_) => progress.over().await,
         }
     }
 

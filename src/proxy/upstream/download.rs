@@ -102,12 +102,8 @@ impl Download {
         let timeouts = *timeouts;
         tokio::spawn(async move {
             let (connection, timer) = lease.parts();
-            let sending = async {
-                connection.uploaded().await;
-                upload.over().await;
-            };
             let sent = tokio::select! {
-                () = sending => true,
+                () = connection.uploaded(&upload) => true,
                 _ = overdue(timer, Some(&upload), Instant::now(), timeouts.stall, &timeouts) => false,
             };
             if sent {

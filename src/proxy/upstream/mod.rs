@@ -54,13 +54,10 @@ impl Upstream {
     ) -> Result<Response<Content>, Failure> {
         let mut may_reuse = true;
         let (failure, pool) = loop {
-            let mut lease = match self.lease(request, may_reuse, now, rules).await {
+            let mut lease = match self.lease(request, may_reuse, &mut now, rules).await {
                 Ok(lease) => lease,
                 Err(failure) => break (failure, None),
             };
-            if !lease.reused {
-                now = Instant::now();
-            }
             match request.send(&mut lease, now, &rules.timeouts).await {
                 Ok(response) => return request.relay(response, lease, &rules.timeouts),
                 // The upstream closed a kept connection just as we used it.
@@ -79,22 +76,25 @@ impl Upstream {
     }
 
     /// A connection to the next address in turn. Those that have failed lately come last.
+    /// `now` moves on by any time spent connecting.
     async fn lease(
         &self,
         request: &Outbound<'_>,
         may_reuse: bool,
-        now: Instant,
+        now: &mut Instant,
         rules: &Rules,
     ) -> Result<Lease, Failure> {
         let (worker, mut failure) = (request.worker(), Failure::Unresolved);
-        for pool in self.candidates(now) {
+        for pool in self.candidates(*now) {
             let protocol = request.protocol(&pool.target.origin);
-            if let Some(lease) = may_reuse.then(|| pool.take_idle(worker, protocol, now)).flatten()
+            if let Some(lease) = may_reuse.then(|| pool.take_idle(worker, protocol, *now)).flatten()
             {
                 return Ok(lease);
             }
             // Boxed, so that the rare path does not swell every request's future.
-            match Box::pin(pool.connect(worker, protocol, rules)).await {
+            let connected = Box::pin(pool.connect(worker, protocol, rules)).await;
+            *now = Instant::now();
+            match connected {
                 Ok(lease) => return Ok(lease),
                 Err(latest) => failure = latest,
             }

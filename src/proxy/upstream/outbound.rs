@@ -64,6 +64,7 @@ impl<'h> Outbound<'h> {
     }
 
     /// Whether it is safe to try again: it never left, or it is idempotent and has no body.
+    /// Its fields are still there, because only a response takes them.
     pub(super) fn survives(&self, failure: &Failure) -> bool {
         match failure {
             Failure::Unsent => true,

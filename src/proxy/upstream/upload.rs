@@ -92,7 +92,7 @@ struct Flowing {
 
 impl Drop for Flowing {
     fn drop(&mut self) {
-        self.client.activity.upload_ended();
+        self.client.activity.ended();
         self.progress.dropped.notify_one();
     }
 }

@@ -172,7 +172,7 @@ fn our_own_502_is_refunded_like_the_upstreams() {
 }
 
 #[test]
-fn leaving_just_before_the_trailer_frees_the_slot_and_still_pays_the_true_cost() {
+fn leaving_just_before_the_trailer_still_pays_the_true_cost_and_holds_the_slot_till_then() {
     let (finish, finishing) = mpsc::channel();
     let finishing = Mutex::new(finishing);
     let upstream = Upstream::scripted(move |mut wire, _| {
@@ -191,7 +191,10 @@ fn leaving_just_before_the_trailer_frees_the_slot_and_still_pays_the_true_cost()
     let mut wire = gate.get("/").header("x-slot", "1").begin();
     assert_eq!((wire.head().status(), &*wire.chunk()), (200, "all"));
     drop(wire);
-    eventually("the slot is free", || gate.get("/look").header("x-slot", "1").status() == 200);
+    gate.wait_for_metric("requests_total{code=\"200\"", 1.0);
+    let another = || gate.get("/look").header("x-slot", "1").status();
+    assert_eq!(another(), 429);
     finish.send(()).unwrap();
     wait_for_left(&gate, 3);
+    eventually("the slot is free", || another() == 200);
 }

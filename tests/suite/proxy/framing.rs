@@ -1,5 +1,7 @@
 //! Where an upstream's response ends, and whether its connection can be trusted with the next.
 
+use std::io::{ErrorKind, Read};
+
 use crate::support::{Gate, Upstream};
 
 const CHUNKED: &str = "HTTP/1.1 200 OK\r\nTransfer-Encoding: chunked\r\n\r\n";
@@ -33,6 +35,8 @@ fn a_connection_is_kept_only_after_a_response_that_ends_beyond_doubt() {
         (sized("Content-Length: 2").replace("1.1", "1.0"), "hi", false),
         (sized("Content-Length: 1"), "h", false),
         (sized("Content-Length: 2") + "HTTP/1.1 418 Forged\r\n\r\n", "hi", false),
+        (chunked("Content-Length: junk\r\n"), "hi", false),
+        ("HTTP/1.1 204 No Content\r\nContent-Length:\r\n\r\n".into(), "", false),
         (chunked("Content-Length: 99\r\n"), "hi", false),
         ("HTTP/1.1 204 No Content\r\nContent-Length: 2\r\n\r\nhi".into(), "", false),
     ] {
@@ -108,4 +112,29 @@ fn a_request_is_framed_by_its_body_whatever_connection_names() {
     let inner = "GET /inner HTTP/1.1\r\nHost: a\r\n\r\n";
     let call = gate.get("/").header("Connection", "content-length").body(inner);
     assert_eq!(call.send().text(), inner);
+}
+
+#[test]
+fn an_upload_that_breaks_after_the_response_has_begun_cuts_the_response_short() {
+    let upstream = Upstream::scripted(|mut wire, _| {
+        wire.head();
+        wire.send("HTTP/1.1 200 OK\r\n\r\n").until_closed();
+    });
+    let gate = Gate::start(&upstream.url(), "");
+    let mut wire = gate.call("POST", "/").header("Transfer-Encoding", "chunked").begin();
+    let head = wire.head();
+    let error = head.read_body(&mut wire.send("zz\r\n").0).unwrap_err();
+    assert_eq!(error.kind(), ErrorKind::UnexpectedEof);
+}
+
+#[test]
+fn an_upstream_that_answers_early_and_closes_ends_the_upload() {
+    let upstream = Upstream::scripted(|mut wire, _| {
+        wire.head();
+        wire.send("HTTP/1.1 413 Content Too Large\r\nContent-Length: 0\r\n\r\n");
+    });
+    let gate = Gate::start(&upstream.url(), "timeouts.stall = '1h'");
+    let mut wire = gate.call("POST", "/").header("Content-Length", "9").begin();
+    assert_eq!(wire.receive().status(), 413);
+    assert_eq!(wire.0.read(&mut [0]).unwrap(), 0);
 }

@@ -6,6 +6,7 @@
 
 mod body;
 mod fields;
+mod hop;
 mod request;
 mod response;
 
@@ -33,6 +34,7 @@ use super::{Failure, Message, Upload};
 use crate::proxy::MAX_HEAD_BYTES;
 
 const MIN_READ: usize = 4 * 1024;
+const MIN_SPARE: usize = 512;
 
 pub type ReadHalf = Box<dyn AsyncRead + Send + Unpin>;
 pub type WriteHalf = Box<dyn AsyncWrite + Send + Unpin>;
@@ -82,7 +84,7 @@ impl Http1 {
 
     async fn send_body(&mut self, head: &mut Parts, body: Upload) -> Result<Response<()>, Failure> {
         let Output::Idle(writer) = std::mem::replace(&mut self.output, Output::Lost) else {
-            return Err(Failure::BadRequest);
+            return Err(Failure::Unsent);
         };
         let mut uploading = Box::pin(writer.upload(body, request::announced_trailers(head)));
         let mut uploaded = None;
@@ -130,6 +132,9 @@ impl Http1 {
         &mut self,
         cx: &mut Context<'_>,
     ) -> Poll<Result<Option<Frame<Bytes>>, Failure>> {
+        if let Poll::Ready(Err(Stopped::ByClient)) = self.poll_upload(cx) {
+            return Poll::Ready(Err(Failure::BadRequest));
+        }
         loop {
             match self.body.step(&mut self.input)? {
                 Step::Frame(frame) => return Poll::Ready(Ok(Some(frame))),
@@ -143,7 +148,11 @@ impl Http1 {
     }
 
     fn poll_fill(&mut self, cx: &mut Context<'_>) -> Poll<io::Result<usize>> {
-        self.input.reserve(self.read_size);
+        // Frames that wait for a slow client keep their buffer alive, so what is left of one is used.
+        let spare = self.input.capacity() - self.input.len();
+        if !self.input.try_reclaim(self.read_size) && spare < MIN_SPARE {
+            self.input.reserve(self.read_size);
+        }
         let read = ready!(poll_read_buf(Pin::new(&mut self.reader), cx, &mut self.input))?;
         if read >= self.read_size {
             self.read_size = (self.read_size * 2).min(MAX_HEAD_BYTES);
@@ -163,10 +172,23 @@ impl Http1 {
         matches!(self.output, Output::Uploading(_))
     }
 
+    /// After the response: returns when the upload is over, or the upstream has closed.
     pub async fn uploaded(&mut self) {
-        if let Output::Uploading(task) = &mut self.output {
-            self.output = task.await.ok().and_then(Result::ok).map_or(Output::Lost, Output::Idle);
-        }
+        poll_fn(|cx| {
+            if self.poll_upload(cx).is_pending() {
+                let _closed = ready!(self.poll_fill(cx));
+                self.output = Output::Lost;
+            }
+            Poll::Ready(())
+        })
+        .await;
+    }
+
+    fn poll_upload(&mut self, cx: &mut Context<'_>) -> Poll<Result<(), Stopped>> {
+        let Output::Uploading(task) = &mut self.output else { return Poll::Ready(Ok(())) };
+        let result = ready!(task.poll_unpin(cx)).unwrap_or(Err(Stopped::ByUpstream));
+        self.output = Output::Lost;
+        Poll::Ready(result.map(|writer| self.output = Output::Idle(writer)))
     }
 
     /// Whether both messages ended cleanly, with nothing after them.

@@ -53,7 +53,10 @@ impl Writer {
         let (mut states_length, mut hop_option) = (!upload.is_empty(), None);
         forwarding::add_ours(head, client, |name, value| {
             match *name {
-                CONTENT_LENGTH | TRANSFER_ENCODING => return states_length = true,
+                CONTENT_LENGTH | TRANSFER_ENCODING => {
+                    states_length = true;
+                    return;
+                }
                 UPGRADE => hop_option = Some("upgrade"),
                 TE => hop_option = hop_option.or(Some("te")),
                 _ => {}
@@ -82,16 +85,9 @@ impl Writer {
     /// Sends the head and the body, with those of its trailers that are `announced`.
     pub async fn upload(
         mut self,
-        body: Upload,
+        mut body: Upload,
         announced: Vec<HeaderName>,
     ) -> Result<Self, Stopped> {
-        let Err(stopped) = self.copy(body, &announced).await else { return Ok(self) };
-        // An upstream that has answered already must not wait for the rest.
-        let _ = self.half.shutdown().now_or_never();
-        Err(stopped)
-    }
-
-    async fn copy(&mut self, mut body: Upload, announced: &[HeaderName]) -> Result<(), Stopped> {
         // A small body has usually come with its head, and can leave with it.
         let mut next = match body.frame().now_or_never() {
             Some(first) => first,
@@ -108,7 +104,7 @@ impl Writer {
             }
             self.flush().await?;
             if self.due == Some(0) {
-                return Ok(());
+                return Ok(self);
             }
             next = body.frame().await;
         };
@@ -124,7 +120,8 @@ impl Writer {
             }
             self.put(["\r\n"]);
         }
-        Ok(self.flush().await?)
+        self.flush().await?;
+        Ok(self)
     }
 
     fn put_data(&mut self, data: &[u8]) -> Result<(), Stopped> {
