@@ -3,7 +3,7 @@
 use std::path::Path;
 use std::time::Duration;
 
-use anyhow::{Context, Result};
+use anyhow::Result;
 
 use crate::common::client;
 use crate::common::load::{self, Load};
@@ -13,12 +13,11 @@ use crate::stage::Stage;
 use crate::work::{CLIENTS, Work};
 
 pub const NAME: &str = "check-latency";
-const HISTOGRAM: &str = "check_duration_seconds";
-const TARGET_SECONDS: f64 = 0.001;
+const TARGET_MS: f64 = 1.0;
 
 pub struct Sample {
     rate: f64,
-    /// The upper bound of the bucket that holds the 99th percentile, in seconds.
+    /// The upper bound of the bucket that holds the 99th percentile, in milliseconds.
     p99: f64,
     share_in_target: f64,
 }
@@ -29,7 +28,7 @@ pub fn measure(build: &Path, cores: &Cores, seconds: u32) -> Result<Sample> {
     let target = tidegate.server.address;
     let capacity = load::capacity(target, CLIENTS)?;
 
-    let before = tidegate.metrics()?.buckets(HISTOGRAM)?;
+    let before = tidegate.metrics()?;
     let tally = Load::lasting(Duration::from_secs(seconds.into()))
         .at(capacity / 2.0)
         .run(target, |n| client::get("/", n % CLIENTS))?;
@@ -37,14 +36,12 @@ pub fn measure(build: &Path, cores: &Cores, seconds: u32) -> Result<Sample> {
     tally.require_status(&[200])?;
     metrics.require_no_fallback()?;
 
-    let checks = tally.requests() as f64;
-    let shares: Vec<_> = (metrics.buckets(HISTOGRAM)?.into_iter().zip(before))
-        .map(|((bound, after), (_, before))| (bound, (after - before) / checks))
-        .collect();
-    let p99 = shares.iter().find(|(_, share)| *share >= 0.99).context("checks went uncounted")?;
-    let in_target = shares.iter().rfind(|(bound, _)| *bound <= TARGET_SECONDS);
-    let share_in_target = in_target.context("no bucket is within the target")?.1;
-    Ok(Sample { rate: tally.rate(), p99: p99.0, share_in_target })
+    let checks = metrics.checks_since(&before)?;
+    Ok(Sample {
+        rate: tally.rate(),
+        p99: checks.millis_at(0.99)?,
+        share_in_target: checks.share_within(TARGET_MS)?,
+    })
 }
 
 /// There must be at least one sample.
@@ -54,9 +51,9 @@ pub fn summary(samples: &[Sample]) -> String {
     format!(
         "at {:.0} requests/s, p99 is at most {} ms, and {:.2}% take at most {} ms (target 99%: {})",
         of(|sample| sample.rate),
-        of(|sample| sample.p99) * 1e3,
+        of(|sample| sample.p99),
         share * 100.0,
-        TARGET_SECONDS * 1e3,
+        TARGET_MS,
         if share >= 0.99 { "met" } else { "MISSED" },
     )
 }

@@ -19,6 +19,17 @@ const STEADY_REQUESTS: u64 = 100_000;
 /// Long enough for the gauges to catch up, and the allocator to hand back outgrown tables.
 const SETTLE: Duration = Duration::from_secs(3);
 
+/// What a check in memory may take at p99.9. Growing and evicting happen inside checks.
+const UNNOTICED_MS: f64 = 1.0;
+
+/// At p99.9, in milliseconds.
+struct Latency {
+    /// As the client sees it, the machine's own stalls included.
+    request: f64,
+    /// By Tidegate's histogram, rounded up to a bucket's bound.
+    check: f64,
+}
+
 pub fn run(lab: &Lab, report: &mut Report, store: Store, count: u64) -> Result<()> {
     let name = format!("{count} keys in {}", store.name());
     let redis = (store == Store::Redis).then(|| redis::start(&lab.cores.others)).transpose()?;
@@ -30,10 +41,12 @@ pub fn run(lab: &Lab, report: &mut Report, store: Store, count: u64) -> Result<(
     let rate = load::capacity(target, REGULARS)? / 2.0;
     report.note(&format!("{name}: half of capacity"), rate, "/s");
 
-    let p999 = |requests, client: &dyn Fn(u64) -> u64| -> Result<f64> {
+    let latency = |requests, client: &dyn Fn(u64) -> u64| -> Result<Latency> {
+        let before = tidegate.metrics()?;
         let tally = Load::of(requests).at(rate).run(target, |n| client::get("/", client(n)))?;
         tally.require_status(&[200])?;
-        Ok(millis(tally.p999))
+        let check = tidegate.metrics()?.checks_since(&before)?.millis_at(0.999)?;
+        Ok(Latency { request: millis(tally.p999), check })
     };
     let memory = || -> Result<(f64, f64)> {
         thread::sleep(SETTLE);
@@ -41,9 +54,9 @@ pub fn run(lab: &Lab, report: &mut Report, store: Store, count: u64) -> Result<(
         Ok((tidegate.server.memory()?, in_redis.unwrap_or_default()))
     };
 
-    let steady = p999(STEADY_REQUESTS, &|n| n % REGULARS)?;
+    let steady = latency(STEADY_REQUESTS, &|n| n % REGULARS)?;
     let (own_before, redis_before) = memory()?;
-    let growing = p999(count, &|n| n)?;
+    let growing = latency(count, &|n| n)?;
     let (own_after, redis_after) = memory()?;
 
     // Some shards fill before the table does, so a few keys are gone already.
@@ -60,14 +73,19 @@ pub fn run(lab: &Lab, report: &mut Report, store: Store, count: u64) -> Result<(
         report.at_most(&format!("{name}: memory for each"), own_bytes, 100.0, "B");
     }
 
-    let evicting = p999(count / 2, &|n| count + n)?;
-    let metrics = tidegate.metrics()?;
-    metrics.require_no_fallback()?;
+    let evicting = latency(count / 2, &|n| count + n)?;
+    tidegate.metrics()?.require_no_fallback()?;
 
-    // The extra millisecond is the grain of the load's timer.
-    let unnoticed = 2.0 * steady + 1.0;
-    report.note(&format!("{name}: p99.9 before, with {REGULARS} keys"), steady, "ms");
-    report.at_most(&format!("{name}: p99.9 while growing"), growing, unnoticed, "ms");
-    report.at_most(&format!("{name}: p99.9 while evicting"), evicting, unnoticed, "ms");
+    for (phase, Latency { request, check }) in
+        [("with few keys", steady), ("while growing", growing), ("while evicting", evicting)]
+    {
+        report.note(&format!("{name}: request p99.9 {phase}"), request, "ms");
+        let (figure, micros) = (format!("{name}: check p99.9 {phase}"), check * 1e3);
+        match store {
+            Store::Memory => report.at_most(&figure, micros, UNNOTICED_MS * 1e3, "µs"),
+            // Redis shares a core with the load, so its answers wait for that.
+            Store::Redis => report.note(&figure, micros, "µs"),
+        }
+    }
     Ok(())
 }

@@ -14,8 +14,8 @@ use crate::common::tidegate::Tidegate;
 use crate::lab::{self, Lab};
 use crate::report::Report;
 
-const SLICES: usize = 7;
-const SLICE: Duration = Duration::from_millis(600);
+const SLICES: usize = 21;
+const SLICE: Duration = Duration::from_millis(300);
 /// The same at each large size, and spread over the config, so that only its size differs.
 const ENTRIES_IN_USE: u64 = 100;
 /// What a larger config may add to a request's cost, in percent: about the noise of a slice.
