@@ -86,9 +86,9 @@ impl Proxy {
     }
 
     /// Lets go of recovered keys and of idle upstream connections. To be called now and then.
-    pub fn tidy(&self, now: Timestamp) {
+    pub async fn tidy(&self, now: Timestamp) {
         let snapshot = self.snapshot.load_full();
-        let census = self.backend.sweep(now);
+        let census = self.backend.sweep(now).await;
         for limit in snapshot.rules.policy.all_limits() {
             let keys = census.get(&limit.counter.id()).copied().unwrap_or_default();
             snapshot.recorder.active_keys(limit, keys);

@@ -81,8 +81,8 @@ impl Memory {
         self.table.forget(key);
     }
 
-    pub fn sweep(&self, now: Timestamp) -> Census {
-        self.table.sweep(now)
+    pub async fn sweep(&self, now: Timestamp) -> Census {
+        self.table.sweep(now).await
     }
 
     fn change(&self, check: &Check, now: Timestamp, how: impl FnOnce(&mut Usage) -> Outcome) {
@@ -134,7 +134,8 @@ mod tests {
     }
 
     fn live_keys(memory: &Memory, now: u64) -> usize {
-        memory.sweep(Timestamp::from_micros(now)).values().sum()
+        let runtime = tokio::runtime::Builder::new_current_thread().enable_time().build().unwrap();
+        runtime.block_on(memory.sweep(Timestamp::from_micros(now))).values().sum()
     }
 
     #[test]

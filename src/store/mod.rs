@@ -36,10 +36,10 @@ impl Backend {
     }
 
     /// Forgets the keys that have fully recovered, and counts the rest.
-    pub fn sweep(&self, now: Timestamp) -> Census {
+    pub async fn sweep(&self, now: Timestamp) -> Census {
         match self {
-            Self::Memory(memory) => memory.sweep(now),
-            Self::Redis(shared) => shared.sweep(now),
+            Self::Memory(memory) => memory.sweep(now).await,
+            Self::Redis(shared) => shared.sweep(now).await,
         }
     }
 }

@@ -6,21 +6,27 @@
 
 use std::hash::BuildHasher;
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
+use std::time::Duration;
 
 use foldhash::HashMap;
 use foldhash::quality::RandomState;
 use hashbrown::HashTable;
 use parking_lot::{Mutex, MutexGuard};
 use smallvec::SmallVec;
+use tokio::time::sleep;
 
 use crate::algorithm::{Check, Key, Outcome, Timestamp, micros};
 
-const KEYS_PER_SHARD: usize = 2048;
+/// A full shard's index then has 2,048 places, with room for the spread between shards.
+const KEYS_PER_SHARD: usize = 1536;
 const MAX_SHARDS: usize = 4096;
 /// About a page of entries.
 const FEW_KEYS: usize = 64;
 /// A full table evicts one in this many of a shard's keys, which spreads the cost of ranking them.
 const EVICT_ONE_IN: usize = 16;
+/// A sweep pauses after this many keys, which take a fraction of a millisecond.
+const SWEEP_AT_ONCE: usize = 16 * 1024;
+const SWEEP_PAUSE: Duration = Duration::from_millis(1);
 
 /// Live keys by counter id.
 pub type Census = HashMap<[u8; 8], usize>;
@@ -107,13 +113,19 @@ impl<V: Default> Table<V> {
     }
 
     /// Drops what has expired, and counts what is left.
-    pub fn sweep(&self, now: Timestamp) -> Census {
-        let mut census = Census::default();
+    pub async fn sweep(&self, now: Timestamp) -> Census {
+        let (mut census, mut since_pause) = (Census::default(), 0);
         for shard in &self.shards {
+            if since_pause >= SWEEP_AT_ONCE {
+                // A worker may be waiting for this core.
+                sleep(SWEEP_PAUSE).await;
+                since_pause = 0;
+            }
             let shard = &mut *shard.lock();
+            since_pause += shard.entries.len();
             self.retain(shard, |entry| entry.expires > now);
-            for entry in &shard.entries {
-                *census.entry(entry.key.counter).or_default() += 1;
+            for run in shard.entries.chunk_by(|a, b| a.key.counter == b.key.counter) {
+                *census.entry(run[0].key.counter).or_default() += run.len();
             }
         }
         census

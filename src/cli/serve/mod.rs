@@ -111,7 +111,7 @@ impl Running {
             Reloader { path, files: Arc::new(files), server, proxy, metrics }.run(hangup).await
         };
         let tidying = every(TIDY_INTERVAL, async || {
-            proxy.tidy(clock::now());
+            proxy.tidy(clock::now()).await;
             admin.metrics.connections.set(workers.connections() as i64);
         });
         let serving = async {

@@ -35,8 +35,8 @@ impl Arrivals {
         });
     }
 
-    pub fn sweep(&self, now: Timestamp) {
-        self.0.sweep(now);
+    pub async fn sweep(&self, now: Timestamp) {
+        self.0.sweep(now).await;
     }
 }
 

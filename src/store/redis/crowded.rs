@@ -46,8 +46,8 @@ impl Crowded {
         (capacity == check.quota.capacity() && outcome.remaining < check.need()).then_some(outcome)
     }
 
-    pub fn sweep(&self, now: Timestamp) {
-        self.0.sweep(now);
+    pub async fn sweep(&self, now: Timestamp) {
+        self.0.sweep(now).await;
     }
 
     fn note(&self, check: &Check, news: Memo, now: Timestamp) {

@@ -170,8 +170,8 @@ impl Heard {
         self.0.forget(key);
     }
 
-    pub fn sweep(&self, now: Timestamp) -> Census {
-        self.0.sweep(now)
+    pub async fn sweep(&self, now: Timestamp) -> Census {
+        self.0.sweep(now).await
     }
 }
 

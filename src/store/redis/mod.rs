@@ -83,11 +83,11 @@ impl Shared {
         checked.into_iter().find_map(rejection).map_or(Ok(()), Err)
     }
 
-    pub(super) fn sweep(&self, now: Timestamp) -> Census {
-        self.arrivals.sweep(now);
-        self.crowded.sweep(now);
-        let mut census = self.heard.sweep(now);
-        for (counter, keys) in self.local.sweep(now) {
+    pub(super) async fn sweep(&self, now: Timestamp) -> Census {
+        self.arrivals.sweep(now).await;
+        self.crowded.sweep(now).await;
+        let mut census = self.heard.sweep(now).await;
+        for (counter, keys) in self.local.sweep(now).await {
             // The two tables mostly hold the same keys.
             let counted = census.entry(counter).or_default();
             *counted = keys.max(*counted);
