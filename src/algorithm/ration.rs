@@ -39,6 +39,10 @@ impl Ration {
         }
     }
 
+    pub fn is_open(self, since: Timestamp, now: Timestamp) -> bool {
+        self.opens(since, now) <= now
+    }
+
     /// How long a recovered key has to stay away before starting afresh would gain it nothing.
     pub fn round(self) -> Duration {
         match self {
@@ -110,7 +114,7 @@ mod tests {
         fn ask(&mut self, now: Timestamp) -> Option<Duration> {
             let (check, ration) = (&self.0.check, self.0.ration.unwrap());
             let outcome = self.1.peek(check, now);
-            if outcome.wait.is_some() || ration.opens(SINCE, now) > now {
+            if outcome.wait.is_some() || !ration.is_open(SINCE, now) {
                 return ration.refusal(outcome, SINCE, now).wait;
             }
             self.1.spend(check.cost, check, now);
@@ -157,9 +161,8 @@ mod tests {
 
     #[test]
     fn a_lone_client_that_waits_as_it_is_told_is_admitted() {
-        for (quota, rank) in
-            quotas().into_iter().flat_map(|it| (0..INSTANCES).map(move |n| (it, n)))
-        {
+        let with_ranks = |quota| (0..INSTANCES).map(move |rank| (quota, rank));
+        for (quota, rank) in quotas().into_iter().flat_map(with_ranks) {
             let (mut instance, mut now) = (Instance::new(quota, rank), SINCE);
             for _ in 0..100 {
                 if let Some(wait) = instance.ask(now) {

@@ -11,6 +11,7 @@ use tracing::{info, warn};
 
 use super::Client;
 use super::failure::Miss;
+use super::health::Health;
 use crate::algorithm::Share;
 
 const SCRIPT: &str = include_str!("../../../lua/fleet.lua");
@@ -67,24 +68,26 @@ impl Fleet {
     pub async fn beat(&self, client: &Client) {
         match self.report(client, LIFETIME).await {
             Ok((known, living)) => self.update(known, living, Instant::now()),
-            Err(miss) => {
-                let state = &mut *self.state.lock();
-                state.steady_since = None;
-                if std::mem::take(&mut state.starting) {
-                    warn!(
-                        expected_instances = state.share.instances,
-                        "starting without Redis; shares go by redis.expected_instances until it answers"
-                    );
-                }
-                match &miss {
-                    Miss::Failed(failure) if failure.is_rejection() => self
-                        .complaint
-                        .call_once(|| warn!(cause = %miss, "cannot count the fleet's instances")),
-                    // An idle link would not notice that its server has been demoted.
-                    Miss::Failed(_) => client.shared.health.raise_alarm(),
-                    _ => {}
-                }
-            }
+            Err(miss) => self.missed_beat(&miss, &client.shared.health),
+        }
+    }
+
+    fn missed_beat(&self, miss: &Miss, health: &Health) {
+        let state = &mut *self.state.lock();
+        state.steady_since = None;
+        if std::mem::take(&mut state.starting) {
+            warn!(
+                expected_instances = state.share.instances,
+                "starting without Redis; shares go by redis.expected_instances until it answers"
+            );
+        }
+
+        let Miss::Failed(failure) = miss else { return };
+        if failure.is_rejection() {
+            self.complaint.call_once(|| warn!(cause = %miss, "cannot count the fleet's instances"));
+        } else {
+            // An idle link would not notice that its server has been demoted.
+            health.raise_alarm();
         }
     }
 
@@ -98,7 +101,7 @@ impl Fleet {
         client: &Client,
         lifetime: Duration,
     ) -> Result<(bool, Vec<String>), Miss> {
-        let key = format!("{}:{{{TAG}}}:instances", client.shared.settings.prefix);
+        let key = client.fleet_key("instances");
         let mut command = cmd("EVAL");
         command.arg(SCRIPT).arg(1).arg(key).arg(&self.id).arg(lifetime.as_millis() as u64);
         client.links.query(TAG, &command).await
@@ -111,8 +114,9 @@ impl Fleet {
         let share = Share { rank: rank as u32, instances: living.len().max(1) as u32 };
 
         let state = &mut *self.state.lock();
-        let steady_since =
-            *state.steady_since.insert(state.steady_since.filter(|_| known).unwrap_or(now));
+        let steady_since = state.steady_since.filter(|_| known).unwrap_or(now);
+        state.steady_since = Some(steady_since);
+
         let regathering = !std::mem::take(&mut state.starting) && now < steady_since + REGATHER;
         if regathering && share.instances < state.share.instances {
             return;

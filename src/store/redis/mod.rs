@@ -1,45 +1,36 @@
 //! Counts kept in Redis, and what happens when it does not answer.
 //!
-//! `client.rs` decides a request. Below it, `links.rs` picks a node, `link.rs` batches, and
-//! `connection.rs` runs the script. Beside it, `local.rs` decides what Redis does not.
+//! - `client/` is one thread's way in: it decides a request, and settles its charges afterwards.
+//! - `wire/` gets a call to the right server and back, or says in time that it cannot.
+//! - `local/` decides without Redis: repeat refusals, unshared limits, and everything in an outage.
+//!
+//! They meet in `tab.rs`, a request's answers so far, and `script.rs`, what Redis is asked.
+//! `fleet.rs` counts the instances, `failure.rs` names what goes wrong, and `health.rs` reports it.
 
-mod arrivals;
 mod client;
-mod connection;
-mod crowded;
 mod failure;
 mod fleet;
 mod health;
-mod heard;
-mod leases;
-mod ledger;
-mod link;
-mod links;
 mod local;
-mod operate;
-mod patience;
 pub mod script;
 mod settings;
 mod tab;
-mod topology;
+mod wire;
 
 use futures_util::future::join_all;
 use prometheus::Registry;
 
-use self::arrivals::Arrivals;
 pub use self::client::Client;
-use self::connection::Connection;
-use self::crowded::Crowded;
 pub use self::failure::Failure;
 use self::fleet::Fleet;
 use self::health::Health;
-use self::heard::Heard;
-use self::ledger::Ledger;
+use self::local::{Arrivals, Crowded, Heard, Ledger};
 pub use self::settings::{Login, Server, Servers, Settings};
-use self::topology::Topology;
+use self::wire::{Connection, Topology};
 use super::{Census, Memory};
 use crate::algorithm::Timestamp;
 
+/// What the clients of all threads have in common.
 pub struct Shared {
     settings: Settings,
     topology: Topology,
@@ -75,17 +66,22 @@ impl Shared {
     /// Fails if Redis answers and turns us away, which waiting will not mend. A Redis that is
     /// merely out of reach is an outage like any other.
     pub async fn verify(&self) -> Result<(), Failure> {
-        let rejection = |result: Result<(), Failure>| result.err().filter(Failure::is_rejection);
-        rejection(self.topology.refresh(&self.settings).await).map_or(Ok(()), Err)?;
+        let only_rejection = |result: Result<(), Failure>| match result {
+            Err(failure) if failure.is_rejection() => Err(failure),
+            _ => Ok(()),
+        };
+        only_rejection(self.topology.refresh(&self.settings).await)?;
+
         let map = self.topology.map();
         let check = |node| Connection::check_rights(&self.settings, node, map.caller_on(node));
         let checked = join_all(map.nodes().iter().map(check)).await;
-        checked.into_iter().find_map(rejection).map_or(Ok(()), Err)
+        checked.into_iter().try_for_each(only_rejection)
     }
 
     pub(super) async fn sweep(&self, now: Timestamp) -> Census {
         self.arrivals.sweep(now).await;
         self.crowded.sweep(now).await;
+
         let mut census = self.heard.sweep(now).await;
         for (counter, keys) in self.local.sweep(now).await {
             // The two tables mostly hold the same keys.

@@ -11,11 +11,11 @@ use futures_util::future::join_all;
 use tokio::sync::Notify;
 use tokio::time::{sleep, timeout};
 
-use super::failure::Miss;
-use super::script::Operation;
-use super::{Client, Shared};
 use crate::algorithm::{Check, Key, Outcome, Scope, Timestamp};
 use crate::clock;
+use crate::store::redis::failure::Miss;
+use crate::store::redis::script::Operation;
+use crate::store::redis::{Client, Shared};
 use crate::store::table::{Table, Worth};
 
 const INTERVAL: Duration = Duration::from_secs(1);
@@ -64,6 +64,7 @@ impl Ledger {
         let outcome = shared.local.peek(&portion.check, now);
         // What has come back meanwhile is owed no longer.
         let in_use = (portion.check.quota.capacity() - outcome.remaining).div_ceil(portion.scale);
+
         let fresh = self.debts.lock([check.key()]).update(0, now, |debt| {
             let fresh = debt.is_none();
             let debt =
@@ -71,6 +72,7 @@ impl Ledger {
             debt.units = debt.units.saturating_add(units).min(in_use);
             (Worth::of(outcome, &portion.check, outcome.reset, now), fresh)
         });
+
         let unheard_of = || check.scope == Scope::Partitioned && !shared.heard.knows(check, now);
         if fresh && (self.is_catching_up(now) || unheard_of()) {
             self.hurried.notify_one();
@@ -91,8 +93,9 @@ impl Ledger {
         if self.debts.is_empty() || !client.links.reaches_any() {
             return false;
         }
+
         let payable = |debt: &Option<Box<Debt>>| {
-            debt.as_ref().is_some_and(|it| client.links.reaches(it.check.caller))
+            debt.as_ref().is_some_and(|debt| client.links.reaches(debt.check.caller))
         };
         let mut debts = self.debts.take_if(payable, clock::now()).flatten().flatten().peekable();
         while debts.peek().is_some() {
@@ -104,7 +107,7 @@ impl Ledger {
 
     async fn pay_one(&self, client: &Client, Debt { check, units }: &Debt) {
         let shared = &*client.shared;
-        match client.send(check, client.order(check, Operation::Absorb(*units))).await {
+        match client.send(check, Operation::Absorb(*units)).await {
             Ok(Ok(reply)) => {
                 for outcome in reply.outcomes.into_iter().flatten() {
                     shared.heard.remember_change(check, outcome, reply.now, clock::now());
@@ -120,13 +123,11 @@ impl Ledger {
 
 /// Cuts this instance's share down to what the whole fleet has left, if that is less.
 fn keep_within_fleet(shared: &Shared, check: &Check, fleet: Outcome, now: Timestamp) {
-    let Some(portion) =
-        shared.fleet.share().of(check).filter(|_| check.scope == Scope::Partitioned)
-    else {
-        return;
-    };
-    let excess = (shared.local.peek(&portion.check, now).remaining / portion.scale)
-        .saturating_sub(fleet.remaining);
+    let portion = shared.fleet.share().of(check);
+    let Some(portion) = portion.filter(|_| check.scope == Scope::Partitioned) else { return };
+
+    let ours = shared.local.peek(&portion.check, now).remaining / portion.scale;
+    let excess = ours.saturating_sub(fleet.remaining);
     if excess > 0 {
         shared.local.add(&portion.check, excess * portion.scale, now);
     }

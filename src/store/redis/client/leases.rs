@@ -24,6 +24,24 @@ struct Lease {
     renewed: Instant,
 }
 
+pub struct Renewal {
+    pub check: Check,
+    pub held: u64,
+    /// With what is still being asked for.
+    pub at_most: u64,
+}
+
+impl Lease {
+    fn at_most(&self) -> u64 {
+        self.held + self.asked
+    }
+
+    fn renew(&mut self, now: Instant) -> Renewal {
+        self.renewed = now;
+        Renewal { check: self.check.clone(), held: self.held, at_most: self.at_most() }
+    }
+}
+
 impl Leases {
     /// Like the next three, this ignores a check that is not for a shared slot. It returns the
     /// most that was held before.
@@ -43,27 +61,24 @@ impl Leases {
         self.change(check, |lease| lease.held = lease.held.saturating_sub(check.cost))
     }
 
-    /// The leases to renew now, each with the least and the most that it is for.
-    pub fn due(&self, now: Instant) -> Vec<(Check, u64, u64)> {
+    /// The leases to renew now.
+    pub fn due(&self, now: Instant) -> Vec<Renewal> {
         let mut leases = self.0.lock();
         let due = leases.values_mut().filter(|lease| lease.renewed + RENEW_EVERY <= now);
-        due.map(|lease| {
-            lease.renewed = now;
-            (lease.check.clone(), lease.held, lease.held + lease.asked)
-        })
-        .collect()
+        due.map(|lease| lease.renew(now)).collect()
     }
 
     fn change(&self, check: &Check, change: impl FnOnce(&mut Lease)) -> Option<u64> {
         if !check.is_slot() || check.scope != Scope::Shared {
             return None;
         }
+
         let mut leases = self.0.lock();
         let new = || Lease { check: check.clone(), held: 0, asked: 0, renewed: Instant::now() };
         let lease = leases.entry(check.key()).or_insert_with(new);
-        let before = lease.held + lease.asked;
+        let before = lease.at_most();
         change(lease);
-        if lease.held + lease.asked == 0 {
+        if lease.at_most() == 0 {
             leases.remove(&check.key());
         }
         Some(before)

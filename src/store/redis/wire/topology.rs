@@ -1,5 +1,6 @@
 //! Which server holds which keys: one for good, the one that the sentinels name, or by slot.
 
+use std::ops::RangeInclusive;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -10,8 +11,9 @@ use tokio::sync::Notify;
 use tokio::time::{sleep, timeout};
 
 use super::connection::Connection;
-use super::{Failure, Health, Server, Servers, Settings, script};
 use crate::algorithm::Digest;
+use crate::store::redis::health::Health;
+use crate::store::redis::{Failure, Server, Servers, Settings, script};
 
 const POLL: Duration = Duration::from_millis(500);
 /// Between looks, however many redirects ask for one.
@@ -24,8 +26,15 @@ const MAX_GUESSES: u128 = 1024;
 #[derive(Default, PartialEq)]
 pub struct Map {
     nodes: Vec<ConnectionAddr>,
-    /// The first slot, last slot and node of each range, in order. Empty unless it is a cluster.
-    ranges: Vec<(u16, u16, usize)>,
+    /// In order. Empty unless it is a cluster.
+    ranges: Vec<SlotRange>,
+}
+
+#[derive(PartialEq)]
+struct SlotRange {
+    slots: RangeInclusive<u16>,
+    /// The owner's position among the map's nodes.
+    node: usize,
 }
 
 impl Map {
@@ -33,12 +42,13 @@ impl Map {
         Self { nodes: vec![address], ranges: Vec::new() }
     }
 
-    fn cluster(mut owners: Vec<(u16, u16, ConnectionAddr)>) -> Self {
-        owners.sort_unstable_by_key(|&(first, ..)| first);
+    fn cluster(mut owners: Vec<(RangeInclusive<u16>, ConnectionAddr)>) -> Self {
+        owners.sort_unstable_by_key(|(slots, _)| *slots.start());
+
         let mut map = Self::default();
-        for (first, last, address) in owners {
+        for (slots, address) in owners {
             let known = map.nodes.iter().position(|node| *node == address);
-            map.ranges.push((first, last, known.unwrap_or(map.nodes.len())));
+            map.ranges.push(SlotRange { slots, node: known.unwrap_or(map.nodes.len()) });
             if known.is_none() {
                 map.nodes.push(address);
             }
@@ -53,17 +63,17 @@ impl Map {
     /// A caller whose keys `node` holds, with which to try it out. Any, if it holds next to none.
     pub fn caller_on(&self, node: &ConnectionAddr) -> Digest {
         let caller = |n: u128| Digest(std::array::from_fn(|i| n.to_le_bytes()[i]));
-        let held =
-            (0..MAX_GUESSES).map(caller).find(|&it| self.node(script::slot(it)) == Some(node));
-        held.unwrap_or(caller(0))
+        let is_held = |guess: &Digest| self.node(script::slot(*guess)) == Some(node);
+        (0..MAX_GUESSES).map(caller).find(is_held).unwrap_or(caller(0))
     }
 
     pub fn node(&self, slot: u16) -> Option<&ConnectionAddr> {
         if self.ranges.is_empty() {
             return self.nodes.first();
         }
-        let range = self.ranges.get(self.ranges.partition_point(|&(_, last, _)| last < slot));
-        self.nodes.get(range.filter(|&&(first, ..)| first <= slot)?.2)
+        let position = self.ranges.partition_point(|range| *range.slots.end() < slot);
+        let range = self.ranges.get(position).filter(|range| range.slots.contains(&slot))?;
+        self.nodes.get(range.node)
     }
 }
 
@@ -110,18 +120,16 @@ impl Topology {
         let map = match &settings.servers {
             Servers::Single(_) => return Ok(()),
             Servers::Sentinel { sentinels, master } => {
-                first_of(sentinels.iter().map(|sentinel| ask_sentinel(settings, sentinel, master)))
-                    .await?
+                let ask = |sentinel| ask_sentinel(settings, sentinel, master);
+                first_of(sentinels.iter().map(ask)).await?
             }
             Servers::Cluster(seeds) => {
                 let known = self.map.load_full();
                 let mut addresses: Vec<_> = known.nodes.iter().collect();
                 // A node that is cut off from the rest should not be the only one that we hear.
                 fastrand::shuffle(&mut addresses);
-                first_of(
-                    addresses.into_iter().chain(seeds).map(|address| ask_node(settings, address)),
-                )
-                .await?
+                let ask = |address| ask_node(settings, address);
+                first_of(addresses.into_iter().chain(seeds).map(ask)).await?
             }
         };
         if **self.map() != map {
@@ -134,14 +142,13 @@ impl Topology {
 async fn first_of(
     asks: impl Iterator<Item: Future<Output = Result<Map, Failure>>>,
 ) -> Result<Map, Failure> {
-    let staggered: Vec<_> = (asks.zip(0..))
-        .map(|(ask, nth)| {
-            Box::pin(async move {
-                sleep(STAGGER * nth).await;
-                ask.await
-            })
-        })
-        .collect();
+    let mut staggered = Vec::new();
+    for (ask, nth) in asks.zip(0..) {
+        staggered.push(Box::pin(async move {
+            sleep(STAGGER * nth).await;
+            ask.await
+        }));
+    }
     if staggered.is_empty() {
         return Err(Failure::NoPrimary);
     }
@@ -168,11 +175,8 @@ async fn ask_node(settings: &Settings, node: &ConnectionAddr) -> Result<Map, Fai
         let [first, last, Value::Array(primary), ..] = &row[..] else { return None };
         let host = Option::<String>::from_redis_value_ref(primary.first()?).ok()?;
         let number = |value| u16::from_redis_value_ref(value).ok();
-        Some((
-            number(first)?,
-            number(last)?,
-            sibling(node, &host.unwrap_or_default(), number(primary.get(1)?)?),
-        ))
+        let address = sibling(node, &host.unwrap_or_default(), number(primary.get(1)?)?);
+        Some((number(first)?..=number(last)?, address))
     };
     let owners: Vec<_> = rows.iter().map(owner).collect::<Option<_>>().ok_or(Failure::Garbled)?;
     if owners.is_empty() { Err(Failure::NoPrimary) } else { Ok(Map::cluster(owners)) }

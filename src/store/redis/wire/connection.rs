@@ -10,14 +10,14 @@ use redis::{
 };
 use tokio::time::timeout;
 
-use super::script::{self, Operation, Order, Orders, Reply};
-use super::{Failure, Login, Settings};
 use crate::algorithm::{Check, Digest, Quota, Rate};
+use crate::store::redis::script::{self, Operation, Order, Orders, Reply};
+use crate::store::redis::{Failure, Login, Settings};
 
 /// No request waits long for a connection to open, so the handshake may take a few round trips.
 const MIN_CONNECT_TIMEOUT: Duration = Duration::from_secs(1);
 
-const RIGHTS: &str = include_str!("../../../lua/rights.lua");
+const RIGHTS: &str = include_str!("../../../../lua/rights.lua");
 static SCRIPT: LazyLock<Script> = LazyLock::new(|| Script::new(&script::SOURCE));
 
 #[derive(Clone)]
@@ -32,7 +32,8 @@ impl Connection {
     ) -> Result<Self, Failure> {
         let mut connection = Self::dial(settings, node, &settings.login).await?;
         let probe = probe(&settings.prefix, caller);
-        let charged = timeout(patience(settings), connection.charge(0, &[&probe], false)).await?;
+        let charged =
+            timeout(setup_timeout(settings), connection.charge(0, &[&probe], false)).await?;
         unless_redirected(settings, charged.map(drop))?;
         // A Redis that is too slow for requests stays down.
         timeout(settings.timeout, connection.ping()).await??;
@@ -63,7 +64,7 @@ impl Connection {
         command: &Cmd,
     ) -> Result<T, Failure> {
         let mut connection = Self::dial(settings, address, login).await?;
-        Ok(timeout(patience(settings), connection.query(command, false)).await??)
+        Ok(timeout(setup_timeout(settings), connection.query(command, false)).await??)
     }
 
     async fn dial(
@@ -75,13 +76,8 @@ impl Connection {
         // The deadlines are ours, since they have to cover waiting in line too.
         let config =
             AsyncConnectionConfig::new().set_connection_timeout(None).set_response_timeout(None);
-        Ok(Self(
-            timeout(
-                patience(settings),
-                client.get_multiplexed_async_connection_with_config(&config),
-            )
-            .await??,
-        ))
+        let connecting = client.get_multiplexed_async_connection_with_config(&config);
+        Ok(Self(timeout(setup_timeout(settings), connecting).await??))
     }
 
     pub async fn charge(
@@ -114,6 +110,7 @@ impl Connection {
         if !asking {
             return command.query_async(&mut self.0).await;
         }
+
         let mut both = redis::pipe();
         both.cmd("ASKING").add_command(command.clone());
         let answer = self.0.send_packed_commands(&both, 0, 2).await?.pop().unwrap_or_default();
@@ -125,7 +122,7 @@ impl Connection {
     }
 }
 
-fn patience(settings: &Settings) -> Duration {
+fn setup_timeout(settings: &Settings) -> Duration {
     (settings.timeout * 4).max(MIN_CONNECT_TIMEOUT)
 }
 

@@ -10,13 +10,14 @@ use parking_lot::Mutex;
 use redis::{Cmd, ConnectionAddr, FromRedisValue};
 use tokio::time::{Instant, sleep};
 
-use super::Shared;
-use super::failure::Miss;
-use super::link::{Link, Manner};
+use super::link::Link;
 use super::patience::{Patience, patiently};
-use super::script::{self, Orders, Reply};
+use super::session::Manner;
 use super::topology::sibling;
 use crate::algorithm::Digest;
+use crate::store::redis::failure::Miss;
+use crate::store::redis::script::{self, Orders, Reply};
+use crate::store::redis::{Failure, Shared};
 
 const MAX_REDIRECTS: usize = 8;
 /// The time that an operator's command, or an instance's bookkeeping, may take at the least.
@@ -44,7 +45,9 @@ impl Links {
     pub fn tidy(&self) {
         let map = self.shared.topology.map();
         self.open.lock().retain(|link| map.nodes().contains(&link.node));
-        map.nodes().iter().for_each(|node| drop(self.to(node)));
+        for node in map.nodes() {
+            self.to(node);
+        }
     }
 
     pub fn slot(&self, caller: Digest) -> u16 {
@@ -71,6 +74,7 @@ impl Links {
         let spare =
             self.shared.settings.is_cluster().then(|| Box::new((self.clone(), orders.clone())));
         let first = self.owner(slot).map(|link| link.ask(orders, manner));
+
         async move {
             let answer = first.ok_or(Miss::Unsent)?.await;
             let (Err(miss @ (Miss::Redirect { .. } | Miss::TryAgain)), Some(spare)) =
@@ -78,14 +82,14 @@ impl Links {
             else {
                 return answer;
             };
+
             let (links, orders) = *spare;
             let again = |link: &Link, asking| {
                 link.ask(orders.clone(), Manner { slot, asking, alone: true })
             };
             let mut patience = Patience::since(started, links.shared.settings.timeout);
-            Box::pin(patience.wait(links.follow(slot, miss.clone(), again)))
-                .await
-                .unwrap_or(Err(Miss::Lost))
+            let following = Box::pin(patience.wait(links.follow(slot, miss.clone(), again)));
+            following.await.unwrap_or(Err(Miss::Lost))
         }
     }
 
@@ -96,7 +100,7 @@ impl Links {
             async move {
                 let answer = connection.ok_or(Miss::Unsent)?.query(command, asking).await;
                 answer.map_err(|error| {
-                    let failure = super::Failure::from(error);
+                    let failure = Failure::from(error);
                     failure.redirect().unwrap_or_else(|| Miss::Failed(Arc::new(failure)))
                 })
             }
@@ -137,11 +141,10 @@ impl Links {
 
     fn to(&self, node: &ConnectionAddr) -> Arc<Link> {
         let mut open = self.open.lock();
-        match open.iter().find(|link| link.node == *node) {
-            Some(link) => link.clone(),
-            None => open
-                .push_mut(Arc::new(Link::start(self.shared.clone(), node.clone(), self.holder)))
-                .clone(),
+        if let Some(link) = open.iter().find(|link| link.node == *node) {
+            return link.clone();
         }
+        let link = Link::start(self.shared.clone(), node.clone(), self.holder);
+        open.push_mut(Arc::new(link)).clone()
     }
 }

@@ -1,12 +1,45 @@
 //! What an instance decides by itself: repeat refusals, unshared limits, and everything in an outage.
+//!
+//! It goes by what it remembers: Redis's last answers (`heard.rs`), slots that were taken
+//! (`crowded.rs`), and when rationed keys came (`arrivals.rs`). `ledger.rs` tells Redis afterwards.
+
+mod arrivals;
+mod crowded;
+mod heard;
+mod ledger;
 
 use smallvec::SmallVec;
 
+pub use self::arrivals::Arrivals;
+pub use self::crowded::Crowded;
+pub use self::heard::Heard;
+use self::heard::Recall;
+pub use self::ledger::Ledger;
 use super::Shared;
-use super::heard::Recall;
 use super::tab::{Group, Tab};
-use crate::algorithm::{Answer, Check, OnFailure, Outcome, Portion, Scope, Share, Timestamp};
+use crate::algorithm::{
+    Answer, Check, OnFailure, Outcome, Portion, Ration, Scope, Share, Timestamp,
+};
 use crate::store::receipt::Via;
+
+/// A check that is decided here.
+#[derive(Clone, Copy)]
+pub struct Claim {
+    /// Among the request's checks.
+    pub nth: usize,
+    /// Whether Redis is to be told of what it spends.
+    owed: bool,
+}
+
+impl Claim {
+    pub fn owed(nth: usize) -> Self {
+        Self { nth, owed: true }
+    }
+
+    pub fn not_owed(nth: usize) -> Self {
+        Self { nth, owed: false }
+    }
+}
 
 impl Shared {
     /// Gives the refusals that need no asking. Returns the other checks that may well refuse too.
@@ -15,9 +48,7 @@ impl Shared {
         for nth in tab.select(|_, check| check.enforced && check.scope == Scope::Shared) {
             let check = &tab.checks[nth];
             if check.is_slot() {
-                // This instance alone may hold them all.
-                let here = Some(self.local.peek(check, now)).filter(|it| it.wait.is_some());
-                if let Some(refusal) = here.or_else(|| self.crowded.recall(check, now)) {
+                if let Some(refusal) = self.slots_taken(check, now) {
                     tab.answer(nth, refusal);
                 }
                 continue;
@@ -31,10 +62,16 @@ impl Shared {
         doubtful
     }
 
+    fn slots_taken(&self, check: &Check, now: Timestamp) -> Option<Outcome> {
+        // This instance alone may hold them all.
+        let here = self.local.peek(check, now);
+        if here.wait.is_some() { Some(here) } else { self.crowded.recall(check, now) }
+    }
+
     pub(super) fn charge_unshared(&self, tab: &mut Tab<'_>, now: Timestamp) {
         let unshared = tab.select(|_, check| check.scope != Scope::Shared);
         if !unshared.is_empty() {
-            self.charge_here(tab, unshared.into_iter().map(|nth| (nth, true)), now);
+            self.charge_here(tab, unshared.into_iter().map(Claim::owed), now);
         }
     }
 
@@ -53,16 +90,18 @@ impl Shared {
         })
     }
 
-    /// Decides each check as its `on_failure` says. With each goes whether Redis is owed it.
-    pub(super) fn fall_back(&self, tab: &mut Tab<'_>, stranded: &[(usize, bool)], now: Timestamp) {
+    /// Decides each check as its `on_failure` says.
+    pub(super) fn fall_back(&self, tab: &mut Tab<'_>, stranded: &[Claim], now: Timestamp) {
         let checks = tab.checks;
-        for &(nth, _) in stranded {
+        for &Claim { nth, .. } in stranded {
             self.health.fell_back(checks[nth].on_failure);
             if checks[nth].on_failure == OnFailure::Closed && checks[nth].enforced {
                 tab.answers[nth] = Answer::Unavailable;
             }
         }
-        let local = stranded.iter().filter(|&&(nth, _)| checks[nth].on_failure == OnFailure::Local);
+
+        let local =
+            stranded.iter().filter(|claim| checks[claim.nth].on_failure == OnFailure::Local);
         self.charge_here(tab, local.copied(), now);
     }
 
@@ -74,50 +113,49 @@ impl Shared {
         }
     }
 
-    fn charge_here(
-        &self,
-        tab: &mut Tab<'_>,
-        group: impl Iterator<Item = (usize, bool)>,
-        now: Timestamp,
-    ) {
-        let mut portions = SmallVec::<[(usize, bool, Portion); 2]>::new();
-        for (nth, owed) in group {
-            let check = &tab.checks[nth];
-            let Some(portion) = self.portion(check, now) else {
-                tab.answer(nth, Share::nothing(check, now));
-                continue;
-            };
-            if portion.ration.is_some_and(|it| it.opens(self.rationed_since(check, now), now) > now)
-            {
-                // The caller has not overspent, so this starts no ban.
-                let outcome = self.local.peek(&portion.check, now);
-                let outcome = Outcome { wait: Some(outcome.wait.unwrap_or_default()), ..outcome };
-                tab.answer(nth, self.rationed(check, &portion, outcome, now));
-            } else {
-                portions.push((nth, owed, portion));
+    fn charge_here(&self, tab: &mut Tab<'_>, claims: impl Iterator<Item = Claim>, now: Timestamp) {
+        let mut portions = SmallVec::<[(Claim, Portion); 2]>::new();
+        for claim in claims {
+            match self.open_portion(&tab.checks[claim.nth], now) {
+                Ok(portion) => portions.push((claim, portion)),
+                Err(refusal) => tab.answer(claim.nth, refusal),
             }
         }
+
         let checks: SmallVec<[Check; 2]> =
-            portions.iter().map(|(.., portion)| portion.check.clone()).collect();
+            portions.iter().map(|(_, portion)| portion.check.clone()).collect();
         let answers = self.local.decide(&checks, tab.admits(), now);
-        for ((nth, _, portion), outcome) in
-            portions.iter().zip(answers.iter().filter_map(|it| it.outcome()))
-        {
-            tab.answer(*nth, self.rationed(&tab.checks[*nth], portion, outcome, now));
+        let outcomes = answers.into_iter().filter_map(Answer::outcome);
+        for ((claim, portion), outcome) in portions.iter().zip(outcomes) {
+            tab.answer(claim.nth, self.rationed(&tab.checks[claim.nth], portion, outcome, now));
         }
-        if tab.admits() {
-            for (nth, owed, portion) in portions {
-                let whole = tab.checks[nth].scope == Scope::Local;
-                tab.spent(
-                    nth,
-                    if whole {
-                        Via::Memory
-                    } else {
-                        Via::Share { portion: Box::new(portion), owed }
-                    },
-                );
-            }
+        if !tab.admits() {
+            return;
         }
+
+        for (Claim { nth, owed }, portion) in portions {
+            let via = match tab.checks[nth].scope {
+                Scope::Local => Via::Memory,
+                Scope::Shared | Scope::Partitioned => {
+                    Via::Share { portion: Box::new(portion), owed }
+                }
+            };
+            tab.spent(nth, via);
+        }
+    }
+
+    /// This instance's part of a check, or the refusal if it has none or must wait for its ration.
+    fn open_portion(&self, check: &Check, now: Timestamp) -> Result<Portion, Outcome> {
+        let portion = self.portion(check, now).ok_or_else(|| Share::nothing(check, now))?;
+        let is_open = |ration: Ration| ration.is_open(self.rationed_since(check, now), now);
+        if portion.ration.is_none_or(is_open) {
+            return Ok(portion);
+        }
+
+        // The caller has not overspent, so this starts no ban.
+        let outcome = self.local.peek(&portion.check, now);
+        let outcome = Outcome { wait: Some(outcome.wait.unwrap_or_default()), ..outcome };
+        Err(self.rationed(check, &portion, outcome, now))
     }
 
     /// `outcome` as the caller is told it: in its units, and with any wait for the ration.
@@ -145,11 +183,11 @@ impl Shared {
     }
 
     /// This instance's part of a check. A shared limit carries on from what Redis last said of it.
-    pub(super) fn portion(&self, check: &Check, now: Timestamp) -> Option<Portion> {
+    fn portion(&self, check: &Check, now: Timestamp) -> Option<Portion> {
         let share = if check.scope == Scope::Local { Share::WHOLE } else { self.fleet.share() };
         let portion = share.of(check)?;
-        if let Some(usage) =
-            (check.scope == Scope::Shared).then(|| self.heard.usage(check, now)).flatten()
+        if check.scope == Scope::Shared
+            && let Some(usage) = self.heard.usage(check, now)
         {
             self.local.adopt(&portion.check, usage, now);
         }

@@ -126,6 +126,7 @@ impl Heard {
             let exhausted = memo.until == memo.at && memo.remaining < check.need();
             return if exhausted { Recall::Doubtful } else { Recall::Nothing };
         }
+
         let question = Question::new(check, check.need());
         if question.numbers != memo.question.numbers {
             return Recall::Doubtful;
@@ -134,6 +135,7 @@ impl Heard {
             let fits = check.need() <= memo.remaining && check.ban.is_none();
             return if fits { Recall::Nothing } else { Recall::Doubtful };
         };
+
         // Only the cheapest request renews, since its refusal answers for all the others.
         let due = more == 0 && now >= memo.at + RENEW_AFTER;
         if now >= memo.at + REFUSAL_STANDS || (due && !std::mem::replace(&mut memo.renewing, true))

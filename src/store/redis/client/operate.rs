@@ -2,11 +2,12 @@
 
 use redis::{Cmd, FromRedisValue};
 
-use super::script::Operation;
-use super::{Client, Servers, fleet};
+use super::Client;
 use crate::algorithm::{Check, Key, Outcome, Scope};
 use crate::clock;
 use crate::store::Unavailable;
+use crate::store::redis::script::Operation;
+use crate::store::redis::{Servers, fleet};
 
 impl Client {
     pub(in crate::store) async fn peek(&self, check: &Check) -> Result<Outcome, Unavailable> {
@@ -49,7 +50,7 @@ impl Client {
 
     async fn run(&self, check: &Check, operation: Operation) -> Result<Outcome, Unavailable> {
         let unavailable = |cause: &dyn ToString| Unavailable(cause.to_string());
-        let answer = self.send(check, self.order(check, operation)).await;
+        let answer = self.send(check, operation).await;
         let reply =
             answer.map_err(|error| unavailable(&error))?.map_err(|miss| unavailable(&miss))?;
         let outcome = reply.outcomes.into_iter().flatten().next();

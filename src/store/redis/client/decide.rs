@@ -1,0 +1,189 @@
+//! Decides a request with Redis.
+//!
+//! Usually that is one script call. When the checks live in several places (this instance, or
+//! different Cluster slots), the narrowest is charged first and a later refusal gives it all back:
+//! for a moment stricter, and never looser.
+
+use std::cmp::Reverse;
+use std::sync::Arc;
+
+use smallvec::SmallVec;
+use tokio::time::Instant;
+
+use super::Client;
+use super::budget::{Budget, Timing};
+use crate::algorithm::{Check, Scope, Timestamp};
+use crate::clock;
+use crate::store::receipt::Via;
+use crate::store::redis::failure::Miss;
+use crate::store::redis::local::Claim;
+use crate::store::redis::script::{Operation, Reply};
+use crate::store::redis::tab::{Group, Tab};
+use crate::store::{Charged, Receipt, Store};
+
+/// The checks that Redis has not decided.
+type Stranded = SmallVec<[Claim; 2]>;
+type Groups = SmallVec<[Group; 1]>;
+
+impl Client {
+    pub(in crate::store) async fn charge(self: &Arc<Self>, checks: &[Check]) -> Charged {
+        if !checks.iter().any(Check::is_slot) {
+            return self.decide(checks).await;
+        }
+        // If the client leaves meanwhile, this still runs, and dropping its receipt frees the slots.
+        let (client, checks) = (self.clone(), checks.to_vec());
+        tokio::spawn(async move { client.decide(&checks).await }).await.unwrap_or_default()
+    }
+
+    async fn decide(self: &Arc<Self>, checks: &[Check]) -> Charged {
+        let (shared, now) = (&*self.shared, clock::now());
+        let mut tab = Tab::new(checks);
+        let doubtful = shared.refuse_unasked(&mut tab, now);
+        shared.charge_unshared(&mut tab, now);
+
+        let mut budget = Budget::start();
+        let mut stranded: Stranded =
+            shared.held_back(&tab, now).into_iter().map(Claim::owed).collect();
+        let mut groups = self.groups(&tab, &stranded);
+        while let Some(mut group) = groups.pop() {
+            // Once the request is refused, Redis is asked only where the wait may be longer still.
+            if !tab.admits() {
+                group.retain(|nth| doubtful.contains(nth));
+            }
+            if group.is_empty() {
+                continue;
+            }
+
+            let asking = self.ask(&tab, &group, budget.started);
+            // The boxes keep what few requests need out of every request's future.
+            let answer = match budget.next_call(groups.len(), shared.settings.timeout) {
+                Timing::Only => asking.await,
+                Timing::First(left) => Box::pin(left.watch(asking)).await,
+                Timing::Later(left) => Box::pin(left.wait(asking)).await.unwrap_or(Err(Miss::Lost)),
+            };
+            for &nth in &group {
+                self.leases.answered(&checks[nth]);
+            }
+
+            let asked = group.iter().copied();
+            match answer {
+                Ok(reply) => self.record(&mut tab, &mut stranded, &group, &reply, now),
+                // Some of the caller's keys have moved and some have not.
+                Err(Miss::TryAgain) if group.len() > 1 => {
+                    groups.extend(asked.map(|nth| Group::from_slice(&[nth])));
+                }
+                // A call that may have run is never owed again.
+                Err(Miss::Lost) => stranded.extend(asked.map(Claim::not_owed)),
+                Err(_) => stranded.extend(asked.map(Claim::owed)),
+            }
+        }
+
+        if !stranded.is_empty() {
+            self.fall_back(&mut tab, &stranded);
+        }
+        self.conclude(tab)
+    }
+
+    /// The shared checks that are not `held_back`, by slot, with the narrowest last.
+    fn groups(&self, tab: &Tab<'_>, held_back: &[Claim]) -> Groups {
+        let is_held_back = |nth| held_back.iter().any(|claim| claim.nth == nth);
+        let mut shared =
+            tab.select(|nth, check| check.scope == Scope::Shared && !is_held_back(nth));
+        if !self.shared.settings.is_cluster() {
+            return [shared].into();
+        }
+
+        let caller = |&nth: &usize| tab.checks[nth].caller;
+        shared.sort_unstable_by_key(caller);
+        let mut groups: Groups =
+            shared.chunk_by(|a, b| caller(a) == caller(b)).map(Group::from_slice).collect();
+
+        let breadth = |&nth: &usize| (!tab.checks[nth].enforced, tab.checks[nth].breadth);
+        groups.sort_by_key(|group| Reverse(group.iter().map(breadth).min()));
+        groups
+    }
+
+    fn ask(
+        &self,
+        tab: &Tab<'_>,
+        group: &Group,
+        started: Instant,
+    ) -> impl Future<Output = Result<Reply, Miss>> + use<> {
+        let operation = if tab.admits() { Operation::Charge } else { Operation::Refuse };
+        let order = |&nth: &usize| {
+            let check = &tab.checks[nth];
+            let order = self.order(check, operation);
+            match self.leases.asking(check) {
+                Some(at_most) => order.holding_at_most(at_most),
+                None => order,
+            }
+        };
+        let slot = self.links.slot(tab.checks[group[0]].caller);
+        self.links.ask(slot, group.iter().map(order).collect(), started)
+    }
+
+    /// Takes in Redis's reply. A check whose key it could not read is stranded.
+    fn record(
+        &self,
+        tab: &mut Tab<'_>,
+        stranded: &mut Stranded,
+        group: &Group,
+        reply: &Reply,
+        asked: Timestamp,
+    ) {
+        let (shared, now) = (&*self.shared, clock::now());
+        for (&nth, &outcome) in group.iter().zip(&reply.outcomes) {
+            let Some(outcome) = outcome else {
+                shared.health.met_unreadable_value();
+                stranded.push(Claim::not_owed(nth));
+                continue;
+            };
+            let check = &tab.checks[nth];
+            if check.is_slot() && outcome.wait.is_some() {
+                shared.crowded.remember(check, outcome, asked, now);
+            } else {
+                shared.heard.remember(check, outcome, reply.now, now);
+            }
+            tab.answer(nth, outcome);
+        }
+        if !tab.admits() {
+            return;
+        }
+
+        // If nothing else can refuse the request, only the charges that settle may yet change.
+        let is_final =
+            group.len() == tab.checks.len() && reply.outcomes.iter().all(Option::is_some);
+        for &nth in group {
+            if !is_final || tab.checks[nth].settles {
+                tab.spent(nth, Via::Redis);
+            }
+        }
+        for item in &tab.items {
+            if item.check.is_slot() && group.contains(&item.position) {
+                self.leases.hold(&item.check);
+                shared.local.add(&item.check, item.check.cost, now);
+            }
+        }
+    }
+
+    fn fall_back(&self, tab: &mut Tab<'_>, stranded: &[Claim]) {
+        let known = tab.items.len();
+        self.shared.fall_back(tab, stranded, clock::now());
+        for item in &tab.items[known..] {
+            self.leases.hold(&item.check);
+        }
+    }
+
+    /// Gives back what a refused request has spent, or hands an admitted one its receipt.
+    fn conclude(self: &Arc<Self>, tab: Tab<'_>) -> Charged {
+        let mut receipt = None;
+        if !tab.admits() {
+            for item in tab.items {
+                self.close(item, 0);
+            }
+        } else if !tab.items.is_empty() {
+            receipt = Receipt::new(Store::Redis(self.clone()), tab.items);
+        }
+        Charged { answers: tab.answers, receipt }
+    }
+}

@@ -1,0 +1,70 @@
+//! Makes charges final, wherever they were made. Nothing waits for Redis to hear of it.
+
+use std::cmp::Ordering;
+
+use super::Client;
+use crate::algorithm::Timestamp;
+use crate::clock;
+use crate::store::receipt::{Item, Via};
+use crate::store::redis::failure::Miss;
+use crate::store::redis::script::Operation;
+
+impl Client {
+    pub(in crate::store) fn close(&self, item: Item, cost: u64) {
+        let (shared, check, now) = (&*self.shared, &item.check, clock::now());
+        match &item.via {
+            Via::Memory => shared.local.settle(check, item.mark, cost, now),
+            Via::Share { portion, owed } => {
+                let scaled = cost.saturating_mul(portion.scale);
+                shared.local.settle(&portion.check, item.mark, scaled, now);
+                if *owed && !check.is_slot() {
+                    shared.ledger.owe(shared, check, cost, now);
+                }
+            }
+            Via::Redis if check.is_slot() => shared.local.settle(check, item.mark, 0, now),
+            Via::Redis => return self.settle(item, cost),
+        }
+
+        if let Some(at_most) = self.leases.release(check) {
+            self.free_slots(item, at_most, now);
+        }
+    }
+
+    fn free_slots(&self, Item { check, mark, .. }: Item, at_most: u64, now: Timestamp) {
+        let order = self.order(&check, Operation::Refund(check.cost, mark));
+        let answer = self.call(&check, order.holding_at_most(at_most));
+        self.shared.crowded.release(&check, now);
+
+        let shared = self.shared.clone();
+        tokio::spawn(async move {
+            let _ = answer.await;
+            // Another worker may have been refused while this was on its way.
+            shared.crowded.release(&check, clock::now());
+        });
+    }
+
+    fn settle(&self, Item { check, mark, .. }: Item, cost: u64) {
+        let operation = match cost.cmp(&check.cost) {
+            Ordering::Equal => return,
+            Ordering::Less => Operation::Refund(check.cost - cost, mark),
+            Ordering::Greater => Operation::Add(cost - check.cost),
+        };
+        self.shared.heard.doubt(&check, clock::now());
+        let answer = self.send(&check, operation);
+
+        let shared = self.shared.clone();
+        tokio::spawn(async move {
+            match (answer.await, operation) {
+                (Ok(Ok(reply)), _) => {
+                    for outcome in reply.outcomes.into_iter().flatten() {
+                        shared.heard.remember_change(&check, outcome, reply.now, clock::now());
+                    }
+                }
+                (Ok(Err(Miss::Unsent)), Operation::Add(units)) => {
+                    shared.add_unheard(&check, units, clock::now());
+                }
+                _ => {}
+            }
+        });
+    }
+}

@@ -1,0 +1,142 @@
+//! One thread's line to one server: it reconnects whenever a session fails.
+//!
+//! The link is also the circuit breaker. Its queue is open only while a connection is, so during
+//! an outage a request learns at once that it is on its own.
+
+use std::convert::Infallible;
+use std::pin::pin;
+use std::sync::Arc;
+use std::time::Duration;
+
+use arc_swap::{ArcSwap, ArcSwapOption};
+use redis::ConnectionAddr;
+use tokio::sync::mpsc;
+use tokio::time::{Instant, sleep_until};
+use tokio_util::task::AbortOnDropHandle;
+
+use super::connection::Connection;
+use super::patience::patiently;
+use super::session::{Job, Manner, Queue, Session};
+use crate::clock;
+use crate::store::redis::failure::Miss;
+use crate::store::redis::health::Down;
+use crate::store::redis::script::{Orders, Reply};
+use crate::store::redis::{Failure, Shared};
+
+const RECONNECT_INTERVAL: Duration = Duration::from_millis(250);
+
+pub struct Link {
+    pub node: ConnectionAddr,
+    line: Arc<Line>,
+    _task: AbortOnDropHandle<Infallible>,
+}
+
+/// What the keeper has open just now.
+struct Line {
+    queue: ArcSwap<mpsc::UnboundedSender<Job>>,
+    connection: ArcSwapOption<Connection>,
+}
+
+impl Link {
+    /// Requests that come before the first connection wait for it, as long as they may.
+    pub fn start(shared: Arc<Shared>, node: ConnectionAddr, holder: u64) -> Self {
+        if shared.health.is_out() {
+            // This may be the server that takes over from a failed one.
+            shared.ledger.resume(clock::now());
+        }
+
+        let (sender, queue) = Queue::open();
+        let line = Arc::new(Line {
+            queue: ArcSwap::from_pointee(sender),
+            connection: ArcSwapOption::empty(),
+        });
+        let keeper = Keeper {
+            shared,
+            node: node.clone(),
+            holder,
+            line: line.clone(),
+            waiting: Some(queue),
+            down: None,
+        };
+        Self { node, line, _task: AbortOnDropHandle::new(tokio::spawn(keeper.run())) }
+    }
+
+    /// The job takes its place in line at once, not when the future is first polled.
+    pub fn ask(
+        &self,
+        orders: Orders,
+        manner: Manner,
+    ) -> impl Future<Output = Result<Reply, Miss>> + use<> {
+        let (job, answer) = Job::new(orders, manner);
+        let queued = self.line.queue.load().send(job).is_ok();
+        async move {
+            if !queued {
+                return Err(Miss::Unsent);
+            }
+            answer.await.unwrap_or(Err(Miss::Lost))
+        }
+    }
+
+    /// For commands other than the script.
+    pub fn connection(&self) -> Option<Connection> {
+        self.line.connection.load().as_deref().cloned()
+    }
+
+    /// Whether it is known to be out of reach.
+    pub fn is_down(&self) -> bool {
+        self.line.queue.load().is_closed()
+    }
+}
+
+/// The task behind a link.
+struct Keeper {
+    shared: Arc<Shared>,
+    node: ConnectionAddr,
+    holder: u64,
+    line: Arc<Line>,
+    /// The requests that came before the first connection. Dropping it sends them away.
+    waiting: Option<Queue>,
+    down: Option<Down>,
+}
+
+impl Keeper {
+    async fn run(mut self) -> Infallible {
+        loop {
+            let next_attempt = Instant::now() + RECONNECT_INTERVAL;
+            let Err(failure) = self.serve().await;
+
+            self.waiting = None;
+            self.line.connection.store(None);
+            self.shared.health.failed(&failure, &mut self.down);
+            self.shared.topology.doubt();
+            sleep_until(next_attempt).await;
+        }
+    }
+
+    async fn serve(&mut self) -> Result<Infallible, Failure> {
+        let connection = self.connect().await?;
+        if self.down.take().is_some() {
+            self.shared.ledger.resume(clock::now());
+        }
+
+        let queue = self.waiting.take().unwrap_or_else(|| {
+            let (sender, queue) = Queue::open();
+            self.line.queue.store(Arc::new(sender));
+            queue
+        });
+        self.line.connection.store(Some(Arc::new(connection.clone())));
+        Session::new(&self.shared, &self.node, connection, self.holder).serve(queue).await
+    }
+
+    async fn connect(&mut self) -> Result<Connection, Failure> {
+        let Shared { settings, topology, .. } = &*self.shared;
+        let caller = topology.map().caller_on(&self.node);
+        let mut opening = pin!(Connection::open(settings, &self.node, caller));
+        if let Ok(opened) = patiently(settings.timeout, &mut opening).await {
+            return opened;
+        }
+        // The handshake may take longer than a request may wait.
+        self.waiting = None;
+        opening.await
+    }
+}

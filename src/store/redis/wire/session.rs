@@ -1,0 +1,188 @@
+//! A link's time on one connection: it batches requests and keeps their deadline.
+
+use std::convert::Infallible;
+use std::pin::pin;
+use std::time::Duration;
+
+use futures_util::StreamExt;
+use futures_util::future::try_join_all;
+use futures_util::stream::FuturesUnordered;
+use redis::ConnectionAddr;
+use tokio::sync::{mpsc, oneshot};
+use tokio::time::{Instant, MissedTickBehavior, interval_at, sleep};
+
+use super::connection::{Connection, probe};
+use super::patience::patiently;
+use crate::store::redis::failure::Miss;
+use crate::store::redis::script::{self, Orders, Reply};
+use crate::store::redis::{Failure, Shared};
+
+/// Keeps one call from holding Redis for more than about a millisecond.
+const MAX_BATCH: usize = 128;
+/// Requests gather while a call is out, but no longer than this: behind a distant Redis they
+/// would otherwise wait for two round trips.
+const MAX_GATHER: Duration = Duration::from_millis(2);
+/// A connection that died while idle should be found by a ping, not by a request.
+const HEARTBEAT: Duration = Duration::from_secs(1);
+
+/// Jobs with the same manner can share a script call.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub struct Manner {
+    /// 0 unless it is a cluster.
+    pub slot: u16,
+    pub asking: bool,
+    /// Shares a call with nothing, because the slot's keys are on the move.
+    pub alone: bool,
+}
+
+pub struct Job {
+    orders: Orders,
+    manner: Manner,
+    since: Instant,
+    reply: oneshot::Sender<Result<Reply, Miss>>,
+}
+
+impl Job {
+    pub fn new(orders: Orders, manner: Manner) -> (Self, oneshot::Receiver<Result<Reply, Miss>>) {
+        let (reply, answer) = oneshot::channel();
+        (Self { orders, manner, since: Instant::now(), reply }, answer)
+    }
+
+    fn finish(self, answer: Result<Reply, Miss>) {
+        // This fails if the client has left, which is no matter.
+        let _ = self.reply.send(answer);
+    }
+}
+
+/// Holds at most a few jobs for each open request.
+pub struct Queue(mpsc::UnboundedReceiver<Job>);
+
+impl Queue {
+    pub fn open() -> (mpsc::UnboundedSender<Job>, Self) {
+        let (sender, jobs) = mpsc::unbounded_channel();
+        (sender, Self(jobs))
+    }
+}
+
+impl Drop for Queue {
+    fn drop(&mut self) {
+        self.0.close();
+        while let Ok(job) = self.0.try_recv() {
+            job.finish(Err(Miss::Unsent));
+        }
+    }
+}
+
+pub struct Session<'l> {
+    shared: &'l Shared,
+    node: &'l ConnectionAddr,
+    connection: Connection,
+    holder: u64,
+    opened: Instant,
+}
+
+impl<'l> Session<'l> {
+    pub fn new(
+        shared: &'l Shared,
+        node: &'l ConnectionAddr,
+        connection: Connection,
+        holder: u64,
+    ) -> Self {
+        Self { shared, node, connection, holder, opened: Instant::now() }
+    }
+
+    /// Runs until the first failure, which ends every job that is waiting or under way.
+    pub async fn serve(self, mut queue: Queue) -> Result<Infallible, Failure> {
+        let mut alarms = self.shared.health.alarms();
+        let mut calls = FuturesUnordered::new();
+        let mut batch = Vec::new();
+        let (mut gathering, mut gathered) = (false, pin!(sleep(MAX_GATHER)));
+        let mut heartbeat = interval_at(Instant::now() + HEARTBEAT, HEARTBEAT);
+        heartbeat.set_missed_tick_behavior(MissedTickBehavior::Delay);
+
+        loop {
+            tokio::select! {
+                biased;
+                Some(result) = calls.next() => {
+                    result?;
+                    gathering &= !calls.is_empty();
+                }
+                () = &mut gathered, if gathering => gathering = false,
+                size @ 1.. = queue.0.recv_many(&mut batch, MAX_BATCH), if !gathering => {
+                    calls.push(self.send(std::mem::take(&mut batch)));
+                    gathering = size < MAX_BATCH;
+                    gathered.as_mut().reset(Instant::now() + MAX_GATHER);
+                }
+                Ok(()) = alarms.changed(), if calls.is_empty() => {
+                    calls.push(self.send(vec![self.probe()]));
+                }
+                _ = heartbeat.tick(), if calls.is_empty() => calls.push(self.send(Vec::new())),
+            }
+        }
+    }
+
+    fn probe(&self) -> Job {
+        let caller = self.shared.topology.map().caller_on(self.node);
+        let manner = Manner { slot: script::slot(caller), asking: false, alone: true };
+        let (job, _) = Job::new(probe(&self.shared.settings.prefix, caller), manner);
+        job
+    }
+
+    /// Sends `jobs` in one go, as one script call for each slot; or a ping if there are none.
+    async fn send(&self, jobs: Vec<Job>) -> Result<(), Failure> {
+        let settings = &self.shared.settings;
+        let Some(oldest) = jobs.first() else {
+            return patiently(settings.timeout, self.connection.clone().ping()).await?;
+        };
+
+        // Any wait beyond those for the connection and for a batch was this thread's own doing.
+        let unavoidable = self.opened.duration_since(oldest.since) + MAX_GATHER;
+        let waited = oldest.since.elapsed().min(unavoidable);
+        let allowed = settings.timeout.saturating_sub(waited);
+        if !settings.is_cluster() {
+            return patiently(allowed, self.call(jobs)).await?;
+        }
+
+        let calls = by_manner(jobs).into_iter().map(|jobs| self.call(jobs));
+        patiently(allowed, try_join_all(calls)).await?.map(drop)
+    }
+
+    async fn call(&self, jobs: Vec<Job>) -> Result<(), Failure> {
+        let orders: Vec<_> = jobs.iter().map(|job| &job.orders).collect();
+        let asking = jobs.first().is_some_and(|job| job.manner.asking);
+        let failure = match self.connection.clone().charge(self.holder, &orders, asking).await {
+            Ok(replies) => {
+                for (job, reply) in jobs.into_iter().zip(replies) {
+                    job.finish(Ok(reply));
+                }
+                return Ok(());
+            }
+            Err(failure) => failure,
+        };
+
+        let redirect = match failure.redirect().filter(|_| self.shared.settings.is_cluster()) {
+            // Redis 6.2 says ASK if any key has gone, so it need not be true of each job's.
+            Some(Miss::Redirect { asking: true, .. }) if jobs.len() > 1 => Some(Miss::TryAgain),
+            redirect => redirect,
+        };
+        let miss = redirect.clone().unwrap_or_else(|| failure.miss());
+        for job in jobs {
+            job.finish(Err(miss.clone()));
+        }
+        if redirect.is_some() { Ok(()) } else { Err(failure) }
+    }
+}
+
+/// Divides `jobs` into those that can share a script call.
+fn by_manner(mut jobs: Vec<Job>) -> Vec<Vec<Job>> {
+    jobs.sort_by_key(|job| job.manner);
+
+    let mut calls: Vec<Vec<Job>> = Vec::new();
+    for job in jobs {
+        match calls.last_mut() {
+            Some(call) if !job.manner.alone && call[0].manner == job.manner => call.push(job),
+            _ => calls.push(vec![job]),
+        }
+    }
+    calls
+}
