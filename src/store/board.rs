@@ -21,17 +21,26 @@ pub struct Note {
     pub expires: Timestamp,
 }
 
+impl Note {
+    /// `stored` is its expiry, in milliseconds like `redis_now`, then a space and its text.
+    fn read(stored: &str, redis_now: u64, now: Timestamp) -> Option<Self> {
+        let (expires, text) = stored.split_once(' ')?;
+        let left = expires.parse::<u64>().ok()?.saturating_sub(redis_now);
+        Some(Self { text: text.into(), expires: now + Duration::from_millis(left) })
+    }
+}
+
 pub type Notes = BTreeMap<String, Note>;
 
 /// Keeps a copy, which stands while Redis is away, and is put back if Redis has lost its own.
 pub struct Board {
     store: Store,
     name: &'static str,
-    copy: Mutex<Copy>,
+    copy: Mutex<Replica>,
 }
 
 #[derive(Default)]
-struct Copy {
+struct Replica {
     stamp: String,
     notes: Arc<Notes>,
 }
@@ -79,15 +88,12 @@ impl Board {
                 notes.iter().map(|(name, note)| (&**name, &*note.text, note.expires.since(now)));
             return self.write("restore", notes).await;
         }
-        let note = |(name, value): (String, String)| {
-            let (expires, text) = value.split_once(' ')?;
-            let span =
-                Duration::from_millis(expires.parse::<u64>().ok()?.saturating_sub(redis_now));
-            Some((name, Note { text: text.into(), expires: now + span }))
-        };
+
         if stamp != seen {
-            *self.copy.lock() =
-                Copy { stamp, notes: Arc::new(fields.into_iter().filter_map(note).collect()) };
+            let read =
+                |(name, value): (String, String)| Some((name, Note::read(&value, redis_now, now)?));
+            let notes = Arc::new(fields.into_iter().filter_map(read).collect());
+            *self.copy.lock() = Replica { stamp, notes };
         }
         Ok(())
     }

@@ -4,7 +4,8 @@ use std::cmp::Ordering;
 
 use smallvec::SmallVec;
 
-use super::table::{Census, Locked, Table, Worth};
+use super::table::{Census, Locked, Table};
+use super::worth::Worth;
 use crate::algorithm::{Answer, Answers, Check, Key, Outcome, Timestamp, Usage};
 
 pub struct Memory {
@@ -29,20 +30,25 @@ impl Memory {
         let fits = |(check, outcome): (&Check, &Outcome)| !check.enforced || outcome.wait.is_none();
         let admitted = admissible && checks.iter().zip(&outcomes).all(fits);
 
-        let conclude = |(nth, (check, outcome)): (usize, (&Check, Outcome))| match outcome.wait {
-            None if admitted && check.cost > 0 => {
-                change(&mut keys, nth, check, now, |usage| usage.spend(check.cost, check, now))
-            }
-            None => outcome,
-            Some(_) => change(&mut keys, nth, check, now, |usage| {
-                if check.ban.is_none() {
-                    return outcome;
+        let mut answers = Answers::with_capacity(checks.len());
+        for (nth, (check, outcome)) in checks.iter().zip(outcomes).enumerate() {
+            let outcome = match outcome.wait {
+                None if admitted && check.cost > 0 => {
+                    change(&mut keys, nth, check, now, |usage| usage.spend(check.cost, check, now))
                 }
-                usage.ban(now, check, now);
-                usage.peek(check, now)
-            }),
-        };
-        checks.iter().zip(outcomes).enumerate().map(conclude).map(Answer::Counted).collect()
+                None => outcome,
+                // Even with no ban to start, a refusal raises the key's worth.
+                Some(_) => change(&mut keys, nth, check, now, |usage| {
+                    if check.ban.is_none() {
+                        return outcome;
+                    }
+                    usage.ban(now, check, now);
+                    usage.peek(check, now)
+                }),
+            };
+            answers.push(Answer::Counted(outcome));
+        }
+        answers
     }
 
     pub fn peek(&self, check: &Check, now: Timestamp) -> Outcome {

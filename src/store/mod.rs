@@ -6,6 +6,7 @@ mod operate;
 mod receipt;
 pub mod redis;
 mod table;
+mod worth;
 
 use std::sync::Arc;
 
@@ -64,16 +65,18 @@ impl Store {
             _ if checks.is_empty() => Charged::default(),
             Self::Memory(memory) => {
                 let answers = memory.charge(checks, clock::now());
-                let open = checks.iter().any(|check| check.settles) && admits(checks, &answers);
-                let items = (0..checks.len())
-                    .filter_map(|nth| Item::new(nth, checks, &answers, Via::Memory));
-                Charged {
-                    receipt: open.then(|| Receipt::new(self.clone(), items)).flatten(),
-                    answers,
-                }
+                Charged { receipt: self.receipt_from_memory(checks, &answers), answers }
             }
             Self::Redis(client) => client.charge(checks).await,
         }
+    }
+
+    fn receipt_from_memory(&self, checks: &[Check], answers: &[Answer]) -> Option<Receipt> {
+        if !checks.iter().any(|check| check.settles) || !admits(checks, answers) {
+            return None;
+        }
+        let item = |nth| Item::new(nth, checks, answers, Via::Memory);
+        Receipt::new(self.clone(), (0..checks.len()).filter_map(item))
     }
 
     /// Makes a charge final, at `cost`. Nothing waits for this.

@@ -64,6 +64,8 @@ impl Receipt {
 
 impl Drop for Receipt {
     fn drop(&mut self) {
-        std::mem::take(&mut self.items).into_iter().for_each(|item| self.close(item));
+        for item in std::mem::take(&mut self.items) {
+            self.close(item);
+        }
     }
 }

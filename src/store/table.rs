@@ -15,7 +15,8 @@ use parking_lot::{Mutex, MutexGuard};
 use smallvec::SmallVec;
 use tokio::time::sleep;
 
-use crate::algorithm::{Check, Key, Outcome, Timestamp, micros};
+use super::worth::Worth;
+use crate::algorithm::{Key, Timestamp, micros};
 
 /// A full shard's index then has 2,048 places, with room for the spread between shards.
 const KEYS_PER_SHARD: usize = 1536;
@@ -31,33 +32,7 @@ const SWEEP_PAUSE: Duration = Duration::from_millis(1);
 /// Live keys by counter id.
 pub type Census = HashMap<[u8; 8], usize>;
 
-/// How long a key matters, and how much.
-#[derive(Clone, Copy)]
-pub struct Worth {
-    expires: Timestamp,
-    /// The share of the capacity in use, per microsecond until `expires`.
-    slope: f32,
-}
-
-impl Worth {
-    /// Keys rank by the share of their capacity in use rather than by time to recovery, or a flood
-    /// on a daily limit would push out everyone who is exhausted on a per-minute one. A flood is
-    /// made of keys with one request each, so those with more rank higher, and a caller who is being
-    /// refused higher still. The steps are large because worth fades while a window stays shut.
-    pub fn of(outcome: Outcome, check: &Check, expires: Timestamp, now: Timestamp) -> Self {
-        let capacity = check.quota.capacity();
-        let used = capacity.saturating_sub(outcome.remaining);
-        let weight = if outcome.wait.is_some() || check.is_slot() {
-            1e6
-        } else {
-            used as f32 / capacity as f32 * if used > check.cost { 1e3 } else { 1.0 }
-        };
-        // A limit that is only being tried out must not push out one that is enforced.
-        let weight = if check.enforced { weight } else { weight / 1e12 };
-        Self { expires, slope: weight / micros(expires.since(now)).max(1) as f32 }
-    }
-}
-
+/// A [`Worth`] is held as its two fields, which saves its padding.
 struct Entry<V> {
     key: Key,
     expires: Timestamp,
@@ -97,6 +72,7 @@ impl<V: Default> Table<V> {
     pub fn lock(&self, keys: impl IntoIterator<Item = Key>) -> Locked<'_, V> {
         let hashed = keys.into_iter().map(|key| (key, self.hasher.hash_one(key)));
         let keys: SmallVec<_> = hashed.collect();
+
         // A fixed order rules out deadlock.
         let mut order: SmallVec<[usize; 4]> =
             keys.iter().map(|&(_, hash)| self.shard_of(hash)).collect();
@@ -139,12 +115,13 @@ impl<V: Default> Table<V> {
     ) -> impl Iterator<Item = Vec<V>> {
         self.shards.iter().map(move |shard| {
             let shard = &mut *shard.lock();
-            let due = shard.entries.iter_mut().filter(|it| it.expires > now && wanted(&it.value));
-            let taken = due.map(|entry| {
-                entry.expires = now;
-                std::mem::take(&mut entry.value)
-            });
-            let taken = taken.collect();
+            let mut taken = Vec::new();
+            for entry in &mut shard.entries {
+                if entry.expires > now && wanted(&entry.value) {
+                    entry.expires = now;
+                    taken.push(std::mem::take(&mut entry.value));
+                }
+            }
             self.retain(shard, |entry| entry.expires > now);
             taken
         })
@@ -165,6 +142,7 @@ impl<V: Default> Table<V> {
         if ranking.is_empty() {
             return;
         }
+
         let last = ranking.len() / EVICT_ONE_IN;
         let order = |a: &(f32, Key), b: &(f32, Key)| a.0.total_cmp(&b.0).then(a.1.cmp(&b.1));
         let (_, &mut cutoff, _) = ranking.select_nth_unstable_by(last, order);
@@ -178,12 +156,14 @@ impl<V: Default> Table<V> {
         if entries.len() == before {
             return;
         }
+
         self.len.fetch_sub(before - entries.len(), Relaxed);
         *peak = before.max(*peak);
         if entries.len() < *peak / 4 {
             entries.shrink_to_fit();
             *peak = 0;
         }
+
         *index = HashTable::with_capacity(entries.len());
         let hash = |&position: &u32| self.hasher.hash_one(entries[position as usize].key);
         for position in 0..entries.len() as u32 {
@@ -212,15 +192,15 @@ impl<V: Default> Locked<'_, V> {
         now: Timestamp,
         change: impl FnOnce(&mut V) -> (Worth, T),
     ) -> T {
-        let found = self.entry(nth);
-        let mut value = V::default();
-        let Some(entry) = found else {
+        let Some(entry) = self.entry(nth) else {
+            let mut value = V::default();
             let (Worth { expires, slope }, result) = change(&mut value);
             self.insert(nth, Entry { key: self.keys[nth].0, expires, slope, value }, now);
             return result;
         };
+
         if entry.expires <= now {
-            entry.value = value;
+            entry.value = V::default();
         }
         let (worth, result) = change(&mut entry.value);
         (entry.expires, entry.slope) = (worth.expires, worth.slope);
@@ -246,6 +226,7 @@ impl<V: Default> Locked<'_, V> {
         if table.len.fetch_add(1, Relaxed) >= table.max_keys {
             table.evict(shard, now);
         }
+
         let Shard { entries, index, .. } = shard;
         if entries.len() == entries.capacity() && entries.len() >= FEW_KEYS {
             // Room costs nothing until it is used, whereas growing in steps would leave each

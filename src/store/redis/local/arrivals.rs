@@ -4,7 +4,8 @@
 use std::time::Duration;
 
 use crate::algorithm::{Check, Outcome, Ration, Timestamp};
-use crate::store::table::{Table, Worth};
+use crate::store::table::Table;
+use crate::store::worth::Worth;
 
 /// How long a silent key is kept, beyond its recovery and a round of its ration.
 const KEPT: Duration = Duration::from_secs(3600);

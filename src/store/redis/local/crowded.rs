@@ -4,7 +4,8 @@
 use std::time::Duration;
 
 use crate::algorithm::{Check, Outcome, Timestamp};
-use crate::store::table::{Table, Worth};
+use crate::store::table::Table;
+use crate::store::worth::Worth;
 
 /// How long a refusal is repeated, and so how late a slot that is freed elsewhere can be noticed.
 const REFUSAL_STANDS: Duration = Duration::from_millis(100);

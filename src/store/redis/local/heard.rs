@@ -7,7 +7,8 @@ use std::time::Duration;
 use foldhash::quality::FixedState;
 
 use crate::algorithm::{Check, Key, Outcome, Timestamp, Usage};
-use crate::store::table::{Census, Table, Worth};
+use crate::store::table::{Census, Table};
+use crate::store::worth::Worth;
 
 /// How long a refusal is repeated, and so how late a reset in Redis can be noticed.
 const REFUSAL_STANDS: Duration = Duration::from_secs(1);

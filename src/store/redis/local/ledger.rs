@@ -16,7 +16,8 @@ use crate::clock;
 use crate::store::redis::failure::Miss;
 use crate::store::redis::script::Operation;
 use crate::store::redis::{Client, Shared};
-use crate::store::table::{Table, Worth};
+use crate::store::table::Table;
+use crate::store::worth::Worth;
 
 const INTERVAL: Duration = Duration::from_secs(1);
 /// Between payments, however often one is hurried.

@@ -1,0 +1,34 @@
+//! Which keys a full table keeps.
+
+use crate::algorithm::{Check, Outcome, Timestamp, micros};
+
+/// How long a key matters, and how much.
+#[derive(Clone, Copy)]
+pub struct Worth {
+    pub expires: Timestamp,
+    /// The share of the capacity in use, per microsecond until `expires`.
+    pub slope: f32,
+}
+
+impl Worth {
+    /// Keys rank by the share of their capacity in use rather than by time to recovery, or a flood
+    /// on a daily limit would push out everyone who is exhausted on a per-minute one. A flood is
+    /// made of keys with one request each, so those with more rank higher, and a caller who is being
+    /// refused higher still. The steps are large because worth fades while a window stays shut.
+    pub fn of(outcome: Outcome, check: &Check, expires: Timestamp, now: Timestamp) -> Self {
+        let capacity = check.quota.capacity();
+        let used = capacity.saturating_sub(outcome.remaining);
+        let share = used as f32 / capacity as f32;
+        let weight = if outcome.wait.is_some() || check.is_slot() {
+            1e6
+        } else if used > check.cost {
+            share * 1e3
+        } else {
+            share
+        };
+
+        // A limit that is only being tried out must not push out one that is enforced.
+        let weight = if check.enforced { weight } else { weight / 1e12 };
+        Self { expires, slope: weight / micros(expires.since(now)).max(1) as f32 }
+    }
+}
