@@ -7,6 +7,7 @@ use serde::{Deserialize, Serialize};
 use super::api::{Instance, Ranked, Rankings, Rates, Refusal, Who};
 use crate::algorithm::Timestamp;
 use crate::policy::Policy;
+use crate::telemetry::Finding;
 use crate::telemetry::watch::{Activity, Ranking, Watch};
 
 /// With many limits, each ranks fewer callers, so that a report stays small.
@@ -39,14 +40,17 @@ fn active_limits(policy: &Policy, watch: &Watch) -> BTreeMap<String, (Rates, Ran
     let active: Vec<_> = policy
         .all_limits()
         .map(|limit| (limit, watch.activity(limit.counter.id())))
-        .filter(|(_, activity)| !activity.heaviest.is_empty() || activity.rates != [0.0; 5])
+        .filter(|(_, activity)| !activity.is_idle())
         .collect();
     let most = (MAX_RANKED / 2 / active.len().max(1)).max(1);
 
     let mut limits = BTreeMap::new();
     for (limit, Activity { rates, heaviest, most_refused }) in active {
-        let [allowed, shadow, soft, delayed, refused] = rates;
-        let rates = Rates { admitted: allowed + delayed, refused, would_refuse: shadow + soft };
+        let rates = Rates {
+            admitted: rates[Finding::Allowed] + rates[Finding::Delayed],
+            refused: rates[Finding::Refused],
+            would_refuse: rates[Finding::ShadowRefused] + rates[Finding::SoftRefused],
+        };
         let rankings =
             Rankings { heaviest: ranked(heaviest, most), most_refused: ranked(most_refused, most) };
         limits.insert(limit.name().into(), (rates, rankings));

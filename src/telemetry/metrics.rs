@@ -3,10 +3,11 @@
 use foldhash::{HashMap, HashSet};
 use prometheus::core::{Collector, MetricVec, MetricVecBuilder};
 use prometheus::{
-    GaugeVec, Histogram, HistogramOpts, HistogramVec, IntCounter, IntCounterVec, IntGauge,
-    IntGaugeVec, Opts, Registry, Result, TextEncoder,
+    GaugeVec, Histogram, HistogramVec, IntCounter, IntCounterVec, IntGauge, IntGaugeVec, Registry,
+    Result, TextEncoder,
 };
 
+use super::family::Family;
 use super::pseudonyms::{Privacy, Pseudonyms};
 use super::tenants::TenantCounters;
 use crate::policy::{Limit, Subject};
@@ -43,101 +44,70 @@ pub struct Metrics {
 impl Metrics {
     pub fn new(privacy: &Privacy) -> Result<Self> {
         let registry = Registry::new_custom(Some("tidegate".into()), None)?;
-        let counters = |name, help, labels: &[&str]| {
-            register(&registry, IntCounterVec::new(Opts::new(name, help), labels))
-        };
-        let buckets =
-            |name, help, bounds: &[f64]| HistogramOpts::new(name, help).buckets(bounds.into());
-        let histogram = |name, help, bounds| {
-            register(&registry, Histogram::with_opts(buckets(name, help, bounds)))
-        };
-        let remaining =
-            buckets("remaining_ratio", "Share of the capacity left at each decision.", &RATIOS);
-        let active_keys = Opts::new("active_keys", "Keys with usage that this instance knows of.");
-        let junk = IntCounter::new(
-            "junk_addresses_total",
-            "Unreadable client addresses from trusted proxies.",
-        );
+        let named = |name| Family::named(name, &registry);
+        let tenants = named("tenant_decisions_total")
+            .help("Decisions by tenant.")
+            .counters(&["result", "tenant"])?;
+
         let metrics = Self {
-            requests: counters("requests_total", "Requests answered.", &["route", "code"])?,
+            requests: named("requests_total")
+                .help("Requests answered.")
+                .counters(&["route", "code"])?,
             // The library joins label values with no separator. With the fixed word first, no
             // limit's name can make two series one.
-            decisions: counters("decisions_total", "Decisions by limit.", &["result", "limit"])?,
-            remaining: register(&registry, HistogramVec::new(remaining, &["limit"]))?,
-            active_keys: register(&registry, IntGaugeVec::new(active_keys, &["limit"]))?,
-            check_duration: histogram(
-                "check_duration_seconds",
-                "Time to charge a request's limits.",
-                &CHECK_SECONDS,
-            )?,
-            upstream_duration: histogram(
-                "upstream_duration_seconds",
-                "Time to the upstream's response head.",
-                &UPSTREAM_SECONDS,
-            )?,
-            junk_addresses: register(&registry, junk)?,
-            adaptive_factor: register(
-                &registry,
-                GaugeVec::new(
-                    Opts::new("adaptive_factor", "What a limit's numbers are multiplied by."),
-                    &["limit"],
-                ),
-            )?,
-            junk_costs: counters(
-                "junk_costs_total",
-                "Unreadable costs from the upstream.",
-                &["limit"],
-            )?,
-            tenants: TenantCounters::new(counters(
-                "tenant_decisions_total",
-                "Decisions by tenant.",
-                &["result", "tenant"],
-            )?),
+            decisions: named("decisions_total")
+                .help("Decisions by limit.")
+                .counters(&["result", "limit"])?,
+            remaining: named("remaining_ratio")
+                .help("Share of the capacity left at each decision.")
+                .histograms(&RATIOS, &["limit"])?,
+            active_keys: named("active_keys")
+                .help("Keys with usage that this instance knows of.")
+                .gauges(&["limit"])?,
+            check_duration: named("check_duration_seconds")
+                .help("Time to charge a request's limits.")
+                .histogram(&CHECK_SECONDS)?,
+            upstream_duration: named("upstream_duration_seconds")
+                .help("Time to the upstream's response head.")
+                .histogram(&UPSTREAM_SECONDS)?,
+            adaptive_factor: named("adaptive_factor")
+                .help("What a limit's numbers are multiplied by.")
+                .float_gauges(&["limit"])?,
+            junk_costs: named("junk_costs_total")
+                .help("Unreadable costs from the upstream.")
+                .counters(&["limit"])?,
+            queued: named("queued_requests").help("Requests waiting in a leaky bucket.").gauge()?,
+            max_keys: named("max_keys").help("The most keys that are held in memory.").gauge()?,
+            rejected_credentials: named("credentials_rejected_total")
+                .help("Keys and tokens that were not accepted.")
+                .counters(&["reason"])?,
+            reloads: named("config_reloads_total")
+                .help("Attempts to reload the config.")
+                .counters(&["result"])?,
+            config_valid: named("config_valid")
+                .help("Whether the last config that was read was valid.")
+                .gauge()?,
+            refused_connections: named("connections_refused_total")
+                .help("Connections turned away at a bound.")
+                .counters(&["bound"])?,
+            dropped_lines: named("log_lines_dropped_total")
+                .help("Lines that a log could not take.")
+                .counters(&["log"])?,
+            connections: named("connections").help("Open connections from clients.").gauge()?,
+            junk_addresses: named("junk_addresses_total")
+                .help("Unreadable client addresses from trusted proxies.")
+                .counter()?,
+            tenants: TenantCounters::new(tenants),
             pseudonyms: Pseudonyms::new(privacy)?,
-            max_keys: register(
-                &registry,
-                IntGauge::new("max_keys", "The most keys that are held in memory."),
-            )?,
-            config_valid: register(
-                &registry,
-                IntGauge::new("config_valid", "Whether the last config that was read was valid."),
-            )?,
-            queued: register(
-                &registry,
-                IntGauge::new("queued_requests", "Requests waiting in a leaky bucket."),
-            )?,
-            rejected_credentials: counters(
-                "credentials_rejected_total",
-                "Keys and tokens that were not accepted.",
-                &["reason"],
-            )?,
-            reloads: counters(
-                "config_reloads_total",
-                "Attempts to reload the config.",
-                &["result"],
-            )?,
-            refused_connections: counters(
-                "connections_refused_total",
-                "Connections turned away at a bound.",
-                &["bound"],
-            )?,
-            dropped_lines: counters(
-                "log_lines_dropped_total",
-                "Lines that a log could not take.",
-                &["log"],
-            )?,
-            connections: register(
-                &registry,
-                IntGauge::new("connections", "Open connections from clients."),
-            )?,
             registry,
         };
+
         // A series that starts at zero shows its first increase.
-        for (family, labels) in [
-            (&metrics.reloads, ["success", "failure"]),
-            (&metrics.refused_connections, ["total", "per_address"]),
-        ] {
-            labels.iter().for_each(|label| drop(family.with_label_values(&[label])));
+        for result in ["success", "failure"] {
+            metrics.reloads.with_label_values(&[result]);
+        }
+        for bound in ["total", "per_address"] {
+            metrics.refused_connections.with_label_values(&[bound]);
         }
         metrics.config_valid.set(1);
         Ok(metrics)
@@ -189,12 +159,6 @@ impl Metrics {
     pub fn render(&self) -> Result<String> {
         TextEncoder::new().encode_to_string(&self.registry.gather())
     }
-}
-
-fn register<C: Collector + Clone + 'static>(registry: &Registry, made: Result<C>) -> Result<C> {
-    let collector = made?;
-    registry.register(Box::new(collector.clone()))?;
-    Ok(collector)
 }
 
 fn retain<B: MetricVecBuilder>(family: &MetricVec<B>, label: &str, kept: &HashSet<&str>) {

@@ -2,6 +2,8 @@
 
 mod access;
 mod decision;
+mod family;
+mod finding;
 pub mod log;
 mod metrics;
 mod pseudonyms;
@@ -11,7 +13,8 @@ mod tenants;
 pub mod watch;
 
 pub use access::{AccessEntry, AccessLog, Destination};
-pub use decision::{Decision, Finding};
+pub use decision::Decision;
+pub use finding::{ByFinding, Finding};
 pub use metrics::Metrics;
 pub use pseudonyms::Privacy;
 pub use recorder::{Recorder, RouteRecorder};

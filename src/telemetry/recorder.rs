@@ -9,7 +9,7 @@ use tracing::info;
 
 use super::log::Throttle;
 use super::pseudonyms::Pseudonym;
-use super::{Decision, Finding, Metrics};
+use super::{ByFinding, Decision, Finding, Metrics};
 use crate::algorithm::Algorithm;
 use crate::clock;
 use crate::policy::{Caller, Limit, Policy};
@@ -21,7 +21,7 @@ pub struct Recorder {
 
 /// Only the series that this limit can move exist.
 struct LimitHandles {
-    findings: [Option<IntCounter>; 5],
+    findings: ByFinding<Option<IntCounter>>,
     remaining: Histogram,
     active_keys: IntGauge,
     junk_costs: Option<IntCounter>,
@@ -29,31 +29,32 @@ struct LimitHandles {
     objections: Throttle,
 }
 
+impl LimitHandles {
+    fn new(metrics: &Metrics, limit: &Limit) -> Self {
+        let name = [limit.name()];
+        let possible = |finding| match finding {
+            Finding::Allowed => true,
+            Finding::Delayed => limit.algorithm == Algorithm::LeakyBucket,
+            refusal => refusal == Finding::refusal(limit.mode),
+        };
+        let counter =
+            |finding: Finding| metrics.decisions.with_label_values(&[finding.name(), limit.name()]);
+        let has_stated_costs = limit.costs.header.is_some();
+
+        Self {
+            findings: ByFinding::from_fn(|finding| possible(finding).then(|| counter(finding))),
+            remaining: metrics.remaining.with_label_values(&name),
+            active_keys: metrics.active_keys.with_label_values(&name),
+            junk_costs: has_stated_costs.then(|| metrics.junk_costs.with_label_values(&name)),
+            factor: limit.adaptive.map(|_| metrics.adaptive_factor.with_label_values(&name)),
+            objections: Throttle::new(),
+        }
+    }
+}
+
 impl Recorder {
     pub fn new(metrics: &Arc<Metrics>, policy: &Policy) -> Self {
-        let handles = |limit: &Limit| {
-            let name = [limit.name()];
-            let possible = |finding| match finding {
-                Finding::Allowed => true,
-                Finding::Delayed => limit.algorithm == Algorithm::LeakyBucket,
-                refusal => refusal == Finding::refusal(limit.mode),
-            };
-            let counter = |finding: Finding| {
-                metrics.decisions.with_label_values(&[finding.name(), limit.name()])
-            };
-            LimitHandles {
-                findings: Finding::ALL.map(|finding| possible(finding).then(|| counter(finding))),
-                remaining: metrics.remaining.with_label_values(&name),
-                active_keys: metrics.active_keys.with_label_values(&name),
-                junk_costs: limit
-                    .costs
-                    .header
-                    .as_ref()
-                    .map(|_| metrics.junk_costs.with_label_values(&name)),
-                factor: limit.adaptive.map(|_| metrics.adaptive_factor.with_label_values(&name)),
-                objections: Throttle::new(),
-            }
-        };
+        let handles = |limit| LimitHandles::new(metrics, limit);
         Self { limits: policy.all_limits().map(handles).collect(), metrics: metrics.clone() }
     }
 
@@ -64,14 +65,16 @@ impl Recorder {
         }
         for ((limit, check), answer) in plan.limits.iter().zip(&plan.checks).zip(*answers) {
             if let Some(outcome) = answer.outcome() {
-                self.limits[limit.index]
-                    .remaining
-                    .observe(outcome.remaining as f64 / check.quota.capacity() as f64);
+                let left = outcome.remaining as f64 / check.quota.capacity() as f64;
+                self.limits[limit.index].remaining.observe(left);
             }
         }
+
         let mut gravest = plan.denial.map(|_| Finding::Refused);
         for (limit, caller, finding) in decision.findings() {
-            self.limits[limit.index].findings[finding as usize].iter().for_each(IntCounter::inc);
+            if let Some(counter) = &self.limits[limit.index].findings[finding] {
+                counter.inc();
+            }
             gravest = gravest.max(Some(finding));
             if finding.is_refusal() && !limit.is_enforced() {
                 self.objection(limit, caller);
@@ -96,7 +99,9 @@ impl Recorder {
     }
 
     pub fn junk_cost(&self, limit: &Limit) {
-        self.limits[limit.index].junk_costs.iter().for_each(IntCounter::inc);
+        if let Some(counter) = &self.limits[limit.index].junk_costs {
+            counter.inc();
+        }
     }
 
     pub fn active_keys(&self, limit: &Limit, keys: usize) {
@@ -104,7 +109,9 @@ impl Recorder {
     }
 
     pub fn adaptive_factor(&self, limit: &Limit, factor: f64) {
-        self.limits[limit.index].factor.iter().for_each(|gauge| gauge.set(factor));
+        if let Some(gauge) = &self.limits[limit.index].factor {
+            gauge.set(factor);
+        }
     }
 }
 

@@ -103,7 +103,7 @@ impl Rotatable {
 impl Write for Rotatable {
     fn write(&mut self, lines: &[u8]) -> io::Result<usize> {
         let identity =
-            |metadata: io::Result<fs::Metadata>| metadata.ok().map(|it| (it.dev(), it.ino()));
+            |file: io::Result<fs::Metadata>| file.ok().map(|file| (file.dev(), file.ino()));
         if identity(fs::metadata(&self.path)) != identity(self.file.metadata()) {
             // If that fails, the old file is a better place for the lines than nowhere.
             if let Ok(reopened) = Self::open(self.path.clone()) {

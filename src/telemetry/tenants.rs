@@ -6,7 +6,7 @@ use arc_swap::ArcSwap;
 use foldhash::HashMap;
 use prometheus::{IntCounter, IntCounterVec};
 
-use super::Finding;
+use super::{ByFinding, Finding};
 
 const MAX_TENANTS: usize = 200;
 const MAX_NAME: usize = 128;
@@ -14,7 +14,7 @@ const OTHER: &str = "other";
 
 pub struct TenantCounters {
     family: IntCounterVec,
-    known: ArcSwap<HashMap<Arc<str>, [IntCounter; 5]>>,
+    known: ArcSwap<HashMap<Arc<str>, ByFinding<IntCounter>>>,
 }
 
 impl TenantCounters {
@@ -28,18 +28,21 @@ impl TenantCounters {
             known.contains_key(tenant) || (known.len() < MAX_TENANTS && tenant.len() <= MAX_NAME);
         let name = if fits { tenant } else { OTHER };
         if let Some(counters) = known.get(name) {
-            return counters[finding as usize].inc();
+            return counters[finding].inc();
         }
+        self.add(name);
+        self.count(tenant, finding);
+    }
+
+    /// Does nothing if another thread has just taken the last place.
+    fn add(&self, name: &str) {
+        let counter = |finding: Finding| self.family.with_label_values(&[finding.name(), name]);
         self.known.rcu(|known| {
             let mut known = HashMap::clone(known);
             if known.len() < MAX_TENANTS || name == OTHER {
-                known.insert(
-                    name.into(),
-                    Finding::ALL.map(|it| self.family.with_label_values(&[it.name(), name])),
-                );
+                known.insert(name.into(), ByFinding::from_fn(counter));
             }
             known
         });
-        self.count(tenant, finding);
     }
 }
