@@ -1,18 +1,18 @@
 //! Tidegate, a rate-limiting reverse proxy.
 //!
 //! This library is the inside of the `tidegate` program and makes no promise of a stable API.
-//! `docs/architecture.md` is the map; [`proxy`] has the function that handles a request.
+//! `docs/architecture.md` is the map; `proxy` has the function that handles a request.
 
 mod admin;
 pub mod algorithm;
 pub mod cli;
 pub mod clock;
 pub mod config;
-pub mod engine;
+mod engine;
 mod fetch;
 pub mod identity;
 pub mod policy;
-pub mod proxy;
+mod proxy;
 pub mod replay;
 pub mod store;
-pub mod telemetry;
+mod telemetry;
