@@ -43,9 +43,25 @@ pub enum Sample {
 #[derive(Debug)]
 pub struct Dial {
     factor: AtomicU64,
-    /// Sent, slow, on time, succeeded, failed.
-    counts: [AtomicU32; 5],
+    counts: Counts,
     ticks: Mutex<Ticks>,
+}
+
+#[derive(Debug, Default)]
+struct Counts {
+    sent: AtomicU32,
+    slow: AtomicU32,
+    on_time: AtomicU32,
+    succeeded: AtomicU32,
+    failed: AtomicU32,
+}
+
+impl Counts {
+    fn clear(&self) {
+        for count in [&self.sent, &self.slow, &self.on_time, &self.succeeded, &self.failed] {
+            count.store(0, Relaxed);
+        }
+    }
 }
 
 #[derive(Debug, Default)]
@@ -56,7 +72,7 @@ struct Ticks {
 
 impl Default for Dial {
     fn default() -> Self {
-        Self { factor: 1f64.to_bits().into(), counts: Default::default(), ticks: Mutex::default() }
+        Self { factor: 1f64.to_bits().into(), counts: Counts::default(), ticks: Mutex::default() }
     }
 }
 
@@ -68,13 +84,13 @@ impl Dial {
     }
 
     pub fn record(&self, sample: Sample) {
-        let [sent, slow, on_time, succeeded, failures] = &self.counts;
+        let counts = &self.counts;
         let counter = match sample {
-            Sample::Sent => sent,
-            Sample::Slow => slow,
+            Sample::Sent => &counts.sent,
+            Sample::Slow => &counts.slow,
             Sample::Answered { slow, failed } => {
-                on_time.fetch_add(u32::from(!slow), Relaxed);
-                if failed { failures } else { succeeded }
+                counts.on_time.fetch_add(u32::from(!slow), Relaxed);
+                if failed { &counts.failed } else { &counts.succeeded }
             }
         };
         counter.fetch_add(1, Relaxed);
@@ -84,13 +100,15 @@ impl Dial {
     pub fn tick(&self, target: &Adaptive) {
         let ticks = &mut *self.ticks.lock();
         ticks.gathering += 1;
-        let [sent, slow, on_time, succeeded, failed] =
-            self.counts.each_ref().map(|count| f64::from(count.load(Relaxed)));
+
+        let (counts, read) = (&self.counts, |count: &AtomicU32| f64::from(count.load(Relaxed)));
+        let (sent, slow, on_time) = (read(&counts.sent), read(&counts.slow), read(&counts.on_time));
+        let (succeeded, failed) = (read(&counts.succeeded), read(&counts.failed));
         let enough = slow + on_time >= MIN_SAMPLES;
         if !enough && ticks.gathering < MAX_GATHER {
             return;
         }
-        self.counts.iter().for_each(|count| count.store(0, Relaxed));
+        counts.clear();
         let elapsed = std::mem::take(&mut ticks.gathering);
 
         let too_slow = slow > 0.05 * (slow + on_time);

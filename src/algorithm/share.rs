@@ -32,12 +32,13 @@ impl Share {
 
     /// `None` if there are too few slots to go round, and this caller's went to other instances.
     pub fn of(self, check: &Check) -> Option<Portion> {
-        let (quota, cost, instances) =
-            (check.quota, check.cost.max(1), u64::from(self.instances.max(1)));
+        let (quota, cost) = (check.quota, check.cost.max(1));
+        let instances = u64::from(self.instances.max(1));
         let sharers = instances.min(quota.capacity().saturating_sub(check.reserved) / cost).max(1);
         // Who gets the odd units differs from caller to caller.
         let [a, b, ..] = check.caller.0;
         let place = (u64::from(self.rank) + u64::from(u16::from_le_bytes([a, b]))) % instances;
+
         let (mut check, is_free) = (check.clone(), check.cost == 0);
         if check.is_slot() {
             if place >= sharers && !is_free {
@@ -49,6 +50,7 @@ impl Share {
             check.reserved = check.quota.capacity() - open;
             return Some(Portion { check, scale: 1, ration: None });
         }
+
         let dealt = quota.capacity() + cost * place;
         let (capacity, scale, ration) = if sharers == instances {
             (dealt, instances, None)
@@ -86,18 +88,17 @@ mod tests {
 
     fn admitted(usage: &mut Usage, share: Share, check: &Check) -> u64 {
         let Some(Portion { check, ration, .. }) = share.of(check) else { return 0 };
-        if ration.is_some_and(|it| it.opens(Timestamp::EPOCH, Timestamp::EPOCH) > Timestamp::EPOCH)
-        {
+        let now = Timestamp::EPOCH;
+        if ration.is_some_and(|ration| !ration.is_open(now, now)) {
             return 0;
         }
-        let mut admit = || {
-            usage
-                .peek(&check, Timestamp::EPOCH)
-                .wait
-                .is_none()
-                .then(|| usage.spend(check.cost, &check, Timestamp::EPOCH))
-        };
-        std::iter::from_fn(&mut admit).count() as u64
+
+        let mut admitted = 0;
+        while usage.peek(&check, now).wait.is_none() {
+            usage.spend(check.cost, &check, now);
+            admitted += 1;
+        }
+        admitted
     }
 
     #[test]

@@ -6,16 +6,22 @@ use super::{Meter, Quota, Timestamp};
 
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct SlidingLog {
-    /// Each time, with the running total up to it. Totals make every question a binary search.
-    entries: VecDeque<(Timestamp, u64)>,
+    entries: VecDeque<Entry>,
     /// The running total before the first entry.
     base: u64,
     at: Timestamp,
 }
 
+#[derive(Clone, Copy, Debug, PartialEq)]
+struct Entry {
+    at: Timestamp,
+    /// Of this and all earlier charges. Running totals make every question a binary search.
+    total: u64,
+}
+
 impl SlidingLog {
     fn total_before(&self, position: usize) -> u64 {
-        position.checked_sub(1).map_or(self.base, |previous| self.entries[previous].1)
+        position.checked_sub(1).map_or(self.base, |previous| self.entries[previous].total)
     }
 
     fn total(&self) -> u64 {
@@ -24,7 +30,8 @@ impl SlidingLog {
 
     /// How many entries have left the window.
     fn expired(&self, quota: Quota, now: Timestamp) -> usize {
-        self.entries.partition_point(|&(then, _)| then + quota.rate().period() <= now.max(self.at))
+        let now = now.max(self.at);
+        self.entries.partition_point(|entry| entry.at + quota.rate().period() <= now)
     }
 
     fn advance(&mut self, quota: Quota, now: Timestamp) {
@@ -44,8 +51,8 @@ impl Meter for SlidingLog {
             return now;
         }
         let must_go = (self.total() + units).saturating_sub(quota.capacity());
-        let last = self.entries.get(self.entries.partition_point(|&(_, total)| total < must_go));
-        last.map_or(now, |&(then, _)| then) + quota.rate().period()
+        let last = self.entries.get(self.entries.partition_point(|entry| entry.total < must_go));
+        last.map_or(now, |entry| entry.at) + quota.rate().period()
     }
 
     fn spend(&mut self, units: u64, quota: Quota, now: Timestamp) {
@@ -53,8 +60,8 @@ impl Meter for SlidingLog {
         // Any more would shut the window for just as long.
         let total = self.total() + units.min(quota.capacity());
         match self.entries.back_mut() {
-            Some((then, running)) if *then == self.at => *running = total,
-            _ if units > 0 => self.entries.push_back((self.at, total)),
+            Some(last) if last.at == self.at => last.total = total,
+            _ if units > 0 => self.entries.push_back(Entry { at: self.at, total }),
             _ => {}
         }
     }
@@ -62,11 +69,13 @@ impl Meter for SlidingLog {
     fn refund(&mut self, units: u64, mark: Timestamp, quota: Quota, now: Timestamp) {
         self.advance(quota, now);
         let then = mark - quota.rate().period();
-        let Ok(position) = self.entries.binary_search_by_key(&then, |&(then, _)| then) else {
+        let Ok(position) = self.entries.binary_search_by_key(&then, |entry| entry.at) else {
             return;
         };
-        let charged = self.entries[position].1 - self.total_before(position);
-        self.entries.range_mut(position..).for_each(|(_, total)| *total -= units.min(charged));
+        let charged = self.entries[position].total - self.total_before(position);
+        for entry in self.entries.range_mut(position..) {
+            entry.total -= units.min(charged);
+        }
         if units >= charged {
             self.entries.remove(position);
         }

@@ -61,8 +61,11 @@ pub enum Operation {
 #[derive(Clone)]
 pub struct Order {
     key: Box<str>,
-    codes: [u8; 2],
-    numbers: [u64; 7],
+    algorithm: Algorithm,
+    code: u8,
+    numbers: [u64; 6],
+    /// A refund's mark, the most slots that the holder can have, or else the length of the queue.
+    extra: u64,
 }
 
 impl Order {
@@ -70,9 +73,8 @@ impl Order {
         let (quota, rate) = (check.quota, check.quota.rate());
         let extra = if check.is_slot() { u64::MAX } else { quota.queue() };
         let (code, units, need, extra) = match operation {
-            Operation::Charge => {
-                (if check.enforced { 1 } else { 2 }, check.cost, check.need(), extra)
-            }
+            Operation::Charge if check.enforced => (1, check.cost, check.need(), extra),
+            Operation::Charge => (2, check.cost, check.need(), extra),
             Operation::Refuse => (3, 0, check.need(), extra),
             Operation::Peek => (4, 0, check.need(), extra),
             Operation::Add(units) => (5, units, 0, extra),
@@ -81,18 +83,21 @@ impl Order {
             Operation::Renew(held) => (8, held, 0, extra),
             Operation::Reset => (9, 0, 0, extra),
         };
+
         let period = if rate.is_monthly() { 0 } else { rate.period_micros() };
         let ban = micros(check.ban.unwrap_or_default());
         Self {
             key: key(prefix, check.caller, check.counter.name(), suffix(quota.algorithm())),
-            codes: [quota.algorithm() as u8, code],
-            numbers: [rate.count(), period, quota.capacity(), units, need, ban, extra],
+            algorithm: quota.algorithm(),
+            code,
+            numbers: [rate.count(), period, quota.capacity(), units, need, ban],
+            extra,
         }
     }
 
     /// States the most slots that the holder can have when this arrives.
     pub fn holding_at_most(mut self, slots: u64) -> Self {
-        self.numbers[6] = slots;
+        self.extra = slots;
         self
     }
 }
@@ -145,16 +150,19 @@ pub fn encode(mut command: Cmd, holder: u64, requests: &[&Orders]) -> Cmd {
     let mut positions = HashMap::with_capacity_and_hasher(requests.len(), Default::default());
     let mut packed = Vec::with_capacity(8 + requests.len() * 66);
     packed.extend((holder as f64).to_le_bytes());
+
     for &orders in requests {
         packed.extend((orders.len() as u32).to_le_bytes());
-        for Order { key, codes, numbers } in orders {
+        for Order { key, algorithm, code, numbers, extra } in orders {
             let position = positions.entry(key).or_insert_with(|| {
                 keys.push(&**key);
                 keys.len() as u32
             });
             packed.extend(position.to_le_bytes());
-            packed.extend(codes);
-            packed.extend(numbers.iter().flat_map(|&number| (number as f64).to_le_bytes()));
+            packed.extend([*algorithm as u8, *code]);
+            for &number in numbers.iter().chain([extra]) {
+                packed.extend((number as f64).to_le_bytes());
+            }
         }
     }
     command.arg(keys.len()).arg(keys).arg(packed);
