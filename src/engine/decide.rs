@@ -49,20 +49,27 @@ pub fn decide<'p>(plan: &Plan<'p>, answers: &[Answer]) -> Verdict<'p> {
     if let Some(position) = answers.iter().position(|answer| *answer == Answer::Unavailable) {
         return Verdict::Unavailable(plan.limits[position]);
     }
-    let (mut tightest, mut delay) = (None::<Standing<'p>>, Duration::ZERO);
+
+    let mut tightest: Option<Standing<'p>> = None;
+    let mut delay = Duration::ZERO;
     for ((limit, check), answer) in plan.limits.iter().zip(&plan.checks).zip(answers) {
         let Some(mut outcome) = answer.outcome().filter(|_| check.enforced) else { continue };
         outcome.remaining = outcome.remaining.saturating_sub(check.withheld());
         delay = delay.max(outcome.delay);
-        let rank = |outcome: Outcome| (outcome.wait, Reverse(outcome.remaining), outcome.reset);
-        if tightest.is_none_or(|other| rank(outcome) > rank(other.outcome)) {
+        if tightest.is_none_or(|other| tightness(outcome) > tightness(other.outcome)) {
             tightest = Some(Standing { limit, quota: check.quota, outcome });
         }
     }
+
     match tightest {
         Some(standing @ Standing { outcome: Outcome { wait: Some(wait), .. }, .. }) => {
             Verdict::Refuse(standing, wait)
         }
         standing => Verdict::Admit { standing, delay },
     }
+}
+
+/// The longest wait, then the least left, then the latest reset.
+fn tightness(outcome: Outcome) -> impl Ord {
+    (outcome.wait, Reverse(outcome.remaining), outcome.reset)
 }

@@ -75,6 +75,7 @@ pub fn bearing<'p>(
     if limit.except.hold(request, caller, Effect::Loosens) {
         return Bearing::Excepted;
     }
+
     // Standing aside loosens this limit, so the other has to apply beyond doubt.
     let replaces = |other: &&Limit| {
         other.is_enforced()
@@ -98,6 +99,7 @@ pub fn plan<'p>(
     if policy.exempt.contains(caller.ip) {
         return plan;
     }
+
     for limit in policy.candidates(request, caller) {
         let Bearing::Applies = bearing(policy, limit, request, caller) else { continue };
         let quota = match tuning.allowance(limit, caller).0 {
@@ -109,9 +111,11 @@ pub fn plan<'p>(
                 continue;
             }
         };
+
         let cost = limit.costs.of(request, caller);
+        let reserve = limit.reserve.as_ref();
         let reserve =
-            limit.reserve.as_ref().filter(|it| !it.matches.hold(request, caller, Effect::Loosens));
+            reserve.filter(|reserve| !reserve.matches.hold(request, caller, Effect::Loosens));
         let reserved = reserve.map_or(0, |reserve| reserve.units(quota));
         for digest in limit.key.digests(&limit.matches, request, caller) {
             plan.limits.push(limit);

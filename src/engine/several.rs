@@ -57,7 +57,8 @@ impl<'p> Plan<'p> {
             (quota, *old_owner) = (new.quota, owner);
         }
         let reserve = limit.reserve.as_ref().filter(|_| reserves);
-        *old = limit.check(new.caller, quota, cost, reserve.map_or(0, |it| it.units(quota)));
+        let reserved = reserve.map_or(0, |reserve| reserve.units(quota));
+        *old = limit.check(new.caller, quota, cost, reserved);
     }
 }
 

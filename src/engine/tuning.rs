@@ -16,6 +16,14 @@ pub struct Overrides {
     pub numbers: HashMap<[u8; 8], HashMap<Subject, Allowance>>,
 }
 
+impl Overrides {
+    fn allowance(&self, limit: &Limit, caller: &Caller) -> Option<Allowance> {
+        let numbers = self.numbers.get(&limit.counter.id())?;
+        let mut names = caller.subjects().filter(|name| limit.key.can_single_out(name, caller));
+        names.find_map(|name| numbers.get(&name).copied())
+    }
+}
+
 #[derive(Debug, Default)]
 pub struct Tuning {
     /// For each adaptive limit, by index.
@@ -47,32 +55,31 @@ impl Tuning {
 
     pub fn blocks(&self, caller: &Caller) -> bool {
         let overrides = self.overrides.load();
-        overrides
-            .as_ref()
-            .is_some_and(|it| caller.subjects().any(|name| it.blocked.contains(&name)))
+        let Some(overrides) = &*overrides else { return false };
+        caller.subjects().any(|name| overrides.blocked.contains(&name))
     }
 
     /// A blocked key is refused whether or not it could be verified.
     pub fn blocks_any<Keys: Iterator<Item = ApiKeyId>>(&self, keys: impl FnOnce() -> Keys) -> bool {
         let overrides = self.overrides.load();
-        let blocked = overrides.as_ref().map(|it| &it.blocked).filter(|it| !it.is_empty());
-        blocked.is_some_and(|blocked| keys().any(|key| blocked.contains(&Subject::ApiKey(key))))
+        let Some(Overrides { blocked, .. }) = overrides.as_deref() else { return false };
+        !blocked.is_empty() && keys().any(|key| blocked.contains(&Subject::ApiKey(key)))
     }
 
     /// The caller's numbers as they are just now, and where they come from.
     pub fn allowance(&self, limit: &Limit, caller: &Caller) -> (Allowance, Tier) {
         let overrides = self.overrides.load();
-        let overridden = overrides.as_ref().and_then(|overrides| {
-            let numbers = overrides.numbers.get(&limit.counter.id())?;
-            let mut names = caller.subjects().filter(|name| limit.key.can_single_out(name, caller));
-            names.find_map(|name| numbers.get(&name).copied())
-        });
-        match overridden.map_or_else(|| limit.allowances.of(caller), |it| (it, Tier::Override)) {
-            (Allowance::Limited(quota), tier) => {
-                (Allowance::Limited(self.adapt(limit, quota)), tier)
-            }
-            other => other,
+        let overridden =
+            overrides.as_ref().and_then(|overrides| overrides.allowance(limit, caller));
+        let (mut allowance, tier) = match overridden {
+            Some(allowance) => (allowance, Tier::Override),
+            None => limit.allowances.of(caller),
+        };
+
+        if let Allowance::Limited(quota) = &mut allowance {
+            *quota = self.adapt(limit, *quota);
         }
+        (allowance, tier)
     }
 
     fn adapt(&self, limit: &Limit, quota: Quota) -> Quota {

@@ -180,7 +180,9 @@ impl Lookup {
     fn start(self: &Arc<Self>, id: ApiKeyId, key: &[u8], turn: Option<Turn>) -> Pending {
         let mut under_way = self.memory.under_way.lock();
         if let Some(pending) = under_way.get(&id) {
-            turn.inspect(|turn| self.memory.turns.refund(turn));
+            if let Some(turn) = &turn {
+                self.memory.turns.refund(turn);
+            }
             return pending.clone();
         }
 

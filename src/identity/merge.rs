@@ -31,7 +31,9 @@ impl Identifier {
         match &found[..] {
             [] => {}
             [only] if callers.others.is_empty() && only.agrees_with(&callers.first) => {
-                found.into_iter().for_each(|only| self.accept(&mut callers.first, only));
+                for only in found {
+                    self.accept(&mut callers.first, only);
+                }
             }
             several => self.split(callers, several),
         }
@@ -54,7 +56,8 @@ impl Identifier {
                 }
             }
         }
-        let stands_alone = |caller: &&Caller| !found.iter().any(|it| it.agrees_with(caller));
+        let stands_alone =
+            |caller: &&Caller| !found.iter().any(|credential| credential.agrees_with(caller));
         all.extend(callers.iter().filter(stands_alone).cloned());
 
         let mut all = all.into_iter();

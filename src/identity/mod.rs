@@ -67,9 +67,11 @@ impl Identifier {
             self.accept(&mut callers.first, Verified { api_key: None, names });
         }
 
-        let presented = |name, wanted| match wanted {
-            true => credentials(headers, name).take(MAX_CREDENTIALS + 1).collect(),
-            false => Presented::new(),
+        let presented = |name, wanted: bool| {
+            if !wanted {
+                return Presented::new();
+            }
+            credentials(headers, name).take(MAX_CREDENTIALS + 1).collect()
         };
         let bearer = AUTHORIZATION;
         let tokens = presented(&bearer, self.jwt.is_some());

@@ -136,10 +136,11 @@ impl<'a> LimitReport<'a> {
             let why_not = why_not(policy, limit, own, request, caller);
             applies |= why_not.is_none();
             let why = why_not.unwrap_or_else(|| terms(limit, own, caller));
-            lines.push(match callers.others.is_empty() {
-                true => why,
-                false => format!("As {}: {why}", CallerReport::of(caller).in_words()),
-            });
+            if callers.others.is_empty() {
+                lines.push(why);
+            } else {
+                lines.push(format!("As {}: {why}", CallerReport::of(caller).in_words()));
+            }
         }
         let cost = plan.check_of(limit).map(|check| check.cost);
         Self { name: limit.name(), applies, why: lines.join("\n  "), cost }

@@ -49,7 +49,8 @@ impl Simulation<'_> {
                 None => nth % replicas.len(),
             };
             let now = start + time;
-            let is_open = |it: &&Replica| it.ration.is_none_or(|it| it.opens(start, now) == now);
+            let is_open =
+                |replica: &&Replica| replica.ration.is_none_or(|ration| ration.is_open(start, now));
             let verdict = replicas[target]
                 .as_ref()
                 .filter(is_open)
