@@ -14,20 +14,19 @@ use crate::report::Report;
 
 /// The clients of the warm-up, whose keys are too few to count.
 const REGULARS: u64 = 100;
-/// Enough for the 99.9th percentile to rest on a hundred requests.
-const STEADY_REQUESTS: u64 = 100_000;
 /// Long enough for the gauges to catch up, and the allocator to hand back outgrown tables.
 const SETTLE: Duration = Duration::from_secs(3);
 
 /// What a check in memory may take at p99.9. Growing and evicting happen inside checks.
 const UNNOTICED_MS: f64 = 1.0;
 
-/// At p99.9, in milliseconds.
+/// In milliseconds, at p99.9 but for the last.
 struct Latency {
     /// As the client sees it, the machine's own stalls included.
     request: f64,
     /// By Tidegate's histogram, rounded up to a bucket's bound.
     check: f64,
+    slowest_check: f64,
 }
 
 pub fn run(lab: &Lab, report: &mut Report, store: Store, count: u64) -> Result<()> {
@@ -45,8 +44,9 @@ pub fn run(lab: &Lab, report: &mut Report, store: Store, count: u64) -> Result<(
         let before = tidegate.metrics()?;
         let tally = Load::of(requests).at(rate).run(target, |n| client::get("/", client(n)))?;
         tally.require_status(&[200])?;
-        let check = tidegate.metrics()?.checks_since(&before)?.millis_at(0.999)?;
-        Ok(Latency { request: millis(tally.p999), check })
+        let checks = tidegate.metrics()?.checks_since(&before)?;
+        let (check, slowest_check) = (checks.millis_at(0.999)?, checks.millis_at(1.0)?);
+        Ok(Latency { request: millis(tally.p999), check, slowest_check })
     };
     let memory = || -> Result<(f64, f64)> {
         thread::sleep(SETTLE);
@@ -54,7 +54,8 @@ pub fn run(lab: &Lab, report: &mut Report, store: Store, count: u64) -> Result<(
         Ok((tidegate.server.memory()?, in_redis.unwrap_or_default()))
     };
 
-    let steady = latency(STEADY_REQUESTS, &|n| n % REGULARS)?;
+    // As long as the growth, so that it meets as many of the machine's stalls.
+    let steady = latency(count, &|n| n % REGULARS)?;
     let (own_before, redis_before) = memory()?;
     let growing = latency(count, &|n| n)?;
     let (own_after, redis_after) = memory()?;
@@ -76,10 +77,11 @@ pub fn run(lab: &Lab, report: &mut Report, store: Store, count: u64) -> Result<(
     let evicting = latency(count / 2, &|n| count + n)?;
     tidegate.metrics()?.require_no_fallback()?;
 
-    for (phase, Latency { request, check }) in
+    for (phase, Latency { request, check, slowest_check }) in
         [("with few keys", steady), ("while growing", growing), ("while evicting", evicting)]
     {
         report.note(&format!("{name}: request p99.9 {phase}"), request, "ms");
+        report.note(&format!("{name}: slowest check {phase}"), slowest_check, "ms");
         let (figure, micros) = (format!("{name}: check p99.9 {phase}"), check * 1e3);
         match store {
             Store::Memory => report.at_most(&figure, micros, UNNOTICED_MS * 1e3, "µs"),

@@ -8,8 +8,8 @@ use redis::{
     AsyncConnectionConfig, Cmd, ConnectionAddr, ErrorKind, FromRedisValue, RedisResult, Script,
     ServerErrorKind, cmd,
 };
-use tokio::time::timeout;
 
+use super::patience::patiently;
 use crate::algorithm::{Check, Digest, Quota, Rate};
 use crate::store::redis::script::{self, Operation, Order, Orders, Reply};
 use crate::store::redis::{Failure, Login, Settings};
@@ -33,10 +33,10 @@ impl Connection {
         let mut connection = Self::dial(settings, node, &settings.login).await?;
         let probe = probe(&settings.prefix, caller);
         let charged =
-            timeout(setup_timeout(settings), connection.charge(0, &[&probe], false)).await?;
+            patiently(setup_timeout(settings), connection.charge(0, &[&probe], false)).await?;
         unless_redirected(settings, charged.map(drop))?;
         // A Redis that is too slow for requests stays down.
-        timeout(settings.timeout, connection.ping()).await??;
+        patiently(settings.timeout, connection.ping()).await??;
         Ok(connection)
     }
 
@@ -64,7 +64,7 @@ impl Connection {
         command: &Cmd,
     ) -> Result<T, Failure> {
         let mut connection = Self::dial(settings, address, login).await?;
-        Ok(timeout(setup_timeout(settings), connection.query(command, false)).await??)
+        Ok(patiently(setup_timeout(settings), connection.query(command, false)).await??)
     }
 
     async fn dial(
@@ -77,7 +77,7 @@ impl Connection {
         let config =
             AsyncConnectionConfig::new().set_connection_timeout(None).set_response_timeout(None);
         let connecting = client.get_multiplexed_async_connection_with_config(&config);
-        Ok(Self(timeout(setup_timeout(settings), connecting).await??))
+        Ok(Self(patiently(setup_timeout(settings), connecting).await??))
     }
 
     pub async fn charge(

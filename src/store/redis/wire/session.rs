@@ -4,9 +4,9 @@ use std::convert::Infallible;
 use std::pin::pin;
 use std::time::Duration;
 
-use futures_util::StreamExt;
 use futures_util::future::try_join_all;
 use futures_util::stream::FuturesUnordered;
+use futures_util::{StreamExt, TryFutureExt};
 use redis::ConnectionAddr;
 use tokio::sync::{mpsc, oneshot};
 use tokio::time::{Instant, MissedTickBehavior, interval_at, sleep};
@@ -22,6 +22,9 @@ const MAX_BATCH: usize = 128;
 /// Requests gather while a call is out, but no longer than this: behind a distant Redis they
 /// would otherwise wait for two round trips.
 const MAX_GATHER: Duration = Duration::from_millis(2);
+/// Further requests wait here, off the clock. Queued in Redis, a backlog of ours would use up the
+/// time of its last calls, and so pass for an outage.
+const MAX_UNANSWERED: usize = 8 * MAX_BATCH;
 /// A connection that died while idle should be found by a ping, not by a request.
 const HEARTBEAT: Duration = Duration::from_secs(1);
 
@@ -95,28 +98,35 @@ impl<'l> Session<'l> {
     pub async fn serve(self, mut queue: Queue) -> Result<Infallible, Failure> {
         let mut alarms = self.shared.health.alarms();
         let mut calls = FuturesUnordered::new();
-        let mut batch = Vec::new();
+        let (mut batch, mut unanswered) = (Vec::new(), 0);
         let (mut gathering, mut gathered) = (false, pin!(sleep(MAX_GATHER)));
         let mut heartbeat = interval_at(Instant::now() + HEARTBEAT, HEARTBEAT);
         heartbeat.set_missed_tick_behavior(MissedTickBehavior::Delay);
+        let send = |jobs: Vec<Job>| {
+            let size = jobs.len();
+            self.send(jobs).map_ok(move |()| size)
+        };
 
         loop {
+            let may_send = !gathering && unanswered < MAX_UNANSWERED;
             tokio::select! {
                 biased;
-                Some(result) = calls.next() => {
-                    result?;
+                Some(answered) = calls.next() => {
+                    unanswered -= answered?;
                     gathering &= !calls.is_empty();
                 }
                 () = &mut gathered, if gathering => gathering = false,
-                size @ 1.. = queue.0.recv_many(&mut batch, MAX_BATCH), if !gathering => {
-                    calls.push(self.send(std::mem::take(&mut batch)));
+                size @ 1.. = queue.0.recv_many(&mut batch, MAX_BATCH), if may_send => {
+                    unanswered += size;
+                    calls.push(send(std::mem::take(&mut batch)));
                     gathering = size < MAX_BATCH;
                     gathered.as_mut().reset(Instant::now() + MAX_GATHER);
                 }
                 Ok(()) = alarms.changed(), if calls.is_empty() => {
-                    calls.push(self.send(vec![self.probe()]));
+                    unanswered += 1;
+                    calls.push(send(vec![self.probe()]));
                 }
-                _ = heartbeat.tick(), if calls.is_empty() => calls.push(self.send(Vec::new())),
+                _ = heartbeat.tick(), if calls.is_empty() => calls.push(send(Vec::new())),
             }
         }
     }
