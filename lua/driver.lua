@@ -16,8 +16,8 @@ local CHARGE, SHADOW, REFUSE, ADD, ABSORB, REFUND, RENEW, RESET = 1, 2, 3, 5, 6,
 local CHECK = '<I4BBddddddd'
 local OUTCOME = '<dddd' -- wait, delay, remaining, reset
 local UNREADABLE = pack(OUTCOME, -1, 0, 0, 0)
--- A value starts with the format's version, and whether the start of a ban comes next.
-local PLAIN, BANNED = '\1\0', '\1\1'
+-- A value starts with its format's version, and whether the start of a ban comes next.
+local PLAIN, BANNED = 0, 1
 
 local time = redis.call('TIME')
 local now = time[1] * 1e6 + time[2]
@@ -42,14 +42,15 @@ end
 local function open(check)
   local algorithm, start = check.algorithm, 3
   local value = check.operation ~= RESET and values[check.key]
-  check.banned_until = false
+  check.banned_until, check.borrowed = false, false
   if value then
-    local header = value:sub(1, 2)
-    start = header == PLAIN and 3 or header == BANNED and 11
-    if not start or #value < start - 1 or not algorithm.reads(#value - start + 1) then
+    local version, ban = value:byte(1, 2)
+    start = ban == PLAIN and 3 or ban == BANNED and 11
+    local known = start and #value >= start - 1 and (version == 1 or version == algorithm.VERSION)
+    if not (known and algorithm.reads(#value - start + 1, value)) then
       return false
     end
-    local ends = header == BANNED and check.ban > 0 and unpack('<d', value, 3) + check.ban
+    local ends = ban == BANNED and check.ban > 0 and unpack('<d', value, 3) + check.ban
     check.banned_until = ends and ends > now and ends
   end
   algorithm.open(check, value, start)
@@ -80,7 +81,7 @@ local function apply(check, admitted)
   local algorithm, operation, units = check.algorithm, check.operation, check.units
   if operation <= REFUSE and check.wait > 0 then
     if check.ban == 0 or check.banned_until then
-      return false
+      return check.borrowed
     end
     check.banned_until, check.wait = now + check.ban, max(check.wait, check.ban)
   elseif operation == ADD or operation <= SHADOW and admitted and units > 0 then
@@ -107,7 +108,9 @@ local function close(check, changed)
     remaining, reset, expires = 0, max(reset, banned_until), max(expires, banned_until)
   end
   if changed then
-    local header = banned_until and BANNED .. pack('<d', banned_until - check.ban) or PLAIN
+    local version = algorithm.VERSION or 1
+    local header = banned_until and pack('<BBd', version, BANNED, banned_until - check.ban)
+      or string.char(version, PLAIN)
     values[key], expiries[key] = header .. algorithm.pack(check), expires
   elseif check.wait > 0 and check.operation <= REFUSE and not (expiries[key] or algorithm.renew)
   then

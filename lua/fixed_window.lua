@@ -44,4 +44,4 @@ function fixed_window.pack(check)
   return struct.pack(LAYOUT, check.used, check.at)
 end
 
-return fixed_window
+return require('periods')(fixed_window)

@@ -91,4 +91,4 @@ function sliding_log.pack(check)
   return pack(PAIR, check.at, check.base) .. check.entries
 end
 
-return sliding_log
+return require('periods')(sliding_log)

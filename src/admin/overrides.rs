@@ -139,16 +139,5 @@ fn check_override(
         return Err(Problem::invalid(detail));
     }
 
-    // A window's count means nothing in a window of another length, and would be lost.
-    let (usual, _) = limit.allowances.of(&description.caller);
-    if !limit.algorithm.is_bucket()
-        && let (Some(usual), Some(given)) = (usual.quota(), given)
-    {
-        let period = usual.rate().period_in_words();
-        if period != given.rate().period_in_words() {
-            let detail = format!("`{name}` counts per {period}, so give the rate for that period");
-            return Err(Problem::invalid(detail));
-        }
-    }
     Ok(())
 }

@@ -6,6 +6,7 @@ mod adaptive;
 mod bucket;
 mod check;
 mod fixed_window;
+mod periods;
 mod quota;
 mod rate;
 mod ration;
@@ -19,6 +20,7 @@ mod usage;
 pub use adaptive::{Adaptive, Dial, Sample};
 pub use check::{Answer, Answers, Check, Counter, Digest, Key, OnFailure, Outcome, Scope};
 pub use quota::{Algorithm, MAX_LOG_COUNT, MAX_UNITS, Quota};
+use rate::Period;
 pub use rate::Rate;
 pub use ration::Ration;
 pub use share::{Portion, Share};
@@ -49,5 +51,10 @@ trait Meter {
     /// When this says no more than the default does, given its `reset`.
     fn expires(&self, reset: Timestamp, _: Quota, _now: Timestamp) -> Timestamp {
         reset
+    }
+
+    /// Whether its answers under this quota come from a count that was made under another.
+    fn is_borrowed(&self, _: Quota) -> bool {
+        false
     }
 }

@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use super::Rate;
+use super::{Period, Rate};
 
 /// The largest count, capacity or cost.
 pub const MAX_UNITS: u64 = 1_000_000_000_000;
@@ -105,6 +105,15 @@ impl Quota {
 
     pub fn queue(self) -> u64 {
         self.queue.into()
+    }
+
+    pub(super) fn period(self) -> Period {
+        self.rate.period
+    }
+
+    pub(super) fn with_period(mut self, period: Period) -> Self {
+        self.rate.period = period;
+        self
     }
 
     pub(super) fn with_capacity(self, capacity: u64) -> Self {

@@ -13,11 +13,13 @@ use super::{MAX_UNITS, Timestamp, micros};
 const DAY: u64 = 86_400_000_000;
 const WEEK: u64 = 7 * DAY;
 
+/// In microseconds; `None` is a calendar month.
+pub(super) type Period = Option<NonZeroU64>;
+
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub struct Rate {
     count: NonZeroU64,
-    /// In microseconds; `None` is a calendar month.
-    period: Option<NonZeroU64>,
+    pub(super) period: Period,
 }
 
 impl Rate {

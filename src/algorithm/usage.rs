@@ -4,6 +4,7 @@ use std::time::Duration;
 
 use super::bucket::Bucket;
 use super::fixed_window::FixedWindow;
+use super::periods::Periods;
 use super::sliding_log::SlidingLog;
 use super::sliding_window::SlidingWindow;
 use super::slots::Slots;
@@ -18,9 +19,9 @@ enum State {
     #[default]
     Unused,
     Bucket(Bucket),
-    FixedWindow(FixedWindow),
-    SlidingWindow(SlidingWindow),
-    SlidingLog(Box<SlidingLog>),
+    FixedWindow(Periods<FixedWindow>),
+    SlidingWindow(Periods<SlidingWindow>),
+    SlidingLog(Box<Periods<SlidingLog>>),
     Slots(Slots),
     Banned {
         since: Timestamp,
@@ -75,12 +76,17 @@ impl Usage {
         self.standing(check, now)
     }
 
-    /// Starts a ban, unless one is running.
-    pub fn ban(&mut self, since: Timestamp, check: &Check, now: Timestamp) {
-        if self.banned_until(check, now).is_none() {
+    /// Takes note of a `refusal` from [`Self::peek`], and adds to it any ban that it starts.
+    pub fn refuse(&mut self, refusal: Outcome, check: &Check, now: Timestamp) -> Outcome {
+        // The wait is true only if the count no longer moves with the one that it came from.
+        if self.meter().is_some_and(|meter| meter.is_borrowed(check.quota)) {
             self.spend(0, check, now);
-            self.0 = State::Banned { since, usage: Box::new(std::mem::take(self)) };
         }
+        if check.ban.is_none() {
+            return refusal;
+        }
+        self.ban(now, check, now);
+        self.peek(check, now)
     }
 
     /// When this says no more than the default does, given the `reset` of its latest outcome.
@@ -111,6 +117,14 @@ impl Usage {
             (meter.room(quota, now), meter.when_room_for(full, quota, now))
         });
         Outcome { wait: None, delay: Duration::ZERO, remaining, reset }
+    }
+
+    /// Starts a ban, unless one is running.
+    fn ban(&mut self, since: Timestamp, check: &Check, now: Timestamp) {
+        if self.banned_until(check, now).is_none() {
+            self.spend(0, check, now);
+            self.0 = State::Banned { since, usage: Box::new(std::mem::take(self)) };
+        }
     }
 
     /// The ban's length is the config's of today.
@@ -151,9 +165,9 @@ impl Usage {
                     Algorithm::TokenBucket | Algorithm::LeakyBucket => {
                         State::Bucket(Bucket::default())
                     }
-                    Algorithm::FixedWindow => State::FixedWindow(FixedWindow::default()),
-                    Algorithm::SlidingWindow => State::SlidingWindow(SlidingWindow::default()),
-                    Algorithm::SlidingLog => State::SlidingLog(Box::default()),
+                    Algorithm::FixedWindow => State::FixedWindow(Periods::new(check.quota)),
+                    Algorithm::SlidingWindow => State::SlidingWindow(Periods::new(check.quota)),
+                    Algorithm::SlidingLog => State::SlidingLog(Box::new(Periods::new(check.quota))),
                     Algorithm::Concurrency => State::Slots(Slots::default()),
                 };
                 self.change(check, now, change);
@@ -191,6 +205,11 @@ mod tests {
         let [_, mark] = [(); 2].map(|()| usage.spend(5, check, now).reset);
         usage.ban(now, check, now);
         (usage, mark)
+    }
+
+    #[test]
+    fn usage_takes_48_bytes() {
+        assert_eq!(size_of::<Usage>(), 48);
     }
 
     #[test]

@@ -38,13 +38,9 @@ impl Memory {
                 }
                 None => outcome,
                 // Even with no ban to start, a refusal raises the key's worth.
-                Some(_) => change(&mut keys, nth, check, now, |usage| {
-                    if check.ban.is_none() {
-                        return outcome;
-                    }
-                    usage.ban(now, check, now);
-                    usage.peek(check, now)
-                }),
+                Some(_) => {
+                    change(&mut keys, nth, check, now, |usage| usage.refuse(outcome, check, now))
+                }
             };
             answers.push(Answer::Counted(outcome));
         }

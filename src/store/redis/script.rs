@@ -12,9 +12,10 @@ use smallvec::SmallVec;
 
 use crate::algorithm::{Algorithm, Check, Digest, Outcome, Timestamp, micros};
 
-const MODULES: [(&str, &str); 7] = [
+const MODULES: [(&str, &str); 8] = [
     ("exact", include_str!("../../../lua/exact.lua")),
     ("calendar", include_str!("../../../lua/calendar.lua")),
+    ("periods", include_str!("../../../lua/periods.lua")),
     ("bucket", include_str!("../../../lua/bucket.lua")),
     ("fixed_window", include_str!("../../../lua/fixed_window.lua")),
     ("sliding_window", include_str!("../../../lua/sliding_window.lua")),

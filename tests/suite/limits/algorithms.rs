@@ -8,7 +8,9 @@ use jiff::tz::Offset;
 use jiff::{Timestamp, civil};
 use tidegate::clock;
 
-use crate::support::{Stack, clear_of_midnight, in_parallel, on_both_stores};
+use crate::support::{
+    Redis, Stack, TRUSTING, clear_of_midnight, eventually, in_parallel, on_both_stores,
+};
 
 const ALGORITHMS: [&str; 5] =
     ["token-bucket", "leaky-bucket", "fixed-window", "sliding-window", "sliding-log"];
@@ -127,4 +129,37 @@ fn jitter_only_ever_adds_to_the_wait() {
     let waits: BTreeSet<_> = (0..40).map(wait).collect();
     let (least, most) = (*waits.first().unwrap(), *waits.last().unwrap());
     assert!(least >= 3599 - (now() - before) && most <= 4200 && most - least > 200, "{waits:?}");
+}
+
+const WINDOWS: [&str; 3] = ["fixed-window", "sliding-window", "sliding-log"];
+
+#[test]
+fn a_plan_with_a_short_period_does_not_end_the_window_of_a_long_one() {
+    clear_of_midnight();
+    let config = one_of_each(3, "day")
+        .replace("match.path", "key = 'user'\nplans.pro = '1/50ms'\nmatch.path");
+    let config = format!("identity.headers = {{ user = 'x-user', plan = 'x-plan' }}\n{config}");
+    on_both_stores(&config, |Stack { gate, .. }| {
+        for name in WINDOWS {
+            let free = gate.get(&format!("/{name}")).header("x-user", "ann");
+            let pro = gate.get(&format!("/{name}")).header("x-user", "ann").header("x-plan", "pro");
+            assert_eq!(free.admitted(2), 2, "{name}");
+            for _ in 0..3 {
+                eventually("the short window has room", || pro.status() == 200);
+            }
+            assert_eq!(free.admitted(5), 1, "{name}");
+        }
+    });
+}
+
+#[test]
+fn a_reload_that_changes_a_windows_period_refills_nothing() {
+    clear_of_midnight();
+    on_both_stores(&one_of_each(3, "day"), |Stack { gate, redis, .. }| {
+        let admitted = || WINDOWS.map(|name| gate.get(&format!("/{name}")).admitted(9));
+        assert_eq!(admitted(), [3; 3]);
+        let store = redis.as_ref().map(Redis::section).unwrap_or_default();
+        gate.reload(&[&one_of_each(5, "week"), TRUSTING, &store].concat());
+        assert_eq!(admitted(), [2; 3]);
+    });
 }

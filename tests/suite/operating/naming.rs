@@ -2,7 +2,7 @@
 
 use serde_json::json;
 
-use crate::support::{ADMIN, Stack};
+use crate::support::{ADMIN, Stack, clear_of_midnight};
 
 const TERMS: &str = "--for 1h --reason test";
 
@@ -20,12 +20,14 @@ fn a_blocked_key_is_refused_unverified_and_behind_a_decoy() {
 }
 
 #[test]
-fn an_override_keeps_a_windows_period() {
+fn an_override_with_another_period_leaves_a_windows_count_as_it_was() {
+    clear_of_midnight();
     let Stack { gate, .. } = &stack("limits.a = { rate = '3/month', algorithm = 'fixed-window' }");
-    let set =
-        |rate| gate.command(&format!("override set --ip ::1 --limit a --rate {rate} {TERMS}"));
-    assert!(set("10/s").1.contains("counts per month"));
-    assert_eq!(["10/s", "10/month", "unlimited"].map(|rate| set(rate).0), [2, 0, 0]);
+    assert_eq!(gate.get("/").admitted(2), 2);
+    gate.operate(&format!("override set --ip 127.0.0.1 --limit a --rate 9/ms {TERMS}"));
+    assert_eq!(gate.get("/").admitted(4), 4);
+    gate.operate("override remove --ip 127.0.0.1");
+    assert_eq!(gate.get("/").admitted(4), 1);
 }
 
 #[test]

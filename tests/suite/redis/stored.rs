@@ -36,7 +36,7 @@ fn bytes(spaced: &str) -> Vec<u8> {
 }
 
 #[test]
-fn version_1_of_each_rate_is_read_and_written() {
+fn version_1_of_each_rate_is_read_and_only_windows_are_written_in_version_2() {
     // Each has 7 of 10 in use, and then all of them.
     for (suffix, limit, before, after) in [
         // Tokens missing, the part of one that is back, the time, the capacity, shelved usage.
@@ -57,27 +57,50 @@ fn version_1_of_each_rate_is_read_and_written() {
             "f",
             "rate = '10/day', algorithm = 'fixed-window'",
             "0100 070000000000 00c003dd26930e",
-            "0100 0a0000000000 00c003dd26930e",
+            "0200 0060d71d1400 0d0000 0a0000000000 00c003dd26930e",
         ),
         // Units in this window and in the one before, the time.
         (
             "w",
             "rate = '10/day', algorithm = 'sliding-window'",
             "0100 030000000000 040000000000 00c003dd26930e",
-            "0100 060000000000 040000000000 00c003dd26930e",
+            "0200 0060d71d1400 130000 060000000000 040000000000 00c003dd26930e",
         ),
         // The time and the total before any entry; then the time and running total of each.
         (
             "l",
             "rate = '10/day', algorithm = 'sliding-log'",
             "0100 008007ba4d262d43 0000000000000040 008007ba4d262d43 0000000000002240",
-            "0100 008007ba4d262d43 0000000000000040 008007ba4d262d43 0000000000002840",
+            "0200 0060d71d1400 200000 \
+             008007ba4d262d43 0000000000000040 008007ba4d262d43 0000000000002840",
         ),
     ] {
         let stored = Stored::new(suffix, limit, before);
         assert_eq!(stored.stack.gate.get("/").admitted(5), 3, "{limit}");
         assert_eq!(stored.value(), bytes(after), "{limit}");
     }
+}
+
+#[test]
+fn version_2_of_a_window_is_read_and_written() {
+    // The period and size of each count: an hour's, a second's that has run out, and a day's.
+    let (hour, second) = ("00a493d60000 0d0000 020000000000 00c003dd26930e", "40420f000000 000000");
+    let day = |used| format!("0060d71d1400 0d0000 {used}0000000000 00c003dd26930e");
+    let before = format!("0200 {hour} {second} {}", day("07"));
+    let stored = Stored::new("f", "rate = '10/day', algorithm = 'fixed-window'", &before);
+    assert_eq!(stored.stack.gate.get("/").admitted(5), 3);
+    assert_eq!(stored.value(), bytes(&format!("0200 {} {hour} {second}", day("0a"))));
+}
+
+#[test]
+fn a_window_lives_as_long_as_its_longest_count() {
+    let value = "0200 0060d71d1400 0d0000 070000000000 00c003dd26930e";
+    let stored = Stored::new("f", "rate = '10/s', algorithm = 'fixed-window'", value);
+    assert_eq!(stored.stack.gate.get("/").admitted(1), 1);
+    let left: u64 = stored.redis().ask(&format!("TTL {}", stored.key));
+    let expires = tidegate::clock::now().as_micros() / 1_000_000 + left;
+    let second_of_january = 4_102_444_800 + 86_400;
+    assert!(expires.abs_diff(second_of_january) < 60, "{expires}");
 }
 
 #[test]
@@ -98,7 +121,14 @@ fn version_1_of_a_ban_is_read() {
 
 #[test]
 fn a_value_of_another_version_or_size_affects_its_own_key_alone() {
-    for value in ["0200 070000000000 00c003dd26930e", "0100 0700", "0101", ""] {
+    for value in [
+        "0300 070000000000 00c003dd26930e",
+        "0200 0060d71d1400 0d0000 07",
+        "0200 0060d71d1400 010000 07",
+        "0100 0700",
+        "0101",
+        "",
+    ] {
         let stored = Stored::new("f", "rate = '4/300days', algorithm = 'fixed-window'", value);
         let gate = &stored.stack.gate;
         // The limit beside it is still decided in Redis, and this one by the instance.

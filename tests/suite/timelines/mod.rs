@@ -4,6 +4,7 @@
 mod generate;
 mod lua;
 mod model;
+mod periods;
 
 use std::time::Duration;
 
@@ -33,7 +34,20 @@ struct Players<'a> {
     unsettled: Vec<Admission>,
 }
 
-impl Players<'_> {
+impl<'a> Players<'a> {
+    fn new(lua: &'a Lua, model: Option<Model>) -> Self {
+        lua.clear();
+        Self {
+            model,
+            memory: Memory::new(100),
+            lua,
+            now: START,
+            last_wait: Duration::ZERO,
+            admitted: vec![],
+            unsettled: vec![],
+        }
+    }
+
     fn pause(&mut self, pause: Pause, rate: Rate) {
         self.now = match pause {
             Pause::Micros(span) => self.now + Duration::from_micros(span),
@@ -103,17 +117,7 @@ fn play<'a>(
     scenario: &Scenario,
     modelled: bool,
 ) -> Result<Players<'a>, TestCaseError> {
-    lua.clear();
-    let (model, memory) = (modelled.then(Model::default), Memory::new(100));
-    let mut players = Players {
-        model,
-        memory,
-        lua,
-        now: START,
-        last_wait: Duration::ZERO,
-        admitted: vec![],
-        unsettled: vec![],
-    };
+    let mut players = Players::new(lua, modelled.then(Model::default));
     for step in &scenario.steps {
         match step {
             Step::Pause(pause) => players.pause(*pause, scenario.limits[0].quota.rate()),
@@ -131,6 +135,10 @@ fn play<'a>(
 }
 
 fn for_each_scenario(variety: Variety, test: impl Fn(&Lua, Scenario) -> Result<(), TestCaseError>) {
+    for_each(&scenario(variety), test);
+}
+
+fn for_each<S: Strategy>(cases: &S, test: impl Fn(&Lua, S::Value) -> Result<(), TestCaseError>) {
     let lua = Lua::start();
     let config = Config {
         cases: 400,
@@ -139,7 +147,7 @@ fn for_each_scenario(variety: Variety, test: impl Fn(&Lua, Scenario) -> Result<(
         max_shrink_time: 5000,
         ..Config::default()
     };
-    TestRunner::new(config).run(&scenario(variety), |scenario| test(&lua, scenario)).unwrap();
+    TestRunner::new(config).run(cases, |case| test(&lua, case)).unwrap();
 }
 
 #[test]

@@ -1,0 +1,71 @@
+-- Gives a window a count for each period. src/algorithm/periods.rs is the twin, and says why.
+--
+-- In version 2 of the format, each count is a HEAD and then the window's own layout, which is left
+-- out once it has run out. The one that changed last comes first. Version 1 is the window's layout
+-- alone, and counts for whichever period reads it.
+
+local pack, unpack = struct.pack, struct.unpack
+
+-- The period, and the size of what follows.
+local HEAD, HEAD_SIZE = '<I6I3', 9
+
+local function with_head(period, count)
+  return pack(HEAD, period, #count) .. count
+end
+
+return function(window)
+  local periods = setmetatable({ VERSION = 2 }, { __index = window })
+
+  local function set_aside(check, period, count)
+    local other = { now = check.now, period = period, capacity = 1 }
+    window.open(other, count, 1)
+    local runs_out = window.when_room_for(other, 1)
+    check.others = check.others .. with_head(period, runs_out > check.now and count or '')
+    check.others_run_out = math.max(check.others_run_out, runs_out)
+  end
+
+  function periods.reads(left, value)
+    if value:byte() == 1 then
+      return window.reads(left)
+    end
+    while left >= HEAD_SIZE do
+      local _, size = unpack(HEAD, value, #value - left + 1)
+      if size > 0 and not window.reads(size) then
+        return false
+      end
+      left = left - HEAD_SIZE - size
+    end
+    return left == 0
+  end
+
+  function periods.open(check, value, start)
+    check.others, check.others_run_out = '', 0
+    if not value or value:byte() == 1 then
+      return window.open(check, value, start)
+    end
+    local own, latest
+    while start <= #value do
+      local period, size = unpack(HEAD, value, start)
+      start = start + HEAD_SIZE + size
+      local count = size > 0 and value:sub(start - size, start - 1)
+      latest = latest or count
+      if period == check.period then
+        own = count
+      else
+        set_aside(check, period, count)
+      end
+    end
+    check.borrowed = own == nil
+    window.open(check, check.borrowed and latest or own, 1)
+  end
+
+  function periods.expires(check, reset)
+    return math.max(reset, check.others_run_out)
+  end
+
+  function periods.pack(check)
+    return with_head(check.period, window.pack(check)) .. check.others
+  end
+
+  return periods
+end
