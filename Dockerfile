@@ -13,6 +13,9 @@ RUN --mount=type=cache,target=/usr/local/cargo/registry \
 FROM debian:bookworm-slim
 COPY --from=build /etc/ssl/certs/ca-certificates.crt /etc/ssl/certs/
 COPY --from=build /out/bin/tidegate /usr/local/bin/
+RUN install -d -o 65532 -g 65532 /var/lib/tidegate
+ENV XDG_STATE_HOME=/var/lib
+VOLUME /var/lib/tidegate
 # A number, so that Kubernetes can verify runAsNonRoot.
 USER 65532:65532
 EXPOSE 8080 8081

@@ -9,9 +9,10 @@ use redis::cmd;
 use tokio::time::{Instant, sleep};
 use tracing::{info, warn};
 
-use super::Client;
 use super::failure::Miss;
+use super::headcount::Headcount;
 use super::health::Health;
+use super::{Client, Settings};
 use crate::algorithm::Share;
 
 const SCRIPT: &str = include_str!("../../../lua/fleet.lua");
@@ -31,6 +32,7 @@ pub struct Fleet {
 
 struct State {
     share: Share,
+    headcount: Headcount,
     /// When our heartbeats last began to get through without a gap.
     steady_since: Option<Instant>,
     /// Until the first heartbeat has got through or failed.
@@ -38,13 +40,16 @@ struct State {
 }
 
 impl Fleet {
-    pub fn new(expected: u32, registry: &Registry) -> prometheus::Result<Self> {
+    pub fn new(settings: &Settings, registry: &Registry) -> prometheus::Result<Self> {
         let instances = IntGauge::new("fleet_instances", "Instances that share this one's Redis.")?;
         registry.register(Box::new(instances.clone()))?;
+
+        let headcount = Headcount::load(settings);
+        let expected = headcount.instances().max(settings.expected_instances);
         instances.set(expected.into());
         // Until Redis tells us our rank, a random one makes the odd units come out right on average.
-        let share = Share { rank: fastrand::u32(..expected.max(1)), instances: expected };
-        let state = Mutex::new(State { share, steady_since: None, starting: true });
+        let share = Share { rank: fastrand::u32(..expected), instances: expected };
+        let state = Mutex::new(State { share, headcount, steady_since: None, starting: true });
         Ok(Self {
             id: format!("{:016x}", fastrand::u64(..)),
             state,
@@ -77,8 +82,9 @@ impl Fleet {
         state.steady_since = None;
         if std::mem::take(&mut state.starting) {
             warn!(
-                expected_instances = state.share.instances,
-                "starting without Redis; shares go by redis.expected_instances until it answers"
+                instances = state.share.instances,
+                "starting without Redis; until it answers, shares go by the fleet's last known size \
+                 or redis.expected_instances"
             );
         }
 
@@ -121,6 +127,7 @@ impl Fleet {
         if regathering && share.instances < state.share.instances {
             return;
         }
+        state.headcount.note(share.instances, now);
         if std::mem::replace(&mut state.share, share).instances != share.instances {
             info!(instances = share.instances, "the fleet's size has changed");
             self.instances.set(share.instances.into());

@@ -5,11 +5,13 @@
 //! - `local/` decides without Redis: repeat refusals, unshared limits, and everything in an outage.
 //!
 //! They meet in `tab.rs`, a request's answers so far, and `script.rs`, what Redis is asked.
-//! `fleet.rs` counts the instances, `failure.rs` names what goes wrong, and `health.rs` reports it.
+//! `fleet.rs` counts the instances, and `headcount.rs` remembers that across restarts. `failure.rs`
+//! names what goes wrong, and `health.rs` reports it.
 
 mod client;
 mod failure;
 mod fleet;
+mod headcount;
 mod health;
 mod local;
 pub mod script;
@@ -53,7 +55,7 @@ impl Shared {
         Ok(Self {
             topology: Topology::new(&settings),
             health: Health::new(registry)?,
-            fleet: Fleet::new(settings.expected_instances, registry)?,
+            fleet: Fleet::new(&settings, registry)?,
             heard: Heard::new(max_keys),
             crowded: Crowded::new(max_keys),
             local: Memory::new(max_keys),

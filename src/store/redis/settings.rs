@@ -1,6 +1,7 @@
 //! Where Redis is, and how to get in.
 
 use std::fmt;
+use std::path::PathBuf;
 use std::time::Duration;
 
 use redis::io::tcp::TcpSettings;
@@ -18,8 +19,10 @@ pub struct Settings {
     pub prefix: String,
     /// The longest that a request waits for Redis, all told.
     pub timeout: Duration,
-    /// How many instances to assume until Redis has said.
+    /// The fewest instances to assume until Redis has said.
     pub expected_instances: u32,
+    /// Where the fleet's size is kept for the next start.
+    pub state_dir: Option<PathBuf>,
 }
 
 #[derive(Clone, PartialEq)]
@@ -47,6 +50,8 @@ pub struct Login {
 }
 
 impl Settings {
+    pub const MAX_INSTANCES: u32 = 10_000;
+
     pub(super) fn is_cluster(&self) -> bool {
         matches!(self.servers, Servers::Cluster(_))
     }

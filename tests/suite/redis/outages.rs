@@ -76,7 +76,7 @@ fn an_absent_redis_at_the_start_is_an_outage_like_any_other() {
     let (upstream, mut redis) = (Upstream::echo(), Redis::stopped());
     let gate = gate(&upstream, &redis);
     assert_eq!(gate.get("/local").admitted(10), 5);
-    assert!(gate.process.line_with("redis.expected_instances").contains("expected_instances=1"));
+    assert!(gate.process.line_with("redis.expected_instances").contains("instances=1"));
     assert_eq!(crate::support::Call::new(gate.admin, "GET", "/readyz").status(), 200);
     redis.restart();
     gate.wait_for_metric("store_up", 1.0);

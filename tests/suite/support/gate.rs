@@ -36,10 +36,22 @@ impl Gate {
         }
         let folder = TempDir::new().unwrap();
         fs::write(folder.path().join("tidegate.toml"), [&preamble, config].concat()).unwrap();
-        let process = Process::spawn(command.arg("run").current_dir(&folder));
+        let process = Self::spawn(&mut command, &folder);
         let address = Self::announced(&process, "listening");
         let admin = Self::announced(&process, "serving metrics");
         Self { process, address, admin, folder, preamble }
+    }
+
+    fn spawn(command: &mut Command, folder: &TempDir) -> Process {
+        Process::spawn(command.arg("run").current_dir(folder).env("XDG_STATE_HOME", folder.path()))
+    }
+
+    /// Kills it, and starts it again in the same folder.
+    pub fn restart(&mut self) {
+        self.process.kill();
+        self.process = Self::spawn(&mut tidegate(), &self.folder);
+        self.address = Self::announced(&self.process, "listening");
+        self.admin = Self::announced(&self.process, "serving metrics");
     }
 
     /// Replaces the config file, as an editor would.

@@ -5,6 +5,7 @@ mod addresses;
 use std::path::PathBuf;
 use std::time::Duration;
 
+use etcetera::base_strategy::{BaseStrategy, Xdg};
 use schemars::JsonSchema;
 use serde::Deserialize;
 
@@ -39,8 +40,10 @@ pub struct RedisSection {
     timeout: Option<Text<Duration>>,
     /// Default: local.
     on_failure: Option<Text<OnFailure>>,
-    /// How many instances to assume until Redis has been reached. Default: 1.
-    expected_instances: Option<Within<1, 10_000>>,
+    /// The fewest instances to assume until Redis has been reached. Default: 1.
+    expected_instances: Option<Within<1, { Settings::MAX_INSTANCES as u64 }>>,
+    /// Where the fleet's size is kept for the next start. Default: ~/.local/state/tidegate.
+    state_dir: Option<PathBuf>,
 }
 
 impl RedisSection {
@@ -93,8 +96,13 @@ impl RedisSection {
             prefix,
             timeout: self.timeout.map_or(Duration::from_millis(200), |Text(span)| span),
             expected_instances: self.expected_instances.map_or(1, |Within(count)| count as u32),
+            state_dir: self.state_dir.map(|path| at.source.resolve(&path)).or_else(users_state_dir),
         })
     }
+}
+
+fn users_state_dir() -> Option<PathBuf> {
+    Some(Xdg::new().ok()?.state_dir()?.join("tidegate"))
 }
 
 fn given_once(
