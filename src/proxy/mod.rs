@@ -5,6 +5,7 @@ mod exchange;
 mod forwarding;
 mod handle;
 mod head;
+mod outbox;
 mod reply;
 mod route;
 mod rules;

@@ -22,6 +22,7 @@ use tracing::{debug, warn};
 
 use super::Proxy;
 use super::client::{self, Addresses, Scheme};
+use super::outbox::Outbox;
 use super::tally::{Counted, Tally};
 use crate::clock;
 use crate::store::Store;
@@ -36,6 +37,7 @@ pub struct Worker {
     pub index: usize,
     pub proxy: Arc<Proxy>,
     pub store: Store,
+    pub outbox: Outbox,
     pub addresses: Addresses,
     pub drain: Drain,
     runtime: Handle,
@@ -74,7 +76,17 @@ impl Worker {
         thread.spawn(move || runtime.block_on(future::pending::<()>()))?;
         let store = handle.spawn(proxy.backend.clone().attach()).await?;
         let (drain, connections) = Default::default();
-        Ok(Arc::new(Self { index, proxy, store, addresses, drain, runtime: handle, connections }))
+        let outbox = Outbox::start(&handle);
+        Ok(Arc::new(Self {
+            index,
+            proxy,
+            store,
+            outbox,
+            addresses,
+            drain,
+            runtime: handle,
+            connections,
+        }))
     }
 }
 

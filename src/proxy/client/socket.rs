@@ -15,6 +15,7 @@ use tokio::net::TcpStream;
 use tokio::time::{Instant, Sleep, sleep};
 
 use super::Client;
+use crate::proxy::outbox::Stream;
 
 /// Closing a socket with unread input sends a reset, which destroys a response that the client
 /// has yet to read. So input is thrown away until it ends, pauses this long, or has gone on for
@@ -26,7 +27,7 @@ const KEEPALIVE: TcpKeepalive =
     TcpKeepalive::new().with_time(Duration::from_secs(60)).with_interval(Duration::from_secs(10));
 
 pub struct Socket {
-    stream: TcpStream,
+    stream: Stream,
     /// What was read along with a PROXY header.
     unread: Bytes,
     client: Arc<Client>,
@@ -41,6 +42,7 @@ impl Socket {
         // The kernel would take megabytes, and a slow reader would then look like a stalled one.
         #[cfg(target_os = "linux")]
         SockRef::from(&stream).set_tcp_notsent_lowat(128 * 1024)?;
+        let stream = client.worker.outbox.attach(stream);
         Ok(Self { stream, unread, client, resets_on_drop: false, lingering: None })
     }
 
@@ -48,7 +50,7 @@ impl Socket {
         if std::mem::replace(&mut self.resets_on_drop, reset) == reset {
             return Ok(());
         }
-        SockRef::from(&self.stream).set_linger(reset.then_some(Duration::ZERO))
+        SockRef::from(self.stream.socket()).set_linger(reset.then_some(Duration::ZERO))
     }
 }
 
@@ -84,7 +86,7 @@ impl AsyncWrite for Socket {
     fn poll_flush(mut self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<io::Result<()>> {
         if self.client.presence_doubted.load(Relaxed) {
             self.client.presence_doubted.store(false, Relaxed);
-            let readiness = self.stream.ready(Interest::READABLE).now_or_never();
+            let readiness = self.stream.socket().ready(Interest::READABLE).now_or_never();
             if readiness.transpose()?.is_some_and(Ready::is_read_closed) {
                 return Poll::Ready(Err(io::ErrorKind::ConnectionAborted.into()));
             }

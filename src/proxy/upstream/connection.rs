@@ -17,6 +17,7 @@ use super::http1::Http1;
 use super::http2::Http2;
 use super::upload::Progress;
 use super::{Failure, Message, Origin, Target};
+use crate::proxy::outbox::Outbox;
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Address {
@@ -51,6 +52,7 @@ impl Connection {
         Target { origin, trust }: &Target,
         address: &Address,
         protocol: Protocol,
+        outbox: &Outbox,
     ) -> Result<Self, Failure> {
         let stream = match address {
             Address::Tcp(address) => TcpStream::connect(address).await?,
@@ -59,6 +61,7 @@ impl Connection {
             }
         };
         stream.set_nodelay(true)?;
+        let stream = outbox.attach(stream);
         let Some(trust) = trust else { return Self::over(stream, protocol, origin).await };
 
         let config = if protocol == Protocol::Http2 { &trust.http2 } else { &trust.http1 };

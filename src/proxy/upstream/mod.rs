@@ -87,7 +87,8 @@ impl Upstream {
         let (worker, mut failure) = (request.worker(), Failure::Unresolved);
         for pool in self.candidates(*now) {
             let protocol = request.protocol(&pool.target.origin);
-            if let Some(lease) = may_reuse.then(|| pool.take_idle(worker, protocol, *now)).flatten()
+            if let Some(lease) =
+                may_reuse.then(|| pool.take_idle(worker.index, protocol, *now)).flatten()
             {
                 return Ok(lease);
             }

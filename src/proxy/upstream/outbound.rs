@@ -16,6 +16,7 @@ use super::{Download, Failure, Lease, Origin, Upload};
 use crate::proxy::client::Client;
 use crate::proxy::reply::Content;
 use crate::proxy::tunnel::Tunnel;
+use crate::proxy::worker::Worker;
 use crate::proxy::{Timeouts, head};
 
 /// What a connection sends.
@@ -51,8 +52,8 @@ impl<'h> Outbound<'h> {
         Self { message: Message { head, upload, client }, progress, websocket, grpc }
     }
 
-    pub(super) fn worker(&self) -> usize {
-        self.message.client.worker.index
+    pub(super) fn worker(&self) -> &'h Worker {
+        &self.message.client.worker
     }
 
     pub(super) fn protocol(&self, origin: &Origin) -> Protocol {

@@ -14,6 +14,7 @@ use super::connection::{Address, Connection, Protocol};
 use super::{Failure, Target};
 use crate::proxy::Rules;
 use crate::proxy::tally::{Counted, Tally};
+use crate::proxy::worker::Worker;
 
 /// Shorter than the keep-alive of Node.js, Apache and uvicorn (5 s), so that we are the ones to
 /// close, and a request that cannot be repeated does not race with their closing.
@@ -75,7 +76,7 @@ impl Pool {
 
     pub async fn connect(
         self: &Arc<Self>,
-        worker: usize,
+        worker: &Worker,
         wanted: Protocol,
         rules: &Rules,
     ) -> Result<Lease, Failure> {
@@ -84,8 +85,10 @@ impl Pool {
             room().or_else(|| self.close_any_idle().and_then(|()| room())).ok_or(Failure::Busy)?;
 
         self.health.trying(Instant::now() + rules.timeouts.connect);
-        let opening =
-            timeout(rules.timeouts.connect, Connection::open(&self.target, &self.address, wanted));
+        let opening = timeout(
+            rules.timeouts.connect,
+            Connection::open(&self.target, &self.address, wanted, &worker.outbox),
+        );
         let connection = opening.await.unwrap_or(Err(Failure::ConnectTimeout));
         let until = connection.is_err().then(|| Instant::now() + PASSED_OVER);
         match (&connection, self.health.pass_over_until(until)) {
@@ -96,7 +99,8 @@ impl Pool {
             _ => {}
         }
         let (connection, timer) = (connection?, Box::pin(sleep(rules.timeouts.response)));
-        let open = Box::new(Open { connection, timer, wanted, worker, _counted: counted });
+        let open =
+            Box::new(Open { connection, timer, wanted, worker: worker.index, _counted: counted });
         Ok(Lease { open, pool: self.clone(), reused: false })
     }
 
