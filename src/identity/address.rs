@@ -1,6 +1,6 @@
 //! The client's address, behind any trusted proxies.
 
-use std::net::IpAddr;
+use std::net::{IpAddr, Ipv4Addr};
 
 use http::header::FORWARDED;
 use http::{HeaderMap, HeaderName};
@@ -70,6 +70,9 @@ fn split_from_right(text: &[u8], separator: u8) -> impl Iterator<Item = &[u8]> {
 
 /// An address with any of the quotes, brackets, zone and port that load balancers put on it.
 fn parse_node(node: &str) -> Option<IpAddr> {
+    if let Ok(plain) = node.parse::<Ipv4Addr>() {
+        return Some(plain.into());
+    }
     let node = node.trim_matches('"');
     let parse = |text: &str| text.split('%').next()?.parse::<IpAddr>().ok();
     let address = match node.strip_prefix('[') {

@@ -120,13 +120,13 @@ fn accept_host(head: &mut request::Parts) -> Result<(), Problem<'static>> {
     const BAD_TARGET: Problem<'static> = Problem::BadRequest("The request target is not valid.");
     let mut hosts = head.headers.get_all(HOST).into_iter();
     match (hosts.next(), hosts.next()) {
-        (Some(host), None) if host.to_str().is_ok_and(is_valid_host) => {}
+        (Some(host), None) if is_valid_host(host.as_bytes()) => {}
         (None, _) if head.version == Version::HTTP_10 => {}
         (None, _) if head.version == Version::HTTP_2 && head.uri.authority().is_some() => {}
         _ => return Err(INVALID),
     }
     if let Some(authority) = head.uri.authority() {
-        if head.uri.scheme().is_none() || !is_valid_host(authority.as_str()) {
+        if head.uri.scheme().is_none() || !is_valid_host(authority.as_str().as_bytes()) {
             return Err(BAD_TARGET);
         }
         let host = HeaderValue::from_str(authority.as_str()).or(Err(INVALID))?;
@@ -170,19 +170,22 @@ fn accept_http2(headers: &mut HeaderMap, has_body: bool) -> Result<(), Problem<'
     Ok(())
 }
 
-fn is_valid_host(host: &str) -> bool {
-    let (name, port) = match host.rsplit_once(':') {
-        Some((name, port)) if !port.contains(']') => (name, port),
-        _ => (host, ""),
+fn is_valid_host(host: &[u8]) -> bool {
+    let in_name = |byte: &&u8| byte.is_ascii_alphanumeric() || b"-._~".contains(byte);
+    let after_name = match host {
+        [b'[', rest @ ..] => after_ipv6_literal(rest),
+        _ => Some(&host[host.iter().take_while(in_name).count()..]),
     };
-    let valid_name = match name.strip_prefix('[').and_then(|rest| rest.strip_suffix(']')) {
-        Some(literal) => literal.parse::<Ipv6Addr>().is_ok(),
-        None => {
-            !name.is_empty()
-                && name.bytes().all(|byte| byte.is_ascii_alphanumeric() || b"-._~".contains(&byte))
-        }
-    };
-    valid_name && port.bytes().all(|byte| byte.is_ascii_digit())
+    match after_name.filter(|after| after.len() < host.len()) {
+        Some([]) => true,
+        Some([b':', port @ ..]) => port.iter().all(u8::is_ascii_digit),
+        _ => false,
+    }
+}
+
+fn after_ipv6_literal(text: &[u8]) -> Option<&[u8]> {
+    let (literal, after) = str::from_utf8(text).ok()?.split_once(']')?;
+    literal.parse::<Ipv6Addr>().is_ok().then_some(after.as_bytes())
 }
 
 fn strip_hop_by_hop(

@@ -112,7 +112,11 @@ async fn speak(
     let service = service_fn({
         let client = client.clone();
         // Boxed, or hyper would keep room for a request on every idle connection.
-        move |request| Box::pin(handle(client.clone(), request)).map(Ok::<_, Infallible>)
+        move |request| {
+            // Allocating first lets it be made in place, where `Box::pin` would copy all of it.
+            let handling = Box::write(Box::new_uninit(), handle(client.clone(), request));
+            Box::into_pin(handling).map(Ok::<_, Infallible>)
+        }
     });
     let mut connection = pin!(server.serve_connection_with_upgrades(TokioIo::new(io), service));
 

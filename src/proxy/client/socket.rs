@@ -50,7 +50,7 @@ impl Socket {
         if std::mem::replace(&mut self.resets_on_drop, reset) == reset {
             return Ok(());
         }
-        SockRef::from(self.stream.socket()).set_linger(reset.then_some(Duration::ZERO))
+        SockRef::from(self.stream.reader().socket()).set_linger(reset.then_some(Duration::ZERO))
     }
 }
 
@@ -86,7 +86,7 @@ impl AsyncWrite for Socket {
     fn poll_flush(mut self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<io::Result<()>> {
         if self.client.presence_doubted.load(Relaxed) {
             self.client.presence_doubted.store(false, Relaxed);
-            let readiness = self.stream.socket().ready(Interest::READABLE).now_or_never();
+            let readiness = self.stream.reader().socket().ready(Interest::READABLE).now_or_never();
             if readiness.transpose()?.is_some_and(Ready::is_read_closed) {
                 return Poll::Ready(Err(io::ErrorKind::ConnectionAborted.into()));
             }

@@ -62,7 +62,14 @@ impl Connection {
         };
         stream.set_nodelay(true)?;
         let stream = outbox.attach(stream);
-        let Some(trust) = trust else { return Self::over(stream, protocol, origin).await };
+        let Some(trust) = trust else {
+            if protocol == Protocol::Http2 {
+                return Self::over(stream, protocol, origin).await;
+            }
+            // These halves need no lock between them.
+            let (reader, writer) = stream.into_inner();
+            return Ok(Self::Http1(Http1::new(Box::new(reader), Box::new(writer))));
+        };
 
         let config = if protocol == Protocol::Http2 { &trust.http2 } else { &trust.http1 };
         let name = ServerName::try_from(origin.host().to_owned()).map_err(io::Error::other)?;

@@ -1,0 +1,100 @@
+//! A socket, and the bytes that are held for it.
+
+use std::io::ErrorKind;
+use std::mem;
+use std::net::Shutdown;
+use std::sync::Arc;
+use std::time::Duration;
+
+use parking_lot::Mutex;
+use socket2::SockRef;
+use tokio::net::TcpStream;
+use tokio::sync::Notify;
+use tokio::time::sleep;
+
+/// Copying more would cost what holding it saves.
+pub const MAX_HELD: usize = 8 * 1024;
+/// How long a peer has to make room for what a writer has left behind.
+pub const LAST_CALL: Duration = Duration::from_secs(5);
+
+pub struct Line {
+    pub socket: TcpStream,
+    held: Mutex<Held>,
+    abandoned: Notify,
+}
+
+#[derive(Default)]
+struct Held {
+    bytes: Vec<u8>,
+    /// The outbox has this line, and will not let go of it while there are bytes.
+    posted: bool,
+    /// A write has failed. The next one goes to the socket, and finds that out.
+    broken: bool,
+}
+
+impl Line {
+    pub fn new(socket: TcpStream) -> Self {
+        Self { socket, held: Mutex::default(), abandoned: Notify::new() }
+    }
+
+    /// Calls `post` if the outbox has yet to be told.
+    pub fn try_hold(&self, bytes: &[u8], post: impl FnOnce()) -> bool {
+        let held = &mut *self.held.lock();
+        if held.broken || held.bytes.len() + bytes.len() > MAX_HELD {
+            return false;
+        }
+        held.bytes.extend_from_slice(bytes);
+        if !mem::replace(&mut held.posted, true) {
+            post();
+        }
+        true
+    }
+
+    /// Returns whether nothing is left.
+    pub fn try_send(&self) -> bool {
+        self.held.lock().try_send(&self.socket)
+    }
+
+    /// The same for the outbox, which then lets go of the line.
+    pub fn try_deliver(&self) -> bool {
+        let held = &mut *self.held.lock();
+        held.posted = !held.try_send(&self.socket);
+        !held.posted
+    }
+
+    pub async fn deliver_slowly(self: Arc<Self>) {
+        let deliver =
+            async { while self.socket.writable().await.is_ok() && !self.try_deliver() {} };
+        let give_up = async {
+            self.abandoned.notified().await;
+            sleep(LAST_CALL).await;
+        };
+        tokio::select! {
+            () = deliver => {}
+            () = give_up => {}
+        }
+    }
+
+    pub fn abandon(&self) {
+        self.abandoned.notify_one();
+    }
+}
+
+impl Held {
+    fn try_send(&mut self, socket: &TcpStream) -> bool {
+        while !self.bytes.is_empty() {
+            match socket.try_write(&self.bytes) {
+                Ok(sent) if sent < self.bytes.len() => drop(self.bytes.drain(..sent)),
+                // An idle connection keeps no buffer.
+                Ok(_) => self.bytes = Vec::new(),
+                Err(error) if error.kind() == ErrorKind::WouldBlock => return false,
+                // Whatever the cause, nothing may follow the gap, and no reader may be left waiting.
+                Err(_) => {
+                    let _ = SockRef::from(socket).shutdown(Shutdown::Both);
+                    (self.bytes, self.broken) = (Vec::new(), true);
+                }
+            }
+        }
+        true
+    }
+}
