@@ -1,5 +1,9 @@
 //! Which upstream a request goes to.
 
+use std::net::{Ipv4Addr, SocketAddr, TcpStream};
+
+use socket2::{Domain, Socket, Type};
+
 use crate::support::{Gate, Nginx, Port, Upstream, eventually};
 
 fn named(name: &'static str) -> Upstream {
@@ -61,4 +65,21 @@ fn upstreams_take_turns_and_a_dead_one_is_passed_over_until_it_is_back() {
     eventually("it gets requests again", || gate.get("/").send().text() == "c");
     gate.process.line_with("reachable again");
     assert_eq!(gate.process.output().matches("is unreachable").count(), 1);
+}
+
+#[test]
+#[cfg(target_os = "linux")]
+fn time_lost_to_an_upstream_that_hangs_is_not_held_against_the_next() {
+    // With its queue full, a listener leaves further attempts unanswered.
+    let deaf = Socket::new(Domain::IPV4, Type::STREAM, None).unwrap();
+    deaf.bind(&SocketAddr::from((Ipv4Addr::LOCALHOST, 0)).into()).unwrap();
+    deaf.listen(0).unwrap();
+    let address = deaf.local_addr().unwrap().as_socket().unwrap();
+    let _queued = TcpStream::connect(address).unwrap();
+
+    let next = named("next");
+    let timeouts = "timeouts = { connect = '3s', response = '2s' }";
+    let gate = Gate::start(&format!("http://{address} {}", next.url()), timeouts);
+    assert_eq!([(); 2].map(|()| gate.get("/").send().text()), ["next"; 2]);
+    gate.process.line_with("is unreachable");
 }

@@ -1,6 +1,6 @@
 //! A Redis that fails, and comes back.
 
-use crate::support::{Gate, Port, Redis, TRUSTING, Upstream, run, tidegate};
+use crate::support::{Gate, Http2, Port, Redis, TRUSTING, Upstream, eventually, run, tidegate};
 
 const LIMITS: &str = "[limits]
     local = { rate = '5/hour', match.path = '/local' }
@@ -59,6 +59,31 @@ fn redis_is_demoted_to_a_replica() {
     let nobody = Port::reserve();
     let demote = format!("REPLICAOF 127.0.0.1 {}", nobody.address.port());
     survives("read_only", |redis| redis.ask(&demote), |redis| redis.ask("REPLICAOF NO ONE"));
+}
+
+#[tokio::test(flavor = "multi_thread")]
+async fn a_backlog_waits_in_the_worker_and_is_owed_if_redis_fails() {
+    let (upstream, mut redis) = (Upstream::echo(), Redis::start());
+    let config = "workers = 1\nbounds.streams = 3000
+        limits.a = { rate = '9000/300days', match.path = '/a', costs = { match.path = '/a/free', cost = 0 } }\n";
+    let gate = Gate::start(&upstream.url(), &[config, &redis.section()].concat());
+    let mut client = Http2::connect(gate.address).await;
+    client.get("/").await.unwrap();
+
+    redis.freeze();
+    let mut waiting = Vec::new();
+    for _ in 0..2000 {
+        waiting.push(client.begin(Http2::request("GET", "/a"), true).await.0);
+    }
+    // This is under no limit, and comes after them all.
+    client.get("/").await.unwrap();
+    redis.restart();
+    futures_util::future::join_all(waiting).await;
+
+    // What was sent may have been charged, so only the rest is reported afterwards.
+    let witness = Gate::start(&upstream.url(), &[config, &redis.section()].concat());
+    let free = witness.get("/a/free");
+    eventually("Redis has been told of the rest", || free.remaining() < 9000 - 800);
 }
 
 #[test]
