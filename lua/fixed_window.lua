@@ -22,6 +22,10 @@ function fixed_window.open(check, value, start)
   check.used = at >= opened and used or 0
 end
 
+function fixed_window.carry(check, part)
+  check.used = part(check.used)
+end
+
 function fixed_window.room(check)
   return math.max(check.capacity - check.used, 0)
 end

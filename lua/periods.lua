@@ -4,10 +4,16 @@
 -- out once it has run out. The one that changed last comes first. Version 1 is the window's layout
 -- alone, and counts for whichever period reads it.
 
+local exact = require('exact')
 local pack, unpack = struct.pack, struct.unpack
 
 -- The period, and the size of what follows.
 local HEAD, HEAD_SIZE = '<I6I3', 9
+local MONTH = 30 * 86400 * 1e6
+
+local function length(period)
+  return period > 0 and period or MONTH
+end
 
 local function with_head(period, count)
   return pack(HEAD, period, #count) .. count
@@ -43,20 +49,25 @@ return function(window)
     if not value or value:byte() == 1 then
       return window.open(check, value, start)
     end
-    local own, latest
+    local own, latest, latest_period
     while start <= #value do
       local period, size = unpack(HEAD, value, start)
       start = start + HEAD_SIZE + size
       local count = size > 0 and value:sub(start - size, start - 1)
-      latest = latest or count
+      latest, latest_period = latest or count, latest_period or period
       if period == check.period then
         own = count
       else
         set_aside(check, period, count)
       end
     end
-    check.borrowed = own == nil
-    window.open(check, check.borrowed and latest or own, 1)
+    check.borrowed = own == nil and latest
+    window.open(check, check.borrowed or own, 1)
+    if check.borrowed and window.carry and length(check.period) < length(latest_period) then
+      window.carry(check, function(units)
+        return exact.divide_up(units, length(check.period), 0, length(latest_period))
+      end)
+    end
   end
 
   function periods.expires(check, reset)

@@ -26,6 +26,10 @@ function sliding_window.open(check, value, start)
   check.current, check.previous = current, previous
 end
 
+function sliding_window.carry(check, part)
+  check.current, check.previous = part(check.current), part(check.previous)
+end
+
 function sliding_window.room(check)
   local weighed = exact.divide_up(check.previous, check.closes - check.at, 0, check.period)
   return max(check.capacity - check.current - weighed, 0)

@@ -75,9 +75,13 @@ impl Decrees {
         Ok(())
     }
 
-    pub async fn announce_reset(&self, keys: Vec<Key>, snapshot: &Snapshot) -> Result<(), Problem> {
+    pub async fn announce_reset(
+        &self,
+        keys: impl IntoIterator<Item = Key>,
+        snapshot: &Snapshot,
+    ) -> Result<(), Problem> {
         let name = format!("reset {:016x}", fastrand::u64(..));
-        let keys = keys.iter().map(|key| (key.counter, key.caller.0)).collect();
+        let keys = keys.into_iter().map(|key| (key.counter, key.caller.0)).collect();
         self.pin(&name, &Record::Reset { keys }, RESET_NOTICE, snapshot).await
     }
 

@@ -1,12 +1,14 @@
 //! `reset`: clears a caller's usage and bans.
 
+use std::collections::BTreeSet;
+
 use futures_util::future::try_join_all;
 use tracing::info;
 
 use super::api::{Cleared, LeftAlone, Problem, Reset, Skipped};
 use super::description::Description;
 use super::{Admin, limit_named, sharing};
-use crate::algorithm::{Algorithm, Check};
+use crate::algorithm::Algorithm;
 use crate::policy::{KeyPart, Limit};
 
 impl Admin {
@@ -29,6 +31,7 @@ impl Admin {
         };
 
         let (mut checks, mut skipped, mut left_alone) = (Vec::new(), Vec::new(), Vec::new());
+        let mut keys = BTreeSet::new();
         for limit in snapshot.rules.policy.all_limits().filter(wanted) {
             if let Some(shared) =
                 sharing::left_alone(identifier, &who.0, &description, limit, named.is_some())
@@ -41,9 +44,13 @@ impl Admin {
                 continue;
             }
             let (allowance, _) = snapshot.tuning.allowance(limit, &description.caller);
-            let quota = allowance.quota().or_else(|| limit.allowances.quotas().next());
+            let quotas = allowance.quota().into_iter().chain(limit.allowances.quotas());
             match description.digest(limit) {
-                Ok(digest) => checks.extend(quota.map(|quota| limit.check(digest, quota, 0, 0))),
+                Ok(digest) => {
+                    let mut each = quotas.map(|quota| limit.check(digest, quota, 0, 0)).peekable();
+                    checks.extend(each.peek().cloned());
+                    keys.extend(each.flat_map(|check| [check.key(), check.count_key()]));
+                }
                 Err(needs) => skipped.push(needs),
             }
         }
@@ -52,7 +59,7 @@ impl Admin {
         }
 
         try_join_all(checks.iter().map(|check| self.store.reset(check))).await?;
-        self.decrees.announce_reset(checks.iter().map(Check::key).collect(), &snapshot).await?;
+        self.decrees.announce_reset(keys, &snapshot).await?;
 
         let limits: Vec<String> = checks.iter().map(|check| check.counter.name().into()).collect();
         info!(

@@ -116,6 +116,16 @@ impl Check {
         Key { counter: self.counter.id, caller: self.caller }
     }
 
+    /// The same, but different for each period of a window, since each has a count of its own.
+    pub fn count_key(&self) -> Key {
+        let mut key = self.key();
+        if !self.quota.algorithm().is_bucket() {
+            let period = self.quota.period().map_or(u64::MAX, u64::from).to_le_bytes();
+            key.caller.0.iter_mut().zip(period).for_each(|(byte, salt)| *byte ^= salt);
+        }
+        key
+    }
+
     /// The room that there has to be. What is free always fits.
     pub fn need(&self) -> u64 {
         if self.cost == 0 { 0 } else { self.cost + self.reserved }

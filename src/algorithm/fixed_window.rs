@@ -1,5 +1,6 @@
 //! A count that starts again with each period of the clock.
 
+use super::periods::Window;
 use super::{MAX_USED, Meter, Quota, Timestamp};
 
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
@@ -13,6 +14,12 @@ impl FixedWindow {
     fn current(self, quota: Quota, now: Timestamp) -> (u64, Timestamp) {
         let window = quota.rate().window(now.max(self.at));
         (if window.contains(&self.at) { self.used } else { 0 }, window.end)
+    }
+}
+
+impl Window for FixedWindow {
+    fn carried(&self, part: impl Fn(u64) -> u64) -> Self {
+        Self { used: part(self.used), ..*self }
     }
 }
 

@@ -2,15 +2,21 @@
 //!
 //! With a single count, a request under a plan of `5/s` would end the window of a plan of `3/day`.
 
+use std::borrow::Cow;
 use std::iter::successors;
 use std::mem;
 
 use super::{Meter, Period, Quota, Timestamp};
 
+pub trait Window: Meter + Clone + Default {
+    /// As a start for another period. `part` is what that takes of a count without times.
+    fn carried(&self, part: impl Fn(u64) -> u64) -> Self;
+}
+
 /// A list that starts with the count that changed last. It is almost always that one alone.
 ///
-/// A period that is new to the key starts from that count, so that neither a reload nor a change of
-/// plan refills anything. Counts that run out keep their place, so that this happens only once.
+/// A period that is new to the key starts from that count, so that a reload or a change of plan does
+/// not refill it. Counts that run out keep their place, so that this happens only once.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Periods<M> {
     period: Period,
@@ -18,23 +24,37 @@ pub struct Periods<M> {
     earlier: Option<Box<Self>>,
 }
 
-impl<M: Meter + Clone + Default> Periods<M> {
+impl<M: Window> Periods<M> {
     pub fn new(quota: Quota) -> Self {
         Self { period: quota.period(), count: M::default(), earlier: None }
+    }
+
+    /// For a list of one: takes the counts of `old`, except for its own period.
+    pub fn keep_others(&mut self, old: Self) {
+        self.earlier = Some(Box::new(old));
+        self.remove_earlier(self.period);
     }
 
     fn all(&self) -> impl Iterator<Item = &Self> {
         successors(Some(self), |periods| periods.earlier.as_deref())
     }
 
-    fn count(&self, quota: Quota) -> &M {
-        &self.all().find(|own| own.period == quota.period()).unwrap_or(self).count
+    fn count(&self, quota: Quota) -> Cow<'_, M> {
+        let own = self.all().find(|own| own.period == quota.period());
+        own.map_or_else(|| Cow::Owned(self.carried(quota)), |own| Cow::Borrowed(&own.count))
+    }
+
+    /// A shorter period takes its proportion, so only a higher rate has room at once.
+    fn carried(&self, quota: Quota) -> M {
+        let [old, new] = [quota.with_period(self.period), quota]
+            .map(|quota| u128::from(quota.rate().period_micros()));
+        self.count.carried(|units| (u128::from(units) * new.min(old)).div_ceil(old) as u64)
     }
 
     fn count_to_change(&mut self, quota: Quota, now: Timestamp) -> &mut M {
         let period = quota.period();
         if self.period != period {
-            let count = self.remove_earlier(period).unwrap_or_else(|| self.count.clone());
+            let count = self.remove_earlier(period).unwrap_or_else(|| self.carried(quota));
             let earlier = mem::replace(self, Self { period, count, earlier: None });
             self.earlier = Some(Box::new(earlier));
         }
@@ -63,7 +83,7 @@ impl<M: Meter + Clone + Default> Periods<M> {
     }
 }
 
-impl<M: Meter + Clone + Default> Meter for Periods<M> {
+impl<M: Window> Meter for Periods<M> {
     fn room(&self, quota: Quota, now: Timestamp) -> u64 {
         self.count(quota).room(quota, now)
     }
@@ -87,5 +107,27 @@ impl<M: Meter + Clone + Default> Meter for Periods<M> {
 
     fn is_borrowed(&self, quota: Quota) -> bool {
         self.all().all(|other| other.period != quota.period())
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use std::time::Duration;
+
+    use crate::algorithm::{Algorithm, Check, Digest, Quota, Rate, Timestamp, Usage};
+
+    #[test]
+    fn a_new_period_starts_from_its_part_of_an_exhausted_hour() {
+        for algorithm in [Algorithm::FixedWindow, Algorithm::SlidingWindow] {
+            let check = |count, seconds| {
+                let rate = Rate::new(count, Duration::from_secs(seconds)).unwrap();
+                Check::new("a", Digest([0; 12]), Quota::window(algorithm, rate).unwrap())
+            };
+            let (mut usage, now) =
+                (Usage::default(), Timestamp::from_micros(1_800_000_000_000_000));
+            usage.spend(600, &check(600, 3600), now);
+            let left = |(count, seconds)| usage.peek(&check(count, seconds), now).remaining;
+            assert_eq!([(9, 60), (10, 60), (25, 60), (700, 86_400)].map(left), [0, 0, 15, 100]);
+        }
     }
 }

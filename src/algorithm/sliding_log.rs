@@ -2,6 +2,7 @@
 
 use std::collections::VecDeque;
 
+use super::periods::Window;
 use super::{Meter, Quota, Timestamp};
 
 #[derive(Clone, Debug, Default, PartialEq)]
@@ -38,6 +39,12 @@ impl SlidingLog {
         let expired = self.expired(quota, now);
         (self.base, self.at) = (self.total_before(expired), self.at.max(now));
         self.entries.drain(..expired);
+    }
+}
+
+impl Window for SlidingLog {
+    fn carried(&self, _: impl Fn(u64) -> u64) -> Self {
+        self.clone()
     }
 }
 

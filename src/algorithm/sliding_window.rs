@@ -2,6 +2,7 @@
 
 use std::time::Duration;
 
+use super::periods::Window;
 use super::{MAX_USED, Meter, Quota, Timestamp, micros};
 
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
@@ -29,6 +30,12 @@ impl SlidingWindow {
 fn lead(units: u64, previous: u64, quota: Quota) -> Duration {
     let period = u128::from(quota.rate().period_micros());
     Duration::from_micros((u128::from(units) * period / u128::from(previous.max(1))) as u64)
+}
+
+impl Window for SlidingWindow {
+    fn carried(&self, part: impl Fn(u64) -> u64) -> Self {
+        Self { current: part(self.current), previous: part(self.previous), ..*self }
+    }
 }
 
 impl Meter for SlidingWindow {

@@ -79,7 +79,7 @@ impl Usage {
     /// Takes note of a `refusal` from [`Self::peek`], and adds to it any ban that it starts.
     pub fn refuse(&mut self, refusal: Outcome, check: &Check, now: Timestamp) -> Outcome {
         // The wait is true only if the count no longer moves with the one that it came from.
-        if self.meter().is_some_and(|meter| meter.is_borrowed(check.quota)) {
+        if self.is_borrowed(check) {
             self.spend(0, check, now);
         }
         if check.ban.is_none() {
@@ -87,6 +87,22 @@ impl Usage {
         }
         self.ban(now, check, now);
         self.peek(check, now)
+    }
+
+    /// Whether the check goes by a count that was made under another period.
+    pub fn is_borrowed(&self, check: &Check) -> bool {
+        self.meter().is_some_and(|meter| meter.is_borrowed(check.quota))
+    }
+
+    /// Becomes `new`, but keeps the counts of the periods that it knows nothing of.
+    pub fn replace(&mut self, new: Self) {
+        let mut old = std::mem::replace(self, new);
+        match (self.beneath_ban(), std::mem::take(old.beneath_ban())) {
+            (State::FixedWindow(new), State::FixedWindow(old)) => new.keep_others(old),
+            (State::SlidingWindow(new), State::SlidingWindow(old)) => new.keep_others(old),
+            (State::SlidingLog(new), State::SlidingLog(old)) => new.keep_others(*old),
+            _ => {}
+        }
     }
 
     /// When this says no more than the default does, given the `reset` of its latest outcome.
@@ -140,6 +156,13 @@ impl Usage {
     fn lift_ban(&mut self) {
         if let State::Banned { usage, .. } = &mut self.0 {
             *self = std::mem::take(usage);
+        }
+    }
+
+    fn beneath_ban(&mut self) -> &mut State {
+        match &mut self.0 {
+            State::Banned { usage, .. } => usage.beneath_ban(),
+            state => state,
         }
     }
 

@@ -71,10 +71,11 @@ impl Memory {
     pub(super) fn adopt(&self, check: &Check, elsewhere: Usage, now: Timestamp) {
         self.change(check, now, |usage| {
             let (ours, theirs) = (usage.peek(check, now), elsewhere.peek(check, now));
-            if (theirs.remaining, ours.wait) >= (ours.remaining, theirs.wait) {
+            let is_enough = (theirs.remaining, ours.wait) >= (ours.remaining, theirs.wait);
+            if is_enough && !usage.is_borrowed(check) {
                 return ours;
             }
-            *usage = elsewhere;
+            usage.replace(elsewhere);
             theirs
         });
     }
@@ -108,7 +109,7 @@ fn change(
 ) -> Outcome {
     keys.update(nth, now, |usage| {
         let outcome = how(usage);
-        (Worth::of(outcome, check, usage.expires(outcome.reset, check, now), now), outcome)
+        (Worth::of_usage(usage, outcome, check, now), outcome)
     })
 }
 
@@ -174,6 +175,19 @@ mod tests {
             assert!((1..5_000).all(|caller| once.admits(&memory, caller, now)));
             assert!(!thrice.admits(&memory, 0, now));
         }
+    }
+
+    #[test]
+    fn a_request_under_another_period_does_not_expose_an_exhausted_key_to_a_flood() {
+        let [daily, pro] = [(3, 86_400), (5, 1)].map(|(count, seconds)| {
+            let rate = Rate::new(count, Duration::from_secs(seconds)).unwrap();
+            let quota = Quota::window(Algorithm::FixedWindow, rate).unwrap();
+            Limit(Check::new("a", Digest([0; 12]), quota))
+        });
+        let memory = Memory::new(100);
+        assert!((0..3).all(|_| daily.admits(&memory, 0, 0)) && pro.admits(&memory, 0, 0));
+        assert!((1..5_000).all(|caller| daily.admits(&memory, caller, 0)));
+        assert!(!daily.admits(&memory, 0, 0));
     }
 
     #[test]

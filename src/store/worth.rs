@@ -1,6 +1,9 @@
 //! Which keys a full table keeps.
 
-use crate::algorithm::{Check, Outcome, Timestamp, micros};
+use crate::algorithm::{Check, Outcome, Timestamp, Usage, micros};
+
+const REPEATED: f32 = 1e3;
+const REFUSED: f32 = 1e6;
 
 /// How long a key matters, and how much.
 #[derive(Clone, Copy)]
@@ -20,13 +23,25 @@ impl Worth {
         let used = capacity.saturating_sub(outcome.remaining);
         let share = used as f32 / capacity as f32;
         let weight = if outcome.wait.is_some() || check.is_slot() {
-            1e6
+            REFUSED
         } else if used > check.cost {
-            share * 1e3
+            share * REPEATED
         } else {
             share
         };
+        Self::weighing(weight, check, expires, now)
+    }
 
+    /// Usage that outlasts the reset is another plan's, and for all we know has exhausted that.
+    pub fn of_usage(usage: &Usage, outcome: Outcome, check: &Check, now: Timestamp) -> Self {
+        let expires = usage.expires(outcome.reset, check, now);
+        if expires > outcome.reset && outcome.wait.is_none() && !check.is_slot() {
+            return Self::weighing(REPEATED, check, expires, now);
+        }
+        Self::of(outcome, check, expires, now)
+    }
+
+    fn weighing(weight: f32, check: &Check, expires: Timestamp, now: Timestamp) -> Self {
         // A limit that is only being tried out must not push out one that is enforced.
         let weight = if check.enforced { weight } else { weight / 1e12 };
         Self { expires, slope: weight / micros(expires.since(now)).max(1) as f32 }

@@ -42,7 +42,7 @@ impl Socket {
         // The kernel would take megabytes, and a slow reader would then look like a stalled one.
         #[cfg(target_os = "linux")]
         SockRef::from(&stream).set_tcp_notsent_lowat(128 * 1024)?;
-        let stream = client.worker.outbox.attach(stream);
+        let stream = client.worker.outbox.attach(stream, client.clone());
         Ok(Self { stream, unread, client, resets_on_drop: false, lingering: None })
     }
 
@@ -95,11 +95,11 @@ impl AsyncWrite for Socket {
     }
 
     fn poll_shutdown(mut self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<io::Result<()>> {
-        self.reset_on_drop(false)?;
-        let Self { stream, lingering, .. } = self.get_mut();
-        if lingering.is_none() {
-            ready!(Pin::new(&mut *stream).poll_shutdown(cx))?;
+        if self.lingering.is_none() {
+            ready!(Pin::new(&mut self.stream).poll_shutdown(cx))?;
+            self.reset_on_drop(false)?;
         }
+        let Self { stream, lingering, .. } = self.get_mut();
         let (pause, end) = lingering
             .get_or_insert_with(|| (Box::pin(sleep(LINGER_PAUSE)), Instant::now() + MAX_LINGER));
         let mut scratch = [0; 16 * 1024];

@@ -1,6 +1,6 @@
 //! A socket, and the bytes that are held for it.
 
-use std::io::ErrorKind;
+use std::io::{self, ErrorKind};
 use std::mem;
 use std::net::Shutdown;
 use std::sync::Arc;
@@ -21,6 +21,7 @@ pub struct Line {
     pub socket: TcpStream,
     held: Mutex<Held>,
     abandoned: Notify,
+    _guard: Box<dyn Send + Sync>,
 }
 
 #[derive(Default)]
@@ -28,19 +29,19 @@ struct Held {
     bytes: Vec<u8>,
     /// The outbox has this line, and will not let go of it while there are bytes.
     posted: bool,
-    /// A write has failed. The next one goes to the socket, and finds that out.
-    broken: bool,
+    /// Once a write has failed, nothing may follow the gap, not even a clean end.
+    failure: Option<ErrorKind>,
 }
 
 impl Line {
-    pub fn new(socket: TcpStream) -> Self {
-        Self { socket, held: Mutex::default(), abandoned: Notify::new() }
+    pub fn new(socket: TcpStream, guard: Box<dyn Send + Sync>) -> Self {
+        Self { socket, held: Mutex::default(), abandoned: Notify::new(), _guard: guard }
     }
 
     /// Calls `post` if the outbox has yet to be told.
     pub fn try_hold(&self, bytes: &[u8], post: impl FnOnce()) -> bool {
         let held = &mut *self.held.lock();
-        if held.broken || held.bytes.len() + bytes.len() > MAX_HELD {
+        if held.failure.is_some() || held.bytes.len() + bytes.len() > MAX_HELD {
             return false;
         }
         held.bytes.extend_from_slice(bytes);
@@ -51,8 +52,10 @@ impl Line {
     }
 
     /// Returns whether nothing is left.
-    pub fn try_send(&self) -> bool {
-        self.held.lock().try_send(&self.socket)
+    pub fn try_send(&self) -> io::Result<bool> {
+        let held = &mut *self.held.lock();
+        let sent = held.try_send(&self.socket);
+        held.failure.map_or(Ok(sent), |kind| Err(kind.into()))
     }
 
     /// The same for the outbox, which then lets go of the line.
@@ -88,10 +91,10 @@ impl Held {
                 // An idle connection keeps no buffer.
                 Ok(_) => self.bytes = Vec::new(),
                 Err(error) if error.kind() == ErrorKind::WouldBlock => return false,
-                // Whatever the cause, nothing may follow the gap, and no reader may be left waiting.
-                Err(_) => {
-                    let _ = SockRef::from(socket).shutdown(Shutdown::Both);
-                    (self.bytes, self.broken) = (Vec::new(), true);
+                Err(error) => {
+                    // The writer may by now be waiting for an answer.
+                    let _ = SockRef::from(socket).shutdown(Shutdown::Read);
+                    (self.bytes, self.failure) = (Vec::new(), Some(error.kind()));
                 }
             }
         }

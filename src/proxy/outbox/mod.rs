@@ -5,8 +5,8 @@
 //! warm, and a request costs about an eighth less. Nothing waits for a timer: an idle worker writes
 //! at once.
 //!
-//! What is held is as good as in the kernel's buffer: it goes out in order, with no further poll,
-//! and even after its stream is dropped.
+//! What is held goes out in order, with no further poll. A shutdown waits for it, and a stream that
+//! is merely dropped leaves its peer a few seconds to take it.
 
 mod line;
 mod stream;
@@ -45,8 +45,9 @@ impl Outbox {
         Self(sender)
     }
 
-    pub fn attach(&self, socket: TcpStream) -> Stream {
-        let line = Arc::new(Line::new(socket));
+    /// `guard` lives as long as the socket does.
+    pub fn attach(&self, socket: TcpStream, guard: impl Send + Sync + 'static) -> Stream {
+        let line = Arc::new(Line::new(socket, Box::new(guard)));
         join(Reader(line.clone()), Writer { line, outbox: self.clone() })
     }
 
@@ -72,7 +73,7 @@ mod tests {
         let listener = TcpListener::bind("127.0.0.1:0").await.unwrap();
         let near = TcpStream::connect(listener.local_addr().unwrap()).await.unwrap();
         SockRef::from(&near).set_send_buffer_size(16 * 1024).unwrap();
-        (Outbox::start(&Handle::current()).attach(near), listener.accept().await.unwrap().0)
+        (Outbox::start(&Handle::current()).attach(near, ()), listener.accept().await.unwrap().0)
     }
 
     /// Writes until even the outbox is full, and returns how much that took.

@@ -52,7 +52,7 @@ pub struct Writer {
 
 impl Writer {
     fn poll_send_held(&self, cx: &mut Context<'_>) -> Poll<io::Result<()>> {
-        while !self.line.try_send() {
+        while !self.line.try_send()? {
             ready!(self.line.socket.poll_write_ready(cx))?;
         }
         Poll::Ready(Ok(()))

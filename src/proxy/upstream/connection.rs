@@ -61,7 +61,7 @@ impl Connection {
             }
         };
         stream.set_nodelay(true)?;
-        let stream = outbox.attach(stream);
+        let stream = outbox.attach(stream, ());
         let Some(trust) = trust else {
             if protocol == Protocol::Http2 {
                 return Self::over(stream, protocol, origin).await;

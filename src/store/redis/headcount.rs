@@ -19,7 +19,8 @@ pub struct Headcount {
     file: Option<PathBuf>,
     /// What the file says, or would if it could be written.
     kept: u32,
-    smaller_since: Option<Instant>,
+    /// Since when the fleet has been smaller than that, and its largest size since.
+    smaller: Option<(Instant, u32)>,
 }
 
 impl Headcount {
@@ -32,7 +33,7 @@ impl Headcount {
         let text = file.as_ref().and_then(|file| fs::read_to_string(file).ok());
         let kept = text.and_then(|text| text.trim().parse().ok());
         let kept = kept.filter(|kept| (1..=Settings::MAX_INSTANCES).contains(kept));
-        Self { file, kept: kept.unwrap_or(1), smaller_since: None }
+        Self { file, kept: kept.unwrap_or(1), smaller: None }
     }
 
     pub fn instances(&self) -> u32 {
@@ -43,7 +44,7 @@ impl Headcount {
         if !self.changes_to(instances, now) {
             return;
         }
-        let file = self.file.clone();
+        let (file, instances) = (self.file.clone(), self.kept);
         // A slow disk must not hold up the heartbeat.
         spawn_blocking(move || {
             let file = file.ok_or_else(|| io::Error::other("there is no home folder"));
@@ -53,11 +54,16 @@ impl Headcount {
         });
     }
 
-    fn changes_to(&mut self, instances: u32, now: Instant) -> bool {
-        if instances < self.kept && now < *self.smaller_since.get_or_insert(now) + SHRINK_AFTER {
-            return false;
+    fn changes_to(&mut self, mut instances: u32, now: Instant) -> bool {
+        if instances < self.kept {
+            let (since, largest) = self.smaller.get_or_insert((now, instances));
+            *largest = instances.max(*largest);
+            if now < *since + SHRINK_AFTER {
+                return false;
+            }
+            instances = *largest;
         }
-        self.smaller_since = None;
+        self.smaller = None;
         std::mem::replace(&mut self.kept, instances) != instances
     }
 }
@@ -76,7 +82,7 @@ mod tests {
 
     #[test]
     fn growth_is_kept_at_once_and_a_smaller_fleet_only_once_it_has_lasted() {
-        let mut headcount = Headcount { file: None, kept: 1, smaller_since: None };
+        let mut headcount = Headcount { file: None, kept: 1, smaller: None };
         let start = Instant::now();
         for (seconds, instances, changes) in [
             (0, 1, false),
@@ -85,8 +91,8 @@ mod tests {
             (50, 3, false),
             (70, 2, false),
             (129, 1, false),
-            (130, 2, true),
-            (131, 2, false),
+            (130, 1, true),
+            (131, 1, false),
         ] {
             let now = start + Duration::from_secs(seconds);
             assert_eq!(headcount.changes_to(instances, now), changes, "at {seconds} s");

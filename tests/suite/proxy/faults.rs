@@ -1,10 +1,13 @@
 //! Peers that stall, die or leave, at each phase of a request.
 
 use std::io::{self, Read};
+use std::mem::MaybeUninit;
 use std::sync::mpsc;
 
 use bytes::Bytes;
 use h2::Reason;
+use rustix::process::Signal;
+use socket2::{Domain, Socket, Type};
 
 use crate::support::{Gate, Http2, PATIENCE, Upstream, curl, serve_http2};
 
@@ -36,6 +39,37 @@ fn a_response_that_breaks_off_never_looks_complete() {
             let result = curl(&[version, "-o", "/dev/null", "-w", "%{http_code}", &gate.url()]);
             assert_eq!(result.as_deref().ok(), status, "{sent:?} {stalls} {version}: {result:?}");
             assert!(!format!("{result:?}").contains("timed out"));
+        }
+    }
+}
+
+#[test]
+fn an_http_10_client_that_pauses_near_the_end_gets_the_whole_body_or_a_reset() {
+    // Some of these fill the sockets with only their last bytes to go.
+    let sizes: Vec<usize> = (120_000..170_000).step_by(2000).collect();
+    let upstream = Upstream::scripted(|mut wire, _| {
+        let size: usize = wire.head().first_line.split(['/', ' ']).nth(2).unwrap().parse().unwrap();
+        let chunk = format!("3e8\r\n{}\r\n", "x".repeat(1000));
+        let body = chunk.repeat(size / 1000) + "0\r\n\r\n";
+        let _ =
+            wire.try_send(format!("HTTP/1.1 200 OK\r\nTransfer-Encoding: chunked\r\n\r\n{body}"));
+    });
+    let mut gate = Gate::start(&upstream.url(), "timeouts.drain = '500ms'");
+    let begin = |size: &usize| {
+        let socket = Socket::new(Domain::IPV4, Type::STREAM, None).unwrap();
+        socket.set_recv_buffer_size(4096).unwrap();
+        socket.connect(&gate.address.into()).unwrap();
+        socket.send(format!("GET /{size} HTTP/1.0\r\n\r\n").as_bytes()).unwrap();
+        socket.peek(&mut [MaybeUninit::uninit()]).unwrap();
+        socket
+    };
+    let clients: Vec<_> = sizes.iter().map(begin).collect();
+    gate.process.signal(Signal::TERM);
+    gate.process.wait();
+    for (mut client, size) in clients.into_iter().zip(sizes) {
+        let mut response = String::new();
+        if client.read_to_string(&mut response).is_ok() {
+            assert_eq!(response.split_once("\r\n\r\n").unwrap().1.len(), size);
         }
     }
 }

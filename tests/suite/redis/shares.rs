@@ -5,7 +5,7 @@ use std::{iter, thread};
 
 use rustix::process::Signal;
 
-use crate::support::{Fleet, Gate, Redis, in_parallel};
+use crate::support::{Fleet, Gate, Redis, eventually, in_parallel};
 
 const CALLER: &str = "192.0.2.1";
 
@@ -182,4 +182,37 @@ fn flapping_hands_out_no_fresh_burst() {
     println!("{total} passed of {allowed}");
     assert!((allowed / 2.0..allowed + 30.0).contains(&(total as f64)), "{total} of {allowed}");
     assert!(fleet.fallbacks() > 0.0);
+}
+
+#[test]
+fn each_period_of_a_window_carries_on_by_itself_and_is_reported_by_itself() {
+    let limit = |name| {
+        format!(
+            "limits.{name} = {{ key = 'user', match.path = '/{name}', algorithm = '{name}', \
+             rate = '20/300days', plans.pro = '1/50ms', \
+             costs = {{ match.header.x-free = true, cost = 0 }} }}\n"
+        )
+    };
+    let windows = ["fixed-window", "sliding-window", "sliding-log"];
+    let identity = "identity.headers = { user = 'x-user', plan = 'x-plan' }\n";
+    let (fleet, mut redis) = fleet(1, &[identity, &windows.map(limit).concat()].concat());
+    let call = |gate: &Gate, name| gate.get(&format!("/{name}")).header("x-user", "ann");
+    let spend = |requests| {
+        windows.map(|name| {
+            let admitted = call(&fleet.gates[0], name).admitted(requests);
+            let pro = call(&fleet.gates[0], name).header("x-plan", "pro");
+            (0..3).for_each(|_| eventually("the short window has room", || pro.status() == 200));
+            admitted
+        })
+    };
+    assert_eq!(spend(5), [5; 3]);
+    redis.ask::<()>("SAVE");
+    redis.kill();
+    fleet.wait_for_metric("store_up", 0.0);
+    assert_eq!([spend(10), spend(10)], [[10; 3], [5; 3]]);
+
+    redis.restart();
+    let witness = Gate::start(&fleet.upstream.url(), &fleet.config);
+    let left = |name| call(&witness, name).header("x-free", "yes").remaining();
+    eventually("Redis has been told", || windows.map(left) == [0; 3]);
 }

@@ -18,7 +18,7 @@ impl Arrivals {
     }
 
     pub fn first(&self, check: &Check, now: Timestamp) -> Timestamp {
-        self.0.lock([check.key()]).get(0, now).and_then(|first| *first).unwrap_or(now)
+        self.0.lock([check.count_key()]).get(0, now).and_then(|first| *first).unwrap_or(now)
     }
 
     /// Notes that a key which `first` came then has just been given `outcome`.
@@ -30,7 +30,7 @@ impl Arrivals {
         outcome: Outcome,
         now: Timestamp,
     ) {
-        self.0.lock([check.key()]).update(0, now, |kept| {
+        self.0.lock([check.count_key()]).update(0, now, |kept| {
             *kept = Some(first);
             (Worth::of(outcome, check, outcome.reset + ration.round() + KEPT, now), ())
         });

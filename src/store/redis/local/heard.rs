@@ -106,7 +106,7 @@ impl Heard {
             return;
         }
         let reset = now + outcome.reset.since(redis_now);
-        self.0.lock([check.key()]).update(0, now, |memo| {
+        self.0.lock([check.count_key()]).update(0, now, |memo| {
             *memo = Memo {
                 at: now,
                 until: now + outcome.wait.unwrap_or_default(),
@@ -121,7 +121,7 @@ impl Heard {
     }
 
     pub fn recall(&self, check: &Check, now: Timestamp) -> Recall {
-        let mut keys = self.0.lock([check.key()]);
+        let mut keys = self.0.lock([check.count_key()]);
         let Some(memo) = keys.get(0, now) else { return Recall::Nothing };
         if !(memo.at..memo.until).contains(&now) {
             let exhausted = memo.until == memo.at && memo.remaining < check.need();
@@ -153,18 +153,19 @@ impl Heard {
 
     /// The last refusal may no longer hold.
     pub fn doubt(&self, check: &Check, now: Timestamp) {
-        if let Some(memo) = self.0.lock([check.key()]).get(0, now) {
+        if let Some(memo) = self.0.lock([check.count_key()]).get(0, now) {
             memo.question.numbers = Question::new(check, check.need()).numbers.map(|byte| !byte);
         }
     }
 
     pub fn knows(&self, check: &Check, now: Timestamp) -> bool {
-        self.0.lock([check.key()]).get(0, now).is_some()
+        self.0.lock([check.count_key()]).get(0, now).is_some()
     }
 
     /// Usage that would have given the last answer.
     pub fn usage(&self, check: &Check, now: Timestamp) -> Option<Usage> {
-        let Memo { at, until, reset, remaining, .. } = *self.0.lock([check.key()]).get(0, now)?;
+        let Memo { at, until, reset, remaining, .. } =
+            *self.0.lock([check.count_key()]).get(0, now)?;
         let wait = (until > at).then(|| until.since(at));
         Some(Usage::behind(Outcome { wait, delay: Duration::ZERO, remaining, reset }, check, at))
     }

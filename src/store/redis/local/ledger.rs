@@ -66,7 +66,7 @@ impl Ledger {
         // What has come back meanwhile is owed no longer.
         let in_use = (portion.check.quota.capacity() - outcome.remaining).div_ceil(portion.scale);
 
-        let fresh = self.debts.lock([check.key()]).update(0, now, |debt| {
+        let fresh = self.debts.lock([check.count_key()]).update(0, now, |debt| {
             let fresh = debt.is_none();
             let debt =
                 debt.get_or_insert_with(|| Box::new(Debt { check: check.clone(), units: 0 }));
