@@ -7,6 +7,7 @@ mod dormant;
 mod proxy_protocol;
 mod socket;
 mod streams;
+pub mod unwanted;
 
 use std::net::IpAddr;
 use std::sync::Arc;

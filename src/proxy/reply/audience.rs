@@ -4,12 +4,11 @@ use http::header::{CONNECTION, CONTENT_TYPE, EXPECT, ORIGIN};
 use http::request::Parts;
 use http::{HeaderValue, Method, Response, Version};
 use http_body::Body;
-use http_body_util::BodyExt;
 use hyper::body::Incoming;
-use tokio::time::timeout;
 
 use super::grpc::Dialect;
 use crate::proxy::Timeouts;
+use crate::proxy::client::unwanted;
 
 /// The largest unwanted body that is read so that its connection can be kept.
 const MAX_DISCARD: u64 = 64 * 1024;
@@ -46,14 +45,14 @@ impl Audience {
         mut response: Response<B>,
         timeouts: &Timeouts,
     ) -> Response<B> {
-        let Some(mut body) = body.filter(|body| !body.is_end_stream()) else { return response };
+        let Some(body) = body.filter(|body| !body.is_end_stream()) else { return response };
         // Reading would send the `100 Continue` that the client is waiting for.
         let small = body.size_hint().upper().is_some_and(|size| size <= MAX_DISCARD);
         if small && !self.awaits_continue {
-            tokio::spawn(timeout(timeouts.header, async move {
-                while let Some(Ok(_)) = body.frame().await {}
-            }));
-        } else if self.version != Version::HTTP_2 {
+            unwanted::discard(body, timeouts.header);
+        } else if self.version == Version::HTTP_2 {
+            unwanted::discard_stream(body);
+        } else {
             // The socket lingers as it closes, so the rest of the upload does no harm.
             response.headers_mut().insert(CONNECTION, HeaderValue::from_static("close"));
         }

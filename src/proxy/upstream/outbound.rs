@@ -43,7 +43,7 @@ impl<'h> Outbound<'h> {
         websocket: Option<OnUpgrade>,
         grpc: bool,
     ) -> Self {
-        let upload = Upload::new(body, client);
+        let upload = Upload::new(body, head.version, client);
         if !upload.is_empty() {
             // We answer this ourselves, on first reading the body.
             head.headers.remove(EXPECT);

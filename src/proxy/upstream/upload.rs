@@ -6,6 +6,7 @@ use std::task::{Context, Poll};
 use std::time::Duration;
 
 use bytes::Bytes;
+use http::Version;
 use http_body::{Body, Frame, SizeHint};
 use hyper::body::Incoming;
 use parking_lot::Mutex;
@@ -13,7 +14,7 @@ use tokio::sync::Notify;
 use tokio::time::{Instant, Sleep};
 
 use super::Failure;
-use crate::proxy::client::Client;
+use crate::proxy::client::{Client, unwanted};
 use crate::proxy::{Timeouts, forwarding};
 
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -86,25 +87,31 @@ pub struct Upload(Option<Box<Flowing>>);
 
 struct Flowing {
     body: Incoming,
+    version: Version,
     progress: Arc<Progress>,
     client: Arc<Client>,
 }
 
-impl Drop for Flowing {
+impl Drop for Upload {
     fn drop(&mut self) {
-        self.client.activity.ended();
-        self.progress.dropped.notify_one();
+        let Some(flowing) = self.0.take() else { return };
+        let Flowing { body, version, progress, client } = *flowing;
+        client.activity.ended();
+        progress.dropped.notify_one();
+        if version == Version::HTTP_2 && !body.is_end_stream() {
+            unwanted::discard_stream(body);
+        }
     }
 }
 
 impl Upload {
-    pub fn new(body: Option<Incoming>, client: &Arc<Client>) -> Self {
+    pub fn new(body: Option<Incoming>, version: Version, client: &Arc<Client>) -> Self {
         Self(body.filter(|body| !body.is_end_stream()).map(|body| {
             // An upload can outlast its response, and its bytes are not the next request's.
             client.activity.upload_began();
             let state = Mutex::new((Phase::WaitingForUpstream, Instant::now()));
             let progress = Arc::new(Progress { state, dropped: Notify::new() });
-            Box::new(Flowing { body, progress, client: client.clone() })
+            Box::new(Flowing { body, version, progress, client: client.clone() })
         }))
     }
 
@@ -125,7 +132,7 @@ impl Body for Upload {
         mut self: Pin<&mut Self>,
         cx: &mut Context<'_>,
     ) -> Poll<Option<hyper::Result<Frame<Bytes>>>> {
-        let Some(Flowing { body, progress, client }) = self.0.as_deref_mut() else {
+        let Some(Flowing { body, progress, client, .. }) = self.0.as_deref_mut() else {
             return Poll::Ready(None);
         };
         let mut polled = Pin::new(&mut *body).poll_frame(cx);

@@ -158,12 +158,27 @@ fn a_stalled_upload_is_blamed_on_the_side_that_stalled() {
     assert_eq!(gate.call("PUT", "/").body(&"x".repeat(50_000_000)).status(), 504);
 }
 
-#[test]
-fn an_early_answer_to_an_upload_gets_through() {
-    let upstream = Upstream::scripted(|mut wire, _| {
+fn turning_uploads_away() -> Upstream {
+    Upstream::scripted(|mut wire, _| {
         wire.head();
         wire.send("HTTP/1.1 413 Too Large\r\nContent-Length: 0\r\n\r\n");
-    });
+    })
+}
+
+#[test]
+fn curl_gets_early_answers_and_refusals_while_it_uploads_over_http2() {
+    let upstream = turning_uploads_away();
+    let gate = Gate::start(&upstream.url(), "limits.a.rate = '5/day'");
+    let file = gate.folder.path().join("upload").display().to_string();
+    std::fs::write(&file, vec![0; 5_000_000]).unwrap();
+    let report = ["--http2-prior-knowledge", "-o", "/dev/null", "-w", "%{http_code}"];
+    let status = |()| curl(&[&report[..], &["-T", &file, &gate.url()]].concat()).unwrap();
+    assert_eq!([[(); 5].map(status), [(); 5].map(status)], [["413"; 5], ["429"; 5]]);
+}
+
+#[test]
+fn an_early_answer_to_an_upload_gets_through() {
+    let upstream = turning_uploads_away();
     let gate = Gate::start(&upstream.url(), "");
     let call = gate.call("PUT", "/").body(&"x".repeat(5_000_000));
     assert_eq!([(); 12].map(|()| call.status()), [413; 12]);
