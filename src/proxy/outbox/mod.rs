@@ -2,8 +2,7 @@
 //!
 //! A write takes the kernel through its whole network stack, which pushes our code out of the
 //! processor's caches. With requests handled in a row and then written in a row, both sides stay
-//! warm, and a request costs about an eighth less. Nothing waits for a timer: an idle worker writes
-//! at once.
+//! warm. Nothing waits for a timer: an idle worker writes at once.
 //!
 //! What is held goes out in order, with no further poll. A shutdown waits for it, and a stream that
 //! is merely dropped leaves its peer a few seconds to take it.

@@ -5,7 +5,7 @@ use std::{iter, thread};
 
 use rustix::process::Signal;
 
-use crate::support::{Fleet, Gate, Redis, eventually, in_parallel};
+use crate::support::{ADMIN, Fleet, Gate, Redis, eventually, in_parallel};
 
 const CALLER: &str = "192.0.2.1";
 
@@ -215,4 +215,14 @@ fn each_period_of_a_window_carries_on_by_itself_and_is_reported_by_itself() {
     let witness = Gate::start(&fleet.upstream.url(), &fleet.config);
     let left = |name| call(&witness, name).header("x-free", "yes").remaining();
     eventually("Redis has been told", || windows.map(left) == [0; 3]);
+}
+
+#[test]
+fn an_outage_does_not_bring_back_a_window_that_was_reset() {
+    let limit = "limits.a = { rate = '3/300days', algorithm = 'fixed-window' }";
+    let (fleet, mut redis) = fleet(1, &[ADMIN, limit].concat());
+    assert_eq!(fleet.admitted("/", CALLER, 5), 3);
+    fleet.gates[0].operate(&format!("reset --ip {CALLER}"));
+    redis.kill();
+    assert_eq!(fleet.admitted("/", CALLER, 5), 3);
 }
