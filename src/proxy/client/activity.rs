@@ -20,6 +20,8 @@ struct State {
     /// A response is waiting for the client to read on.
     unread: bool,
     awaiting_head: bool,
+    /// Some of a response may have yet to be written.
+    answering: bool,
     /// On HTTP/2, bytes arrive that are no request's, such as pings.
     multiplexed: bool,
     abandoned: u32,
@@ -52,6 +54,7 @@ impl Activity {
             requests: 0,
             unread: false,
             awaiting_head: true,
+            answering: false,
             multiplexed: false,
             abandoned: 0,
             since: accepted,
@@ -74,7 +77,7 @@ impl Activity {
     pub fn request_began(&self, multiplexed: bool) {
         let mut state = self.0.lock();
         state.requests += 1;
-        (state.awaiting_head, state.multiplexed) = (false, multiplexed);
+        (state.awaiting_head, state.answering, state.multiplexed) = (false, true, multiplexed);
     }
 
     pub fn upload_began(&self) {
@@ -93,6 +96,16 @@ impl Activity {
         if state.requests == 0 {
             state.since = Instant::now();
         }
+    }
+
+    pub fn all_written(&self) {
+        let mut state = self.0.lock();
+        // HTTP/2 may have more in its streams' queues.
+        state.answering = state.requests > 0 || state.multiplexed;
+    }
+
+    pub fn owes_nothing(&self) -> bool {
+        !self.0.lock().answering
     }
 
     pub fn frame_offered(&self) {

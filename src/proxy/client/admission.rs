@@ -13,7 +13,7 @@ use tokio::time::timeout;
 
 use super::Scheme;
 use crate::policy::client_network;
-use crate::proxy::reply::too_many_connections;
+use crate::proxy::reply::Problem;
 
 /// Open connections by address; for IPv6, by /64.
 #[derive(Clone, Default)]
@@ -53,7 +53,7 @@ pub async fn turn_away(mut stream: TcpStream, scheme: Scheme) {
 
     let (Scheme::Http, Ok(_permit)) = (scheme, EXPLANATIONS.try_acquire()) else { return };
     let explain = async {
-        stream.write_all(too_many_connections().as_bytes()).await?;
+        stream.write_all(Problem::TooManyConnections.last_response().as_bytes()).await?;
         stream.shutdown().await?;
         io::copy(&mut stream, &mut io::sink()).await
     };

@@ -23,6 +23,7 @@ use super::activity::Overdue;
 use super::dormant::Dormant;
 use super::socket::Socket;
 use super::streams::Streams;
+use super::unparsed::Explained;
 use super::{Activity, Client, Scheme, proxy_protocol, turn_away};
 use crate::clock;
 use crate::proxy::MAX_HEAD_BYTES;
@@ -118,7 +119,8 @@ async fn speak(
             Box::into_pin(handling).map(Ok::<_, Infallible>)
         }
     });
-    let mut connection = pin!(server.serve_connection_with_upgrades(TokioIo::new(io), service));
+    let io = TokioIo::new(Explained::new(io, client.clone()));
+    let mut connection = pin!(server.serve_connection_with_upgrades(io, service));
 
     let mut closing = false;
     loop {

@@ -7,6 +7,7 @@ mod dormant;
 mod proxy_protocol;
 mod socket;
 mod streams;
+mod unparsed;
 pub mod unwanted;
 
 use std::net::IpAddr;

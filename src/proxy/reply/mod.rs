@@ -11,4 +11,4 @@ pub use self::annotate::ResponseStyle;
 pub use self::audience::Audience;
 pub use self::body::{Content, ResponseBody};
 pub use self::document::Documents;
-pub use self::problem::{Problem, too_many_connections};
+pub use self::problem::Problem;

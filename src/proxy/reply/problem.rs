@@ -25,6 +25,7 @@ pub enum Problem<'p> {
     StoreDown(&'p Limit),
     Unchecked(Unchecked),
     PathTooLong,
+    HeadTooLarge,
     NoRoute,
     TooManyConnections,
     /// The request was admitted, so it has a standing to report.
@@ -83,6 +84,20 @@ impl<'p> Problem<'p> {
         response
     }
 
+    /// A whole HTTP/1 response, for a connection that has no request to answer.
+    pub fn last_response(&self) -> String {
+        let (status, json) = (self.status(), self.json(None));
+        let retry = self.retry_after().map(|seconds| format!("retry-after: {seconds}\r\n"));
+        format!(
+            "HTTP/1.1 {status}\r\nconnection: close\r\n{}\
+             cache-control: no-store\r\naccess-control-allow-origin: *\r\n\
+             content-type: application/problem+json\r\ncontent-length: {}\r\n\r\n{}",
+            retry.unwrap_or_default(),
+            json.len(),
+            String::from_utf8_lossy(&json)
+        )
+    }
+
     /// The status, a word for programs and a sentence for people.
     pub(super) fn summary(&self) -> (StatusCode, &'static str, &'static str) {
         use StatusCode as S;
@@ -105,6 +120,11 @@ impl<'p> Problem<'p> {
             Self::PathTooLong => {
                 (S::URI_TOO_LONG, "uri_too_long", "The path is longer than 8 KiB.")
             }
+            Self::HeadTooLarge => (
+                S::REQUEST_HEADER_FIELDS_TOO_LARGE,
+                "head_too_large",
+                "The head has more than 64 KiB or 100 fields.",
+            ),
             Self::NoRoute => (S::NOT_FOUND, "not_found", "No route has this host and path."),
             Self::StoreDown(_) => unavailable("limiter_unavailable", "Limits cannot be checked."),
             Self::TooManyConnections | Self::Upstream(Failure::Busy, _) => {
@@ -156,16 +176,4 @@ impl<'p> Problem<'p> {
             _ => None,
         }
     }
-}
-
-/// A whole HTTP/1 response, for a connection that is not worth parsing.
-pub fn too_many_connections() -> String {
-    let json = Problem::TooManyConnections.json(None);
-    format!(
-        "HTTP/1.1 503 Service Unavailable\r\nconnection: close\r\nretry-after: 1\r\n\
-         cache-control: no-store\r\naccess-control-allow-origin: *\r\n\
-         content-type: application/problem+json\r\ncontent-length: {}\r\n\r\n{}",
-        json.len(),
-        String::from_utf8_lossy(&json)
-    )
 }

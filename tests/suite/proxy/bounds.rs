@@ -119,3 +119,24 @@ async fn http2_streams_are_bounded_and_a_reset_flood_ends_its_connection() {
     }
     panic!("the connection is still open");
 }
+
+#[test]
+fn a_head_that_cannot_be_parsed_gets_a_problem_document_and_an_upstreams_400_is_left_alone() {
+    let upstream =
+        Upstream::answering(|_| "HTTP/1.1 400 No\r\nContent-Length: 4\r\n\r\nours".into());
+    let gate = Gate::start(&upstream.url(), "");
+    let good = "GET / HTTP/1.1\r\nHost: a\r\n";
+    for (bad, status, error) in [
+        ("nonsense\r\n".into(), 400, "bad_request"),
+        (format!("{good}Content-Length: 1\r\nContent-Length: 2\r\n"), 400, "bad_request"),
+        (format!("{good}{}", "A: b\r\n".repeat(101)), 431, "head_too_large"),
+    ] {
+        for earlier in [0, 2] {
+            let mut wire = gate.connect();
+            wire.send(format!("{}{bad}\r\n", format!("{good}\r\n").repeat(earlier)));
+            (0..earlier).for_each(|_| assert_eq!(wire.receive().text(), "ours"));
+            let reply = wire.receive();
+            assert_eq!((reply.status(), &reply.json()["error"]), (status, &error.into()));
+        }
+    }
+}
