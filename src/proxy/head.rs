@@ -12,7 +12,7 @@ use hyper::upgrade::OnUpgrade;
 use smallvec::SmallVec;
 
 use super::reply::Problem;
-use super::{Rules, forwarding};
+use super::{MAX_HEAD_BYTES, Rules, forwarding};
 use crate::identity::Identifier;
 use crate::policy;
 
@@ -34,6 +34,10 @@ pub fn accept_request(
     if head.uri.path().len() > MAX_PATH {
         return Err(Problem::PathTooLong);
     }
+    // hyper's own bound is on its buffer, which can grow to about twice what it is told.
+    if size(head) > MAX_HEAD_BYTES {
+        return Err(Problem::HeadTooLarge);
+    }
     accept_host(head)?;
     if head.version == Version::HTTP_2 {
         accept_http2(&mut head.headers, has_body)?;
@@ -42,6 +46,12 @@ pub fn accept_request(
     rules.routes.fill_in_host(head);
     forwarding::strip_claims(&mut head.headers, peer, &rules.identifier);
     Ok(websocket)
+}
+
+/// Of the target and the fields, as HTTP/1 writes them.
+fn size(head: &request::Parts) -> usize {
+    let line = |(name, value): (&HeaderName, &HeaderValue)| name.as_str().len() + value.len() + 4;
+    target(head).len() + head.headers.iter().map(line).sum::<usize>()
 }
 
 /// After any upgrade but to WebSocket, such as to h2c, requests would pass unlimited.

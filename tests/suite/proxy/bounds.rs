@@ -16,8 +16,8 @@ fn heads_have_a_size_a_count_and_a_path_length() {
     let long = |bytes: usize| gate.get(&"/p".repeat(bytes / 2));
     assert_eq!([sized(60_000), counted(99), long(8192)].map(|call| call.status()), [200; 3]);
     assert_eq!(
-        [sized(200_000), counted(100), long(8194)].map(|call| call.status()),
-        [431, 431, 414]
+        [sized(66_000), sized(200_000), counted(100), long(8194)].map(|call| call.status()),
+        [431, 431, 431, 414]
     );
 }
 
