@@ -69,10 +69,14 @@ mod tests {
     use super::*;
 
     async fn connected() -> (Stream, TcpStream) {
+        guarded(()).await
+    }
+
+    async fn guarded(guard: impl Send + Sync + 'static) -> (Stream, TcpStream) {
         let listener = TcpListener::bind("127.0.0.1:0").await.unwrap();
         let near = TcpStream::connect(listener.local_addr().unwrap()).await.unwrap();
         SockRef::from(&near).set_send_buffer_size(16 * 1024).unwrap();
-        (Outbox::start(&Handle::current()).attach(near, ()), listener.accept().await.unwrap().0)
+        (Outbox::start(&Handle::current()).attach(near, guard), listener.accept().await.unwrap().0)
     }
 
     /// Writes until even the outbox is full, and returns how much that took.
@@ -121,13 +125,15 @@ mod tests {
     }
 
     #[tokio::test(start_paused = true)]
-    async fn a_peer_that_never_reads_does_not_keep_a_dropped_socket_open() {
-        let (mut stream, _peer) = connected().await;
+    async fn a_peer_that_never_reads_keeps_a_dropped_socket_and_its_guard_only_so_long() {
+        let guard = Arc::new(());
+        let (mut stream, _peer) = guarded(guard.clone()).await;
         fill(&mut stream).await;
-        let line = Arc::downgrade(&stream.writer().line);
         drop(stream);
-        sleep(2 * LAST_CALL).await;
-        assert_eq!(line.strong_count(), 0);
+        sleep(LAST_CALL / 2).await;
+        assert_eq!(Arc::strong_count(&guard), 2);
+        sleep(LAST_CALL).await;
+        assert_eq!(Arc::strong_count(&guard), 1);
     }
 
     #[tokio::test]

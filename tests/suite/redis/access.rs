@@ -37,22 +37,39 @@ fn documented_acl() -> String {
     block.split_whitespace().collect::<Vec<_>>().join(" ")
 }
 
+/// `section` names servers that have their certificate from `authority`.
+#[track_caller]
+fn assert_trusts_only(authority: &Authority, section: &str) {
+    let stranger = Authority::new();
+    assert_shares(&format!("{section}ca_file = '{}'", authority.ca));
+    assert_stops_the_start(&format!("{section}ca_file = '{}'", stranger.ca), "certificate");
+}
+
 #[test]
 fn tls_trusts_the_named_authority_and_no_other() {
-    let (authority, stranger, port) = (Authority::new(), Authority::new(), Port::reserve());
-    let options = format!(
-        "--tls-port {} --tls-cert-file {} --tls-key-file {} --tls-auth-clients no",
-        port.address.port(),
-        authority.cert,
-        authority.key
-    );
-    let _redis = Redis::start_with(&options.split(' ').collect::<Vec<_>>());
-    port.wait_until_open();
-    let section = |ca: &str| {
-        format!("[redis]\nurl = 'rediss://{}'\nca_file = '{ca}'\ntimeout = '20s'\n", port.address)
-    };
-    assert_shares(&section(&authority.ca));
-    assert_stops_the_start(&section(&stranger.ca), "certificate");
+    let authority = Authority::new();
+    let redis = Redis::start_tls(&[], &authority);
+    assert_trusts_only(&authority, &redis.section());
+}
+
+#[test]
+fn tls_carries_over_to_the_nodes_that_a_cluster_names() {
+    let authority = Authority::new();
+    let cluster = Cluster::start_with(&[], Some(authority.clone()));
+    assert_trusts_only(&authority, &cluster.section("20s"));
+    assert!(cluster.nodes.iter().all(|node| !node.keys("*:a:*").is_empty()));
+}
+
+#[test]
+fn tls_carries_over_to_the_primary_that_a_sentinel_names() {
+    let authority = Authority::new();
+    let [primary, sentinel] =
+        [&[][..], &["--sentinel"]].map(|options| Redis::start_tls(options, &authority));
+    let port = primary.port.address.port();
+    sentinel.ask::<()>(&format!("SENTINEL MONITOR main 127.0.0.1 {port} 1"));
+    let section =
+        format!("[redis]\nsentinels = '{}'\nmaster = 'main'\ntimeout = '20s'\n", sentinel.url());
+    assert_trusts_only(&authority, &section);
 }
 
 #[test]

@@ -1,16 +1,18 @@
 //! A private certificate authority.
 
 use std::fs;
+use std::sync::Arc;
 
 use rcgen::{BasicConstraints, CertificateParams, CertifiedIssuer, DnType, IsCa, KeyPair};
 use tempfile::TempDir;
 
 /// The paths of its own certificate, and of one that it has issued for 127.0.0.1.
+#[derive(Clone)]
 pub struct Authority {
     pub ca: String,
     pub cert: String,
     pub key: String,
-    _folder: TempDir,
+    _folder: Arc<TempDir>,
 }
 
 impl Authority {
@@ -31,12 +33,21 @@ impl Authority {
             ca: save("ca.pem", issuer.pem()),
             cert: save("cert.pem", cert.unwrap().pem()),
             key: save("key.pem", key.serialize_pem()),
-            _folder: folder,
+            _folder: Arc::new(folder),
         }
     }
 
     pub fn tls_section(&self) -> String {
         format!("[tls]\nlisten = '127.0.0.1:0'\ncert = '{}'\nkey = '{}'\n", self.cert, self.key)
+    }
+
+    /// Redis's directives for speaking TLS with this certificate, to clients and to its peers.
+    pub fn redis(&self) -> String {
+        let Self { ca, cert, key, .. } = self;
+        format!(
+            "tls-ca-cert-file {ca}\ntls-cert-file {cert}\ntls-key-file {key}\n\
+             tls-auth-clients no\ntls-replication yes\ntls-cluster yes\n"
+        )
     }
 
     /// nginx's directives for serving with this certificate.

@@ -1,18 +1,23 @@
 //! A Redis Cluster of the test's own.
 
-use super::{Port, Redis, eventually};
+use super::{Authority, Port, Redis, eventually};
 
 pub struct Cluster {
     /// Three primaries, and then any that were added.
     pub nodes: Vec<Redis>,
     options: Vec<&'static str>,
+    authority: Option<Authority>,
     buses: Vec<Port>,
 }
 
 impl Cluster {
     pub fn start(options: &[&'static str]) -> Self {
+        Self::start_with(options, None)
+    }
+
+    pub fn start_with(options: &[&'static str], authority: Option<Authority>) -> Self {
         let options = [&["--cluster-enabled", "yes"], options].concat();
-        let mut cluster = Self { nodes: Vec::new(), options, buses: Vec::new() };
+        let mut cluster = Self { nodes: Vec::new(), options, authority, buses: Vec::new() };
         for nth in 0..3 {
             let slots: Vec<_> =
                 (nth * 16_384 / 3..(nth + 1) * 16_384 / 3).map(|slot| slot.to_string()).collect();
@@ -75,7 +80,7 @@ impl Cluster {
         };
         let (port, bus) = (0..1000).find_map(|_| pair(Port::reserve())).unwrap();
         self.buses.push(bus);
-        Redis::start_on(port, &self.options)
+        Redis::start_on(port, &self.options, self.authority.clone())
     }
 
     fn admit(&mut self, node: Redis) {

@@ -4,17 +4,19 @@ use std::collections::HashMap;
 use std::process::Command;
 use std::{env, fs};
 
-use redis::{Connection, FromRedisValue};
+use redis::{Client, Connection, FromRedisValue, TlsCertificates};
 use rustix::process::Signal;
 use tempfile::TempDir;
 
-use super::{Port, Process, eventually};
+use super::{Authority, Port, Process, eventually};
 
 pub struct Redis {
     process: Option<Process>,
     pub port: Port,
     folder: TempDir,
     options: Vec<String>,
+    /// With one, it speaks only TLS.
+    authority: Option<Authority>,
 }
 
 impl Redis {
@@ -23,12 +25,16 @@ impl Redis {
     }
 
     pub fn start_with(options: &[&str]) -> Self {
-        Self::start_on(Port::reserve(), options)
+        Self::start_on(Port::reserve(), options, None)
     }
 
-    pub fn start_on(port: Port, options: &[&str]) -> Self {
+    pub fn start_tls(options: &[&str], authority: &Authority) -> Self {
+        Self::start_on(Port::reserve(), options, Some(authority.clone()))
+    }
+
+    pub fn start_on(port: Port, options: &[&str], authority: Option<Authority>) -> Self {
         let options = options.iter().map(ToString::to_string).collect();
-        let mut redis = Self { port, options, ..Self::stopped() };
+        let mut redis = Self { port, options, authority, ..Self::stopped() };
         redis.restart();
         redis
     }
@@ -40,6 +46,7 @@ impl Redis {
             port: Port::reserve(),
             folder: TempDir::new().unwrap(),
             options: Vec::new(),
+            authority: None,
         }
     }
 
@@ -60,12 +67,17 @@ impl Redis {
     /// Comes back empty, unless it was told to save.
     pub fn restart(&mut self) {
         self.kill();
+        let port = self.port.address.port();
+        let listen = match &self.authority {
+            Some(authority) => format!("port 0\ntls-port {port}\n{}", authority.redis()),
+            None => format!("port {port}\n"),
+        };
         // A sentinel needs a file, in which it keeps its state.
-        let config = "bind 127.0.0.1\nsave ''\nrepl-diskless-sync-delay 0\n";
+        let config = format!("{listen}bind 127.0.0.1\nsave ''\nrepl-diskless-sync-delay 0\n");
         fs::write(self.folder.path().join("redis.conf"), config).unwrap();
         let program = env::var_os("TIDEGATE_TEST_REDIS").unwrap_or("redis-server".into());
         let mut command = Command::new(program);
-        command.args(["redis.conf", "--port", &self.port.address.port().to_string()]);
+        command.arg("redis.conf");
         self.process = Some(Process::spawn(command.args(&self.options).current_dir(&self.folder)));
         self.port.wait_until_open();
     }
@@ -104,7 +116,8 @@ impl Redis {
     }
 
     pub fn url(&self) -> String {
-        format!("redis://{}", self.port.address)
+        let scheme = if self.authority.is_some() { "rediss" } else { "redis" };
+        format!("{scheme}://{}", self.port.address)
     }
 
     /// With a timeout that a busy test machine does not reach.
@@ -117,7 +130,14 @@ impl Redis {
     }
 
     pub fn connect(&self) -> Connection {
-        redis::Client::open(self.url()).unwrap().get_connection().unwrap()
+        let client = match &self.authority {
+            Some(Authority { ca, .. }) => {
+                let root_cert = Some(fs::read(ca).unwrap());
+                Client::build_with_tls(self.url(), TlsCertificates { client_tls: None, root_cert })
+            }
+            None => Client::open(self.url()),
+        };
+        client.unwrap().get_connection().unwrap()
     }
 
     /// Runs a command whose words are separated by spaces.

@@ -209,3 +209,27 @@ impl Http1 {
         Some((AsyncReadExt::chain(early, &mut self.reader), writer.half()))
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use tokio::io::{AsyncWriteExt, duplex, sink};
+
+    use super::*;
+
+    #[tokio::test]
+    async fn tiny_chunks_that_wait_for_a_slow_client_share_a_buffer() {
+        const CHUNK: &[u8] = b"1\r\nx\r\n";
+        let (mut upstream, reader) = duplex(MIN_READ);
+        let mut connection = Http1::new(Box::new(reader), Box::new(sink()));
+        connection.body = Framing::CHUNKED;
+
+        let mut waiting = Vec::new();
+        for _ in 0..500 {
+            upstream.write_all(CHUNK).await.unwrap();
+            let frame = poll_fn(|cx| connection.poll_frame(cx)).await.unwrap().unwrap();
+            waiting.push(frame.into_data().unwrap());
+        }
+        let addresses = waiting.iter().map(|data| data.as_ptr().addr());
+        assert!(addresses.clone().max().unwrap() - addresses.min().unwrap() < MIN_READ);
+    }
+}
