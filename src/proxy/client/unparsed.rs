@@ -27,10 +27,11 @@ impl<Io> Explained<Io> {
 }
 
 fn problem_of(response: &[u8]) -> Option<Problem<'static>> {
-    match response.get(..12)? {
-        b"HTTP/1.1 400" => Some(Problem::BadRequest("The request is not valid HTTP.")),
-        b"HTTP/1.1 414" => Some(Problem::PathTooLong),
-        b"HTTP/1.1 431" => Some(Problem::HeadTooLarge),
+    // After a request in HTTP/1.0, hyper answers in that.
+    match response.strip_prefix(b"HTTP/1.")?.get(2..5)? {
+        b"400" => Some(Problem::BadRequest("The request is not valid HTTP.")),
+        b"414" => Some(Problem::PathTooLong),
+        b"431" => Some(Problem::HeadTooLarge),
         _ => None,
     }
 }

@@ -131,9 +131,10 @@ fn a_head_that_cannot_be_parsed_gets_a_problem_document_and_an_upstreams_400_is_
         (format!("{good}Content-Length: 1\r\nContent-Length: 2\r\n"), 400, "bad_request"),
         (format!("{good}{}", "A: b\r\n".repeat(101)), 431, "head_too_large"),
     ] {
-        for earlier in [0, 2] {
+        let old = "GET / HTTP/1.0\r\nConnection: keep-alive\r\n";
+        for (earlier, request) in [(0, good), (2, good), (1, old)] {
             let mut wire = gate.connect();
-            wire.send(format!("{}{bad}\r\n", format!("{good}\r\n").repeat(earlier)));
+            wire.send(format!("{}{bad}\r\n", format!("{request}\r\n").repeat(earlier)));
             (0..earlier).for_each(|_| assert_eq!(wire.receive().text(), "ours"));
             let reply = wire.receive();
             assert_eq!((reply.status(), &reply.json()["error"]), (status, &error.into()));
