@@ -39,7 +39,8 @@ impl Error {
         let offset = text.floor_char_boundary(span.start);
         let start = text[..offset].rfind('\n').map_or(0, |newline| newline + 1);
         let (before, rest) = text.split_at(start);
-        let line = redact::line(before, rest.lines().next().unwrap_or_default());
+        let end = start + rest.lines().next().unwrap_or_default().len();
+        let line = redact::line(&text[..end], start);
         let within = |offset: usize| line.floor_char_boundary(offset.saturating_sub(start));
         let excerpt = Excerpt {
             path: path.display().to_string(),
@@ -62,7 +63,7 @@ impl Error {
     }
 }
 
-/// "did you mean" the nearest of `known`, or else a list of them all.
+/// "did you mean" the nearest of `known`, or else a list of them if that is short.
 pub fn suggest<'a>(typed: &str, known: impl IntoIterator<Item = &'a str>) -> String {
     let known: Vec<_> = known.into_iter().collect();
     let typed = typed.to_lowercase().replace('-', "_");
@@ -70,6 +71,7 @@ pub fn suggest<'a>(typed: &str, known: impl IntoIterator<Item = &'a str>) -> Str
         |name: &str| strsim::jaro_winkler(&typed, &name.to_lowercase().replace('-', "_"));
     match known.iter().max_by(|a, b| likeness(a).total_cmp(&likeness(b))) {
         Some(nearest) if likeness(nearest) > 0.82 => format!("did you mean `{nearest}`?"),
+        _ if known.len() > 50 => "there is none like it".into(),
         _ => format!("the choices are `{}`", known.join("`, `")),
     }
 }

@@ -3,9 +3,12 @@
 //! The line is the one with the mistake, so it may not parse, and a secret may sit under any
 //! name. A value is therefore shown only if something says that it is harmless.
 
+use std::ops::Range;
 use std::sync::LazyLock;
 
-use regex::{Captures, Regex};
+use regex::Regex;
+use toml_parser::Source;
+use toml_parser::lexer::TokenKind as Kind;
 
 /// Fields that never hold a credential, apart from one inside a URL.
 const HARMLESS_FIELDS: &str = "access algorithm api_key_header audience ban burst ca_file cache cert \
@@ -16,19 +19,13 @@ const HARMLESS_FIELDS: &str = "access algorithm api_key_header audience ban burs
     trusted_proxies upstream upstream_ca_file url user username";
 
 struct Patterns {
-    token: Regex,
     secret_name: Regex,
     harmless_value: Regex,
     key_part: Regex,
-    url_credentials: Regex,
 }
 
 static PATTERNS: LazyLock<Result<Patterns, regex::Error>> = LazyLock::new(|| {
     Ok(Patterns {
-        token: Regex::new(
-            r#"(?x) ^\s*\[+[\w.\ -]*\]+ | (?<field>[\w.-]+|"[^"]*") \s* = (?:\s|["'\[{\w]??\b|$)
-                  | (?<value> "(?:\\.|[^"])*"? | '[^']*'? | [^\s,\[\]{}"']+ )"#,
-        )?,
         secret_name: Regex::new(r"(?i)pas+w|pwd|secret|toke?n|key")?,
         harmless_value: Regex::new(
             r"(?i)^(true|false|deny|unlimited|[\d._-]+\s*(/\d*[a-z]+|ms|s|min|h)?)$",
@@ -36,54 +33,138 @@ static PATTERNS: LazyLock<Result<Patterns, regex::Error>> = LazyLock::new(|| {
         key_part: Regex::new(
             r"(?i)^([a-z_]{1,10}|(header|query|cookie|path):[\w-]*|[\w./-]+\.(pem|key))$",
         )?,
-        url_credentials: Regex::new(r"^(?:\w+://)?(.*)@|\?(.*)")?,
     })
 });
 
-/// `line` with as many bytes as it had. `before` is the text above it.
-pub fn line(before: &str, line: &str) -> String {
+/// What a word would be, at some point in the text.
+#[derive(Clone, Copy, PartialEq)]
+enum Role<'t> {
+    Field,
+    Table,
+    ValueOf(&'t str),
+    Stray,
+}
+
+/// The last line of `text`, which begins at `start`, with as many bytes as it had.
+pub fn line(text: &str, start: usize) -> String {
     let Ok(patterns) = &*PATTERNS else { return String::new() };
-    // A list may have started some lines up.
-    let last_field =
-        |line| patterns.token.captures_iter(line).filter_map(|token| token.name("field")).last();
-    let mut field = before.lines().rev().find_map(last_field).map_or("", |name| name.as_str());
-    let mut shown = String::from(line);
-    for token in patterns.token.captures_iter(line) {
-        if let Some(name) = token.name("field") {
-            field = name.as_str();
-        } else if let Some(value) = token.name("value") {
-            let text = value.as_str().trim_matches(['"', '\'']);
-            let start = value.start() + value.as_str().find(text).unwrap_or(0);
-            shown.replace_range(start..start + text.len(), &patterns.mask(field, text));
+    let mut shown = String::from(text);
+    for (role, span) in words(text).into_iter().filter(|(_, span)| span.end > start) {
+        let word = &text[span.clone()];
+        let value = word.trim_matches(['"', '\'', '#']);
+        let at = span.start + word.find(value).unwrap_or(0);
+        let masked = match role {
+            Role::Field | Role::Table => continue,
+            Role::ValueOf(field) => patterns.mask(field, value),
+            Role::Stray if is_harmless(value) => continue,
+            Role::Stray => "*".repeat(value.len()),
+        };
+        shown.replace_range(at..at + value.len(), &masked);
+    }
+    shown.split_off(start)
+}
+
+/// Each word with its role, going by the punctuation before it.
+fn words(text: &str) -> Vec<(Role<'_>, Range<usize>)> {
+    let (tokens, mut words) = (tokens(text), Vec::new());
+    // For each open bracket, the role of what follows a comma.
+    let (mut open, mut next) = (Vec::new(), Role::Field);
+    for (nth, (kind, span)) in tokens.iter().cloned().enumerate() {
+        let ahead = |count: usize| tokens.get(nth + count).map(|(kind, _)| *kind);
+        match kind {
+            Kind::Atom => {
+                // `c2VjcmV0MTI=` on a line of its own is not a field.
+                let is_assigned = ahead(1) == Some(Kind::Equals)
+                    && matches!(
+                        ahead(2),
+                        Some(Kind::Atom | Kind::LeftSquareBracket | Kind::LeftCurlyBracket)
+                    );
+                let role = if next == Role::Field && !is_assigned { Role::Stray } else { next };
+                next = Role::Stray;
+                words.push((role, span));
+            }
+            Kind::Equals => {
+                next = match words.last() {
+                    Some((Role::Field, name)) => Role::ValueOf(&text[name.clone()]),
+                    _ => Role::Stray,
+                }
+            }
+            Kind::LeftSquareBracket if next == Role::Field && open.is_empty() => next = Role::Table,
+            Kind::LeftSquareBracket if next == Role::Table => {}
+            Kind::LeftSquareBracket => open.push(next),
+            Kind::LeftCurlyBracket => next = *open.push_mut(Role::Field),
+            Kind::RightSquareBracket | Kind::RightCurlyBracket => {
+                open.pop();
+                next = Role::Stray;
+            }
+            Kind::Comma => next = open.last().copied().unwrap_or(Role::Stray),
+            Kind::Newline if open.is_empty() => next = Role::Field,
+            Kind::Comment => words.push((Role::Stray, span)),
+            _ => {}
         }
     }
-    shown
+    words
+}
+
+/// Without blanks, and with strings and whatever dots join as atoms.
+fn tokens(text: &str) -> Vec<(Kind, Range<usize>)> {
+    let mut tokens: Vec<(Kind, Range<usize>)> = Vec::new();
+    for token in Source::new(text).lex().filter(|token| token.kind() != Kind::Whitespace) {
+        let span = token.span().start()..token.span().end();
+        let is_word =
+            matches!(token.kind(), Kind::Atom | Kind::Dot) || token.kind().encoding().is_some();
+        let is_joined = |last: &Range<usize>| {
+            last.end == span.start && (token.kind() == Kind::Dot || text[..last.end].ends_with('.'))
+        };
+        match tokens.last_mut() {
+            Some((Kind::Atom, last)) if is_word && is_joined(last) => last.end = span.end,
+            _ => tokens.push((if is_word { Kind::Atom } else { token.kind() }, span)),
+        }
+    }
+    tokens
+}
+
+fn is_harmless(name: &str) -> bool {
+    HARMLESS_FIELDS.split(' ').any(|harmless| harmless == name)
 }
 
 impl Patterns {
     fn mask(&self, field: &str, value: &str) -> String {
         let name = field.rsplit('.').next().unwrap_or(field);
-        let listed = |name| HARMLESS_FIELDS.split(' ').any(|harmless| harmless == name);
         if value.starts_with("${") && value.ends_with('}')
             || name == "key" && self.key_part.is_match(value)
             || !self.secret_name.is_match(name) && self.harmless_value.is_match(value)
         {
             value.into()
-        } else if listed(name) || field.starts_with("plans.") {
-            let hide = |found: &Captures<'_>| {
-                let secret = found.get(1).or(found.get(2)).map_or("", |secret| secret.as_str());
-                found[0].replacen(secret, &"*".repeat(secret.len()), 1)
-            };
-            self.url_credentials.replace_all(value, hide).into()
+        } else if is_harmless(name) || field.starts_with("plans.") {
+            without_credentials(value)
         } else {
             "*".repeat(value.len())
         }
     }
 }
 
+/// Masks a URL's login and query, and the next field too if a missing quote has swallowed that.
+fn without_credentials(value: &str) -> String {
+    let is_scheme = |scheme: &str| scheme.bytes().all(|byte| byte.is_ascii_alphanumeric());
+    let scheme = value.split_once("://").filter(|(scheme, _)| is_scheme(scheme));
+    let login = scheme.map_or(0, |(scheme, _)| scheme.len() + 3)..value.rfind('@').unwrap_or(0);
+    let query = value.find(['?', '=']).map_or(value.len(), |mark| mark + 1)..value.len();
+
+    let mut shown = String::from(value);
+    for secret in [login, query].into_iter().filter(|secret| !secret.is_empty()) {
+        shown.replace_range(secret.clone(), &"*".repeat(secret.len()));
+    }
+    shown
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    fn shown(before: &str, last: &str) -> String {
+        line(&[before, last].concat(), before.len())
+    }
 
     #[test]
     fn a_value_is_shown_only_if_it_is_known_to_be_harmless() {
@@ -96,20 +177,48 @@ mod tests {
                 r#"a = { api_keys = ["é", "${KEY}"], plan = "x" }"#,
                 r#"a = { api_keys = ["**", "${KEY}"], plan = "x" }"#,
             ),
-            ("api_keys = [\n  \"one\",\n", "  abc==,", "  *****,"),
+            ("api_keys = [\n  \"one\",\n", "  abc==,", "  ***==,"),
             ("", r#"url = "redis://:p@ss@host""#, r#"url = "redis://*****@host""#),
             ("", r#"url = "me:pw@host?pass=a""#, r#"url = "*****@host?******""#),
+            ("", "url = 'h://a?to=b@c&pw=d'", "url = 'h://*************'"),
+            ("", "plan = 'pro' # was abc", "plan = 'pro' #********"),
         ] {
-            assert_eq!(line(before, text), masked);
+            assert_eq!(shown(before, text), masked);
         }
         for text in [
             "[limits.a-b]",
+            "[[routes]]",
             "brust = 5",
             "rte = '5/min'",
+            "rate = 0.5/min",
+            "rate =",
             "key = ['ip', 'tennant']",
             "match.path = 'api'",
+            "match = [{ path = '/a' }, { method = ['GET', 'PUT'], host = 'b' }]",
         ] {
-            assert_eq!(line("password = 'x'\n", text), text);
+            assert_eq!(shown("password = 'x'\n", text), text);
+        }
+    }
+
+    #[test]
+    fn no_slip_of_one_character_uncovers_a_secret() {
+        for text in [
+            "upstream = ['http://a']\napi_keys=[\"s3cret\",'s3cret']",
+            "plan = 'pro'\napi_keys = [\n  's3cret', # s3cret\n  \"s3cret=\"\n]",
+            "a = { plan = \"pro\", api_keys = 's3cret', name = 'é' }",
+            "issuer = 'me'\nsecret = s3cret=",
+            "issuer = 'me'\nsecret = '''\ns3cret=\n'''",
+        ] {
+            for (slip, _) in text.char_indices() {
+                let mut text = String::from(text);
+                text.remove(slip);
+                let mut start = 0;
+                for last in text.split('\n') {
+                    let shown = line(&text[..start + last.len()], start);
+                    assert!(shown.len() == last.len() && !shown.contains("s3cret"), "{text}");
+                    start += last.len() + 1;
+                }
+            }
         }
     }
 }

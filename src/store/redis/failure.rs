@@ -32,8 +32,15 @@ pub enum Failure {
     NoPrimary,
     #[error("the sentinels know no master of that name")]
     UnknownMaster,
-    #[error("{0}")]
+    #[error("{}", without_arguments(.0))]
     Redis(RedisError),
+}
+
+/// A server that does not know `AUTH` quotes the password back.
+fn without_arguments(error: &RedisError) -> String {
+    let mut text = error.to_string();
+    text.truncate(text.find(", with args beginning with").unwrap_or(text.len()));
+    text
 }
 
 // Not a `source`: the error already prints its own.

@@ -17,8 +17,9 @@ fn assert_shares(section: &str) {
     assert_eq!(fleet.gates[0].metric("store_errors_total") + fleet.fallbacks(), 0.0);
 }
 
+/// Returns all that was said.
 #[track_caller]
-fn assert_stops_the_start(section: &str, cause: &str) {
+fn assert_stops_the_start(section: &str, cause: &str) -> String {
     let folder = TempDir::new().unwrap();
     let ports = "listen = '127.0.0.1:0'\nadmin.listen = '127.0.0.1:0'\n";
     let upstream = Port::reserve();
@@ -28,6 +29,7 @@ fn assert_stops_the_start(section: &str, cause: &str) {
     assert_eq!(process.wait().code(), Some(1));
     process.line_with("turned us away");
     eventually(&format!("{cause} is named"), || process.output().to_lowercase().contains(cause));
+    process.output()
 }
 
 /// The command in the docs that creates the user.
@@ -119,4 +121,11 @@ fn a_master_that_the_sentinels_do_not_know_stops_the_start() {
     let sentinel = Redis::start_with(&["--sentinel"]);
     let section = format!("[redis]\nsentinels = ['{}']\nmaster = 'typo'\n", sentinel.url());
     assert_stops_the_start(&section, "no master of that name");
+}
+
+#[test]
+fn a_server_that_quotes_the_password_back_does_not_get_it_logged() {
+    let redis = Redis::start_with(&["--rename-command", "AUTH", "other"]);
+    let said = assert_stops_the_start(&(redis.section() + USER), "unknown command");
+    assert!(!said.contains("PASSWORD"), "{said}");
 }

@@ -2,10 +2,10 @@
 
 mod addresses;
 
+use std::env;
 use std::path::PathBuf;
 use std::time::Duration;
 
-use etcetera::base_strategy::{BaseStrategy, Xdg};
 use schemars::JsonSchema;
 use serde::Deserialize;
 
@@ -101,8 +101,10 @@ impl RedisSection {
     }
 }
 
+/// A service's user may have the variable and no home folder.
 fn users_state_dir() -> Option<PathBuf> {
-    Some(Xdg::new().ok()?.state_dir()?.join("tidegate"))
+    let named = env::var_os("XDG_STATE_HOME").map(PathBuf::from).filter(|path| path.is_absolute());
+    Some(named.or_else(|| Some(env::home_dir()?.join(".local/state")))?.join("tidegate"))
 }
 
 fn given_once(
