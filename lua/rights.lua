@@ -7,7 +7,6 @@ local key = KEYS[1]
 local COMMANDS = {
   { 'TIME' },
   { 'GET', key },
-  { 'MGET', key },
   { 'SET', key, '', 'XX' },
   { 'PTTL', key },
   { 'PEXPIRE', key, '1' },

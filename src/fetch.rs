@@ -16,6 +16,20 @@ use tokio::time::timeout;
 
 const MAX_BODY: usize = 8 * 1024 * 1024;
 
+pub fn system_roots() -> RootCertStore {
+    let mut roots = RootCertStore::empty();
+    roots.add_parsable_certificates(rustls_native_certs::load_native_certs().certs);
+    roots
+}
+
+pub fn tls_config(roots: RootCertStore) -> Result<ClientConfig, rustls::Error> {
+    let builder = ClientConfig::builder_with_provider(default_provider().into());
+    Ok(builder
+        .with_safe_default_protocol_versions()?
+        .with_root_certificates(roots)
+        .with_no_client_auth())
+}
+
 #[derive(Clone, Debug)]
 pub struct Fetcher {
     client: Client<HttpsConnector<HttpConnector>, Full<Bytes>>,
@@ -24,12 +38,8 @@ pub struct Fetcher {
 
 impl Fetcher {
     pub fn new(roots: RootCertStore, timeout: Duration) -> Result<Self, rustls::Error> {
-        let tls = ClientConfig::builder_with_provider(default_provider().into())
-            .with_safe_default_protocol_versions()?
-            .with_root_certificates(roots)
-            .with_no_client_auth();
         let connector = HttpsConnectorBuilder::new()
-            .with_tls_config(tls)
+            .with_tls_config(tls_config(roots)?)
             .https_or_http()
             .enable_http1()
             .build();

@@ -6,6 +6,7 @@ use sha2::{Digest, Sha256};
 use subtle::ConstantTimeEq;
 
 use super::api::Problem;
+use crate::identity::credentials;
 
 pub fn authorise(headers: &HeaderMap, token_digest: Option<[u8; 32]>) -> Result<(), Problem> {
     let Some(expected) = token_digest else {
@@ -20,14 +21,8 @@ pub fn authorise(headers: &HeaderMap, token_digest: Option<[u8; 32]>) -> Result<
 
     // Comparing digests hides the token's length too.
     let is_right = |token| bool::from(Sha256::digest(token)[..].ct_eq(&expected));
-    if !bearer_token(headers).is_some_and(is_right) {
+    if !credentials(headers, &AUTHORIZATION).next().is_some_and(is_right) {
         return Err(Problem::new(StatusCode::UNAUTHORIZED, "the admin token is missing or wrong"));
     }
     Ok(())
-}
-
-fn bearer_token(headers: &HeaderMap) -> Option<&[u8]> {
-    const SCHEME: &[u8] = b"bearer ";
-    let (scheme, token) = headers.get(AUTHORIZATION)?.as_bytes().split_at_checked(SCHEME.len())?;
-    scheme.eq_ignore_ascii_case(SCHEME).then(|| token.trim_ascii())
 }

@@ -7,9 +7,10 @@ use std::time::Duration;
 
 use parking_lot::Mutex;
 use serde::{Deserialize, Serialize};
+use tracing::warn;
 
 use super::api::{Decree, Numbers, Problem, Who};
-use crate::algorithm::{Digest, Key, Timestamp, seconds_up};
+use crate::algorithm::{Digest, Key};
 use crate::config::{Amounts, Parse, RateSpec};
 use crate::engine::Overrides;
 use crate::policy::{Allowance, Limit, Policy, Subject};
@@ -70,9 +71,7 @@ impl Decrees {
     }
 
     pub async fn end(&self, decree: &Decree, snapshot: &Snapshot) -> Result<(), Problem> {
-        self.board.pin(&name_of(decree), "", Duration::ZERO).await?;
-        self.apply(snapshot);
-        Ok(())
+        self.change(&name_of(decree), "", Duration::ZERO, snapshot).await
     }
 
     pub async fn announce_reset(
@@ -93,10 +92,21 @@ impl Decrees {
         snapshot: &Snapshot,
     ) -> Result<(), Problem> {
         let text = serde_json::to_string(record).map_err(Problem::invalid)?;
+        self.change(name, &text, span, snapshot).await
+    }
+
+    async fn change(
+        &self,
+        name: &str,
+        text: &str,
+        span: Duration,
+        snapshot: &Snapshot,
+    ) -> Result<(), Problem> {
         // If Redis has lost the board, it has to be put back before it is begun anew.
         self.board.refresh().await?;
-        self.board.pin(name, &text, span).await?;
-        self.apply(snapshot);
+        self.board.pin(name, text, span).await?;
+        // With the new stamp, this change too would be put back.
+        let _ = self.sync(snapshot).await;
         Ok(())
     }
 
@@ -114,7 +124,10 @@ impl Decrees {
                     overrides.blocked.insert(who.0);
                 }
                 Ok(Record::Decree { who, limit: Some(limit), numbers: Some(numbers), .. }) => {
-                    add_override(&mut overrides, &rules.policy, who.0, &limit, &numbers);
+                    let fits = add_override(&mut overrides, &rules.policy, who.0, &limit, &numbers);
+                    if !fits && applied.config_digest != rules.digest {
+                        warn!(limit, "an override does not fit this config, and is not in force");
+                    }
                 }
                 Ok(Record::Reset { keys }) if !applied.notes.contains_key(name) => {
                     for (counter, caller) in keys {
@@ -129,19 +142,18 @@ impl Decrees {
     }
 }
 
-/// One whose limit has gone, or changed its kind, waits for it to come back.
+/// Returns whether it fits. One whose limit has gone, or changed its kind, waits for it to come back.
 fn add_override(
     overrides: &mut Overrides,
     policy: &Policy,
     subject: Subject,
     limit: &str,
     numbers: &Numbers,
-) {
-    if let Some(limit) = policy.limit(limit)
-        && let Ok(allowance) = allowance(limit, numbers)
-    {
-        overrides.numbers.entry(limit.counter.id()).or_default().insert(subject, allowance);
-    }
+) -> bool {
+    let Some(limit) = policy.limit(limit) else { return false };
+    let Ok(allowance) = allowance(limit, numbers) else { return false };
+    overrides.numbers.entry(limit.counter.id()).or_default().insert(subject, allowance);
+    true
 }
 
 /// What an operator's numbers come to on this limit. Its queue stays as long as it was.
@@ -156,15 +168,10 @@ pub fn allowance(limit: &Limit, numbers: &Numbers) -> Result<Allowance, Problem>
     amounts.allowance(limit.algorithm).map_err(Problem::invalid)
 }
 
-/// As the API gives it: in Unix seconds, rounded up.
-pub fn expiry(time: Timestamp) -> u64 {
-    seconds_up(time.since(Timestamp::EPOCH))
-}
-
 fn decree_in(note: &Note) -> Option<Decree> {
     match serde_json::from_str(&note.text).ok()? {
         Record::Decree { who, limit, numbers, reason } => {
-            Some(Decree { who, limit, numbers, reason, expires: expiry(note.expires) })
+            Some(Decree { who, limit, numbers, reason, expires: note.expires.unix_seconds_up() })
         }
         Record::Reset { .. } => None,
     }

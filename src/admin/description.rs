@@ -5,7 +5,7 @@ use std::net::{IpAddr, Ipv4Addr};
 
 use super::api::{Parts, Problem, Refusal, Skipped, Who};
 use crate::algorithm::Digest;
-use crate::config::Parse;
+use crate::config::{Parse, suggest};
 use crate::identity::Identifier;
 use crate::policy::{ApiKeyId, Caller, KeyPart, Limit, Subject, normal_host};
 
@@ -30,6 +30,7 @@ impl Description {
         parts: &Parts,
         seen: Option<&Refusal>,
     ) -> Result<Self, Problem> {
+        check_listed(identifier, subject)?;
         let mut caller = Caller::anonymous(Ipv4Addr::UNSPECIFIED.into());
         add_name(identifier, &mut caller, subject);
         let mut untold = match subject {
@@ -111,6 +112,19 @@ impl Description {
         let too_coarse = self.network_only && limit.key.ipv6_prefix > 64;
         let digest = limit.key.digest_of(&self.caller, self.address.filter(|_| !too_coarse), value);
         digest.map_err(|part| skipped(if too_coarse { &KeyPart::Ip } else { part }))
+    }
+}
+
+/// Where the config lists every tenant, another name is a slip that no caller would ever match.
+pub fn check_listed(identifier: &Identifier, subject: &Subject) -> Result<(), Problem> {
+    let tenants = &identifier.tenants;
+    let is_complete = tenants.have_keys() && !identifier.sources().unlisted_tenants;
+    match subject {
+        Subject::Tenant(name) if is_complete && !tenants.contains(name) => {
+            let advice = suggest(name, tenants.names());
+            Err(Problem::invalid(format!("there is no tenant {name:?}; {advice}")))
+        }
+        _ => Ok(()),
     }
 }
 

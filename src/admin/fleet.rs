@@ -11,7 +11,7 @@ use parking_lot::Mutex;
 
 use super::Admin;
 use super::api::{Instance, Refusal, Who};
-use super::report::{Report, unix_seconds};
+use super::report::Report;
 use crate::clock;
 use crate::store::{Board, Store, Unavailable};
 
@@ -48,7 +48,7 @@ impl Fleet {
             board: Board::new(store, "reports"),
             id: format!("{:08x}", fastrand::u32(..)),
             name: format!("{host}:{}", listen.map_or(0, |address| address.port())),
-            started: unix_seconds(clock::now()),
+            started: clock::now().unix_seconds(),
             published: Mutex::default(),
         }
     }

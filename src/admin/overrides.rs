@@ -8,7 +8,7 @@ use tracing::info;
 use super::api::{
     Block, Decree, ListDecrees, Numbers, Parts, Problem, RemoveOverride, SetOverride, Unblock, Who,
 };
-use super::description::Description;
+use super::description::{Description, check_listed};
 use super::{Admin, decrees, limit_named};
 use crate::clock;
 use crate::config::Parse;
@@ -64,7 +64,7 @@ impl Admin {
         }
 
         let (limit, numbers) = numbers.unzip();
-        let expires = decrees::expiry(clock::now() + span);
+        let expires = (clock::now() + span).unix_seconds_up();
         let decree = Decree { who, limit, numbers, reason, expires };
         self.decrees.issue(&decree, span, &snapshot).await?;
 
@@ -116,7 +116,7 @@ fn check_identifiable(identifier: &Identifier, subject: &Subject) -> Result<(), 
     if !possible {
         return Err(Problem::invalid(format!("nothing in the config can identify {subject}")));
     }
-    Ok(())
+    check_listed(identifier, subject)
 }
 
 fn check_override(

@@ -5,7 +5,6 @@ use std::collections::BTreeMap;
 use serde::{Deserialize, Serialize};
 
 use super::api::{Instance, Ranked, Rankings, Rates, Refusal, Who};
-use crate::algorithm::Timestamp;
 use crate::policy::Policy;
 use crate::telemetry::Finding;
 use crate::telemetry::watch::{Activity, Ranking, Watch};
@@ -67,7 +66,7 @@ fn refusals(policy: &Policy, watch: &Watch) -> Vec<Refusal> {
             caller: refused.caller.subjects().map(Who).collect(),
             plan: refused.caller.plan.as_deref().map(Into::into),
             count: refused.count,
-            last: unix_seconds(refused.last),
+            last: refused.last.unix_seconds(),
         })
     });
     refusals.collect()
@@ -76,8 +75,4 @@ fn refusals(policy: &Policy, watch: &Watch) -> Vec<Refusal> {
 pub fn ranked(ranking: Ranking, most: usize) -> Vec<Ranked> {
     let rows = ranking.into_iter().take(most);
     rows.map(|(subject, requests)| Ranked { who: Who(subject), requests }).collect()
-}
-
-pub fn unix_seconds(time: Timestamp) -> u64 {
-    time.since(Timestamp::EPOCH).as_secs()
 }

@@ -49,6 +49,10 @@ impl Rate {
         Duration::from_micros(self.period_micros())
     }
 
+    pub fn per_second(self) -> f64 {
+        self.count() as f64 / self.period().as_secs_f64()
+    }
+
     pub fn period_micros(self) -> u64 {
         self.period.map_or(30 * DAY, NonZeroU64::get)
     }
@@ -96,8 +100,7 @@ fn month_of(now: Timestamp) -> Option<Range<Timestamp>> {
         let instant = Offset::UTC.to_timestamp(date.to_datetime(Time::MIN)).ok()?;
         instant.as_microsecond().try_into().ok().map(Timestamp::from_micros)
     };
-    let instant = jiff::Timestamp::from_microsecond(now.as_micros().try_into().ok()?).ok()?;
-    let today = Offset::UTC.to_datetime(instant).date();
+    let today = Offset::UTC.to_datetime(now.on_calendar()?).date();
     Some(midnight(today.first_of_month())?..midnight(today.last_of_month().tomorrow().ok()?)?)
 }
 

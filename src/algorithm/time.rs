@@ -18,6 +18,20 @@ impl Timestamp {
         self.0
     }
 
+    /// Rounded down.
+    pub const fn unix_seconds(self) -> u64 {
+        self.0 / 1_000_000
+    }
+
+    pub const fn unix_seconds_up(self) -> u64 {
+        self.0.div_ceil(1_000_000)
+    }
+
+    /// `None` beyond the year 9999.
+    pub fn on_calendar(self) -> Option<jiff::Timestamp> {
+        jiff::Timestamp::from_microsecond(self.0.try_into().ok()?).ok()
+    }
+
     /// How long after `earlier` this is; zero if it is not after it.
     pub const fn since(self, earlier: Self) -> Duration {
         Duration::from_micros(self.0.saturating_sub(earlier.0))

@@ -43,6 +43,9 @@ fn numbers(limit: &Limit) -> Vec<String> {
 }
 
 fn requests(limit: &Limit, policy: &Policy) -> Vec<String> {
+    if policy.is_for_preflights(limit) {
+        return vec!["Applies to true preflights from the origins in [cors].".into()];
+    }
     let mut lines = vec![format!("Applies to {}.", limit.matches)];
     if !limit.except.0.is_empty() {
         lines.push(format!("Except {}.", limit.except));

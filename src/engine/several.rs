@@ -64,6 +64,5 @@ impl<'p> Plan<'p> {
 
 /// Units a second, and then units at once.
 fn generosity(quota: Quota) -> (f64, u64) {
-    let rate = quota.rate();
-    (rate.count() as f64 / rate.period().as_secs_f64(), quota.capacity())
+    (quota.rate().per_second(), quota.capacity())
 }

@@ -23,7 +23,7 @@ use http::{HeaderMap, HeaderName};
 use smallvec::SmallVec;
 
 pub use self::address::{Address, Proxies};
-use self::credentials::credentials;
+pub use self::credentials::credentials;
 pub use self::gateway::GatewayHeaders;
 pub use self::jwks::Jwks;
 pub use self::jwt::{ClaimNames, Jwt, Keys, VerifyingKey};

@@ -3,23 +3,30 @@
 use std::borrow::Cow;
 use std::net::IpAddr;
 
+use http::Method;
 use sha2::{Digest as _, Sha256};
 use smallvec::SmallVec;
 
 use super::{Caller, Hit, KeyPart, Matchers, Request, Subject, client_network};
 use crate::algorithm::Digest;
 
+const STANDARD_METHODS: [&str; 8] =
+    ["GET", "HEAD", "POST", "PUT", "PATCH", "DELETE", "OPTIONS", "TRACE"];
+
 #[derive(Clone, Debug)]
 pub struct KeySpec {
     /// Sorted, so that rewriting the list in another order keeps everyone's usage.
     parts: Vec<KeyPart>,
     pub ipv6_prefix: u8,
+    /// Those that the limit's `match` names.
+    methods: Vec<Method>,
 }
 
 impl KeySpec {
-    pub fn new(mut parts: Vec<KeyPart>, ipv6_prefix: u8) -> Self {
+    pub fn new(mut parts: Vec<KeyPart>, ipv6_prefix: u8, matchers: &Matchers) -> Self {
         parts.sort_by_cached_key(KeyPart::to_string);
-        Self { parts, ipv6_prefix }
+        let methods = matchers.0.iter().flat_map(|matcher| &matcher.methods).cloned().collect();
+        Self { parts, ipv6_prefix, methods }
     }
 
     pub fn parts(&self) -> &[KeyPart] {
@@ -80,7 +87,7 @@ impl KeySpec {
                 (Some(Subject::Tenant(name)), _) => add(b't', name.as_bytes()),
                 (Some(Subject::User(name)), _) => add(b'u', name.as_bytes()),
                 (Some(Subject::ApiKey(id)), _) => add(b'k', &id.0),
-                (_, Some(value)) => add(b'v', &value),
+                (_, Some(value)) => add(b'v', self.without_odd_method(part, &value)),
                 _ if *part == KeyPart::Global => add(b'g', b""),
                 _ => match client_network(address.ok_or(part)?, self.ipv6_prefix) {
                     IpAddr::V4(address) => add(b'4', &address.octets()),
@@ -89,6 +96,16 @@ impl KeySpec {
             }
         }
         Ok(hasher.into())
+    }
+
+    /// Many backends serve any method, so those that a caller may have made up share one bucket.
+    fn without_odd_method<'v>(&self, part: &KeyPart, value: &'v [u8]) -> &'v [u8] {
+        if !matches!(part, KeyPart::Method | KeyPart::Endpoint) {
+            return value;
+        }
+        let (method, rest) = value.split_at(memchr::memchr(b' ', value).unwrap_or(value.len()));
+        let mut known = STANDARD_METHODS.into_iter().chain(self.methods.iter().map(Method::as_str));
+        if known.any(|own| own.as_bytes() == method) { value } else { rest }
     }
 
     fn digest(&self, request: &Request<'_>, caller: &Caller, hit: Hit<'_>) -> Digest {

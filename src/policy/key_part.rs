@@ -5,7 +5,7 @@ use std::fmt;
 
 use http::HeaderName;
 
-use super::{Caller, Hit, Request, Subject};
+use super::{Caller, Hit, Request, Subject, in_any_spelling};
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum KeyPart {
@@ -56,7 +56,7 @@ impl KeyPart {
                 hit.patterns().find_map(|pattern| pattern.capture(name, hit.reading)).map(bytes)
             }
             Self::Header(name) => {
-                sole(request.headers.get_all(name).iter()).map(|value| value.as_bytes().into())
+                sole(in_any_spelling(request.headers, name)).map(|value| value.as_bytes().into())
             }
             Self::Query(name) => sole(request.query(name)).map(bytes),
             Self::Cookie(name) => sole(request.cookie(name)),
@@ -72,7 +72,7 @@ impl KeyPart {
         matches!(self, Self::ApiKey | Self::User | Self::Tenant)
     }
 
-    /// Whether a caller gets a new bucket just by making up a value.
+    /// Whether any value that a caller makes up gets a new bucket. `host` can be like that too.
     pub fn is_callers_choice(&self) -> bool {
         matches!(self, Self::Header(_) | Self::Query(_) | Self::Cookie(_))
     }

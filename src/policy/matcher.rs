@@ -5,7 +5,7 @@ use std::borrow::Cow;
 use http::{HeaderName, Method};
 use regex::bytes::Regex;
 
-use super::{Caller, Effect, HostPattern, Networks, PathPattern, Request};
+use super::{Caller, Effect, HostPattern, Networks, PathPattern, Request, in_any_spelling};
 
 /// Holds if all of its fields do. A list holds if it is empty or any entry does.
 #[derive(Clone, Debug, Default)]
@@ -52,7 +52,12 @@ impl Matcher {
             Effect::Loosens => own == method,
         };
         let header_holds = |(name, test): &(HeaderName, ValueTest)| {
-            test.holds(request.headers.get_all(name).iter(), effect)
+            let as_named = test.holds(request.headers.get_all(name).iter(), effect);
+            let as_folded = || test.holds(in_any_spelling(request.headers, name), effect);
+            match effect {
+                Effect::Tightens => as_named || as_folded(),
+                Effect::Loosens => as_named && as_folded(),
+            }
         };
         let query_holds = |(name, test): &(String, ValueTest)| {
             test.holds(request.query(name).map(Cow::into_owned), effect)

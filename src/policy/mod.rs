@@ -2,6 +2,7 @@
 
 mod caller;
 mod cost;
+mod field;
 mod host;
 mod index;
 mod key;
@@ -20,6 +21,7 @@ use smallvec::SmallVec;
 
 pub use self::caller::{ApiKeyId, Caller, Callers};
 pub use self::cost::{Costs, JunkCost, Refunds, StatusPattern};
+pub use self::field::{in_any_spelling, same_variable};
 pub use self::host::{HostPattern, normal_host};
 pub use self::index::Index;
 pub use self::key::KeySpec;
@@ -68,6 +70,10 @@ impl Policy {
 
     pub fn is_preflight(&self, request: &Request<'_>, caller: &Caller) -> bool {
         self.preflights.as_ref().is_some_and(|preflights| preflights.include(request, caller))
+    }
+
+    pub fn is_for_preflights(&self, limit: &Limit) -> bool {
+        limit.index == self.limits.len()
     }
 
     /// The limits that may apply to a request, in order.

@@ -9,6 +9,9 @@ use std::borrow::Cow;
 use percent_encoding::percent_decode_str;
 use smallvec::{SmallVec, smallvec};
 
+/// The most that a path's length times the number of its readings may be.
+const MAX_READ: usize = 32 * 1024;
+
 #[derive(Debug)]
 pub struct Path<'a> {
     sent: &'a str,
@@ -17,20 +20,22 @@ pub struct Path<'a> {
 
 impl<'a> Path<'a> {
     pub fn new(sent: &'a str) -> Self {
-        let unusual = |byte: u8| !byte.is_ascii_graphic() || b"%;\\".contains(&byte);
-        let odd_segment = |segment: &str| segment.is_empty() || segment.ends_with('.');
         let trimmed = sent.strip_suffix('/').unwrap_or(sent);
-        let plain = sent.starts_with('/')
-            && !sent.bytes().any(unusual)
-            && !trimmed.split('/').skip(1).any(odd_segment);
-        let readings = if !plain {
-            readings(sent).into_iter().map(Cow::Owned).collect()
+        let readings = if !is_plain(sent) {
+            stages(sent).last().into_iter().flatten().map(Cow::Owned).collect()
         } else if trimmed.bytes().any(|byte| byte.is_ascii_uppercase()) {
             smallvec![trimmed.to_ascii_lowercase().into()]
         } else {
             smallvec![trimmed.into()]
         };
         Self { sent, readings }
+    }
+
+    /// Whether its readings come to so much that anyone could wear a worker out with them.
+    pub fn is_too_ambiguous(sent: &str) -> bool {
+        let most_readings: usize = FORKS.iter().map(|steps| steps.len()).product();
+        let is_too_much = |paths: Vec<String>| paths.len() * sent.len() > MAX_READ;
+        most_readings * sent.len() > MAX_READ && !is_plain(sent) && stages(sent).any(is_too_much)
     }
 
     pub fn sent(&self) -> &'a str {
@@ -44,21 +49,29 @@ impl<'a> Path<'a> {
     }
 }
 
+fn is_plain(sent: &str) -> bool {
+    let unusual = |byte: u8| !byte.is_ascii_graphic() || b"%;\\".contains(&byte);
+    sent.starts_with('/')
+        && !sent.bytes().any(unusual)
+        && !(sent.contains("//") || sent.contains("./") || sent.ends_with('.'))
+}
+
 type Step = fn(&str) -> String;
 
 /// The points on which backends differ, in the order in which they come up. For each, the ways in
-/// which it is handled, the most thorough first.
-const FORKS: [&[Step]; 5] = [
+/// which it is handled, the most thorough first. On the last, we take them all to agree.
+const FORKS: [&[Step]; 6] = [
     &[|path| decode(&decode(path)), decode, decode_within_segments],
     &[|path| path.replace('\\', "/"), str::to_owned],
-    &[|path| each_segment(path, drop_parameters), str::to_owned],
+    &[drop_parameters, str::to_owned],
     &[|path| resolve_dots(&merge_slashes(path)), resolve_dots, str::to_owned],
-    &[|path| each_segment(path, drop_padding), str::to_owned],
+    &[drop_padding, str::to_owned],
+    &[|path| merge_slashes(path).to_lowercase()],
 ];
 
-fn readings(sent: &str) -> Vec<String> {
-    let finish: &[Step] = &[|path| merge_slashes(path).to_lowercase()];
-    FORKS.into_iter().chain([finish]).fold(vec![sent.to_owned()], |paths, steps| {
+/// The distinct paths that there are after each fork.
+fn stages(sent: &str) -> impl Iterator<Item = Vec<String>> {
+    FORKS.into_iter().scan(vec![sent.to_owned()], |paths, steps| {
         // Most forks make no difference to a given path, so the list stays short.
         let mut distinct = Vec::new();
         for path in paths.iter().flat_map(|path| steps.iter().map(|step| step(path))) {
@@ -66,7 +79,8 @@ fn readings(sent: &str) -> Vec<String> {
                 distinct.push(path);
             }
         }
-        distinct
+        paths.clone_from(&distinct);
+        Some(distinct)
     })
 }
 
@@ -75,35 +89,47 @@ fn decode(text: &str) -> String {
 }
 
 fn decode_within_segments(path: &str) -> String {
-    path.split('/').map(|segment| decode(segment).replace('/', "%2f")).collect::<Vec<_>>().join("/")
+    decode(&path.replace("%2f", "%252f").replace("%2F", "%252f"))
 }
 
-fn each_segment(path: &str, change: fn(&str) -> &str) -> String {
-    path.split('/').map(change).collect::<Vec<_>>().join("/")
-}
-
-fn drop_parameters(segment: &str) -> &str {
-    segment.split_once(';').map_or(segment, |(name, _)| name)
+fn drop_parameters(path: &str) -> String {
+    let mut pieces = path.split(';');
+    let first = pieces.next();
+    first.into_iter().chain(pieces.filter_map(|piece| Some(&piece[piece.find('/')?..]))).collect()
 }
 
 /// Windows ignores dots and blanks at the end of a name.
-fn drop_padding(segment: &str) -> &str {
-    match segment {
-        "." | ".." => segment,
-        _ => segment.trim_end_matches(|c: char| c == '.' || c.is_whitespace() || c.is_control()),
+fn drop_padding(path: &str) -> String {
+    let mut trimmed = String::with_capacity(path.len() + 1);
+    for segment in segments(path) {
+        trimmed += match segment {
+            "." | ".." => segment,
+            _ => {
+                segment.trim_end_matches(|c: char| c == '.' || c.is_whitespace() || c.is_control())
+            }
+        };
+        trimmed.push('/');
     }
+    trimmed.pop();
+    trimmed
 }
 
 fn merge_slashes(path: &str) -> String {
-    path.split('/')
+    if path.starts_with('/') && !path.contains("//") {
+        return path.strip_suffix('/').unwrap_or(path).into();
+    }
+    segments(path)
         .filter(|segment| !segment.is_empty())
         .flat_map(|segment| ["/", segment])
         .collect()
 }
 
 fn resolve_dots(path: &str) -> String {
+    if !(path.contains("./") || path.ends_with('.')) {
+        return path.into();
+    }
     let mut kept = Vec::new();
-    for segment in path.split('/') {
+    for segment in segments(path) {
         match segment {
             "." => {}
             ".." => drop(kept.pop()),
@@ -111,6 +137,11 @@ fn resolve_dots(path: &str) -> String {
         }
     }
     kept.join("/")
+}
+
+/// Splitting at a `char` would set up a search for each segment, however short.
+fn segments(path: &str) -> impl Iterator<Item = &str> {
+    path.split(['/'])
 }
 
 #[cfg(test)]
@@ -128,6 +159,17 @@ mod tests {
         }
         assert_eq!(read("/"), [""]);
         assert_eq!(read("/CAF%C3%89"), ["/café"]);
+    }
+
+    #[test]
+    fn only_a_path_that_is_both_long_and_odd_in_several_ways_is_too_ambiguous() {
+        let odd = "/%2541%2f;a\\b./../c//./d%2F..%5c;x/e.%20/";
+        for (start, length, too_ambiguous) in
+            [(odd, 450, false), (odd, 2000, true), ("/a%2Fb;c/", 8192, false), ("/", 8192, false)]
+        {
+            let path = format!("{start:a<length$}");
+            assert_eq!(Path::is_too_ambiguous(&path), too_ambiguous, "{start} {length}");
+        }
     }
 
     #[test]

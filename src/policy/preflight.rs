@@ -3,7 +3,7 @@
 use http::header::{ACCESS_CONTROL_REQUEST_METHOD, AUTHORIZATION, COOKIE, ORIGIN};
 use http::{HeaderName, HeaderValue, Method};
 
-use super::{Caller, Limit, Request};
+use super::{Caller, Limit, Request, in_any_spelling};
 
 /// Web origins such as `https://app.example.com`, in lower case as browsers send them.
 #[derive(Clone, Debug, Default)]
@@ -32,6 +32,6 @@ impl Preflights {
             && !caller.is_authenticated()
             && headers.get(ORIGIN).is_some_and(|origin| self.origins.contains(origin))
             && headers.contains_key(ACCESS_CONTROL_REQUEST_METHOD)
-            && !credentials.iter().any(|&name| headers.contains_key(name))
+            && !credentials.iter().any(|&name| in_any_spelling(headers, name).next().is_some())
     }
 }

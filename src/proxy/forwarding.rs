@@ -11,6 +11,7 @@ use tracing::warn;
 
 use super::client::Client;
 use crate::identity::Identifier;
+use crate::policy::same_variable;
 
 static X_FORWARDED_FOR: HeaderName = HeaderName::from_static("x-forwarded-for");
 static X_FORWARDED_HOST: HeaderName = HeaderName::from_static("x-forwarded-host");
@@ -56,12 +57,6 @@ pub fn is_claim(name: &HeaderName, identifier: &Identifier) -> bool {
     let mut known = ours.map(HeaderName::as_str).chain(ADDRESS_HEADERS);
     name.get(..12).is_some_and(|prefix| same_variable(prefix, "x-forwarded-"))
         || known.any(|own| same_variable(name, own))
-}
-
-/// CGI and its heirs turn `x-real-ip`, `x_real_ip` and `x.real.ip` into one variable.
-fn same_variable(a: &str, b: &str) -> bool {
-    let fold = |byte: u8| if byte.is_ascii_alphanumeric() { byte } else { b'-' };
-    a.len() == b.len() && a.bytes().map(fold).eq(b.bytes().map(fold))
 }
 
 /// Gives `put` each field as the upstream is to see it, with the pieces of its value. That spares

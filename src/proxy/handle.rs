@@ -107,8 +107,9 @@ async fn respond<'s>(
     }
     let mut request =
         Outbound::new(head, body.take(), &exchange.client, websocket, audience.is_grpc());
+    let watchers = Watchers::of(&plan, snapshot, &request);
     let forwarding = pin!(routes[route].upstream.forward(&mut request, decided, rules));
-    let response = Watchers::of(&plan, snapshot).watch(forwarding).await;
+    let response = watchers.watch(forwarding).await;
     let mut response = response.map_err(|failure| Problem::Upstream(failure, standing))?;
     recorder.upstream_answered(decided.elapsed());
 

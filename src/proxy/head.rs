@@ -34,6 +34,9 @@ pub fn accept_request(
     if head.uri.path().len() > MAX_PATH {
         return Err(Problem::PathTooLong);
     }
+    if policy::Path::is_too_ambiguous(head.uri.path()) {
+        return Err(Problem::BadRequest("The path can be read in too many ways for its length."));
+    }
     // hyper's own bound is on its buffer, which can grow to about twice what it is told.
     if size(head) > MAX_HEAD_BYTES {
         return Err(Problem::HeadTooLarge);

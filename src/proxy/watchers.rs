@@ -5,25 +5,29 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use http::Response;
-use tokio::time::{Instant, timeout_at};
+use tokio::time::Instant;
 
 use super::reply::Content;
 use super::snapshot::Snapshot;
-use super::upstream::Failure;
+use super::upstream::{Failure, Outbound, Progress, kept_waiting};
 use crate::algorithm::{Dial, Sample};
 use crate::engine::Plan;
 
-/// The adaptive limits that a request came under, the most impatient first.
-pub struct Watchers(Vec<(Option<Duration>, Arc<Dial>)>);
+/// The adaptive limits that a request came under.
+pub struct Watchers {
+    /// Each with its target for latency, the most impatient first.
+    dials: Vec<(Option<Duration>, Arc<Dial>)>,
+    upload: Option<Arc<Progress>>,
+}
 
 impl Watchers {
-    pub fn of(plan: &Plan<'_>, snapshot: &Snapshot) -> Self {
+    pub fn of(plan: &Plan<'_>, snapshot: &Snapshot, request: &Outbound<'_>) -> Self {
         let watching = plan.limits.iter().filter_map(|limit| {
             Some((limit.adaptive?.latency, snapshot.tuning.dial(limit)?.clone()))
         });
-        let mut watchers: Vec<_> = watching.collect();
-        watchers.sort_by_key(|(latency, _)| latency.unwrap_or(Duration::MAX));
-        Self(watchers)
+        let mut dials: Vec<_> = watching.collect();
+        dials.sort_by_key(|(latency, _)| latency.unwrap_or(Duration::MAX));
+        Self { dials, upload: request.progress() }
     }
 
     /// Tells each dial how `forwarding` goes.
@@ -31,14 +35,18 @@ impl Watchers {
         self,
         mut forwarding: Pin<&mut impl Future<Output = Result<Response<Content>, Failure>>>,
     ) -> Result<Response<Content>, Failure> {
-        if self.0.is_empty() {
+        if self.dials.is_empty() {
             return forwarding.await;
         }
-        self.0.iter().for_each(|(_, dial)| dial.record(Sample::Sent));
+        self.dials.iter().for_each(|(_, dial)| dial.record(Sample::Sent));
         let (sent, mut missed, mut early) = (Instant::now(), 0, None);
-        for (latency, dial) in &self.0 {
+        for (latency, dial) in &self.dials {
             let Some(latency) = *latency else { break };
-            early = Box::pin(timeout_at(sent + latency, &mut forwarding)).await.ok();
+            early = tokio::select! {
+                biased;
+                result = &mut forwarding => Some(result),
+                () = Box::pin(kept_waiting(self.upload.as_deref(), sent, latency)) => None,
+            };
             if early.is_some() {
                 break;
             }
@@ -52,7 +60,7 @@ impl Watchers {
         let failed = result
             .as_ref()
             .map_or_else(Failure::is_upstreams, |response| response.status().is_server_error());
-        for (nth, (_, dial)) in self.0.iter().enumerate() {
+        for (nth, (_, dial)) in self.dials.iter().enumerate() {
             dial.record(Sample::Answered { slow: nth < missed, failed });
         }
         result

@@ -32,7 +32,8 @@ impl Note {
 
 pub type Notes = BTreeMap<String, Note>;
 
-/// Keeps a copy, which stands while Redis is away, and is put back if Redis has lost its own.
+/// Keeps a copy, which stands while Redis is away, and is put back if Redis has lost its own or gone
+/// back to an earlier one.
 pub struct Board {
     store: Store,
     name: &'static str,
@@ -79,11 +80,15 @@ impl Board {
         let seen = self.copy.lock().stamp.clone();
         let mut command = cmd("EVAL");
         command.arg(SCRIPT).arg(1).arg(client.fleet_key(self.name)).arg("read").arg(&seen);
-        let (redis_now, stamp, fields): (u64, String, BTreeMap<String, String>) =
+        let (redis_now, is_behind, stamp, fields): (u64, bool, String, BTreeMap<String, String>) =
             client.fleet_query(&command).await?;
 
         let (now, notes) = (clock::now(), self.notes());
-        if stamp.is_empty() && !notes.is_empty() {
+        if is_behind {
+            // A board that has run out is not begun again.
+            if stamp.is_empty() && notes.is_empty() {
+                return Ok(());
+            }
             let notes =
                 notes.iter().map(|(name, note)| (&**name, &*note.text, note.expires.since(now)));
             return self.write("restore", notes).await;
@@ -106,7 +111,7 @@ impl Board {
         let Store::Redis(client) = &self.store else { return Ok(()) };
         let mut command = cmd("EVAL");
         command.arg(SCRIPT).arg(1).arg(client.fleet_key(self.name));
-        command.arg(operation).arg(fastrand::u64(..)).arg(MAX_NOTES);
+        command.arg(operation).arg(&self.copy.lock().stamp).arg(MAX_NOTES);
         for (name, text, span) in notes {
             command.arg(name).arg(span.as_millis() as u64).arg(text);
         }

@@ -79,7 +79,9 @@ impl AccessEntry {
             self.caller.clone_from(decision.caller());
         }
         self.time = clock::now();
-        self.would_refuse = plan.objections(answers).map(|limit| limit.name().into()).collect();
+        if let Verdict::Admit { .. } = verdict {
+            self.would_refuse = plan.objections(answers).map(|limit| limit.name().into()).collect();
+        }
         self.verdict = match verdict {
             Verdict::Admit { delay, .. } if !delay.is_zero() => "delayed",
             Verdict::Admit { .. } => "allowed",
@@ -126,9 +128,8 @@ impl AccessLog {
     }
 
     pub fn write(&self, entry: &AccessEntry, route: &str, status: StatusCode) {
-        let time = jiff::Timestamp::from_microsecond(entry.time.as_micros() as i64);
         let line = Line {
-            time: format!("{:.6}", time.unwrap_or_default()),
+            time: format!("{:.6}", entry.time.on_calendar().unwrap_or_default()),
             duration_ms: entry.began.elapsed().as_micros() as f64 / 1000.0,
             method: entry.method.as_str(),
             host: &entry.host,

@@ -23,7 +23,8 @@ impl<'a, 'p> Decision<'a, 'p> {
         worst.map_or(&self.callers.first, |(_, caller, _)| caller)
     }
 
-    /// A limit that had room for a request which another one refused has no finding.
+    /// Of a refused request, only the limits that refused it have a finding. The others may not even
+    /// have been asked.
     pub fn findings(&self) -> impl Iterator<Item = (&'p Limit, &'a Caller, Finding)> {
         let Self { callers, plan, answers, verdict } = *self;
         let admitted = matches!(verdict, Verdict::Admit { .. });
@@ -35,7 +36,7 @@ impl<'a, 'p> Decision<'a, 'p> {
         });
 
         let denying = plan.denial.and_then(Denial::limit).into_iter();
-        let denying = denying.chain(plan.would_deny.iter().copied());
+        let denying = denying.chain(plan.would_deny.iter().copied().filter(move |_| admitted));
         let denied = callers.nth(plan.denied);
         checked.chain(denying.map(move |limit| (limit, denied, Finding::refusal(limit.mode))))
     }
@@ -43,7 +44,7 @@ impl<'a, 'p> Decision<'a, 'p> {
 
 fn finding(limit: &Limit, answer: Answer, admitted: bool) -> Option<Finding> {
     if answer.refuses() {
-        return Some(Finding::refusal(limit.mode));
+        return (admitted || limit.is_enforced()).then(|| Finding::refusal(limit.mode));
     }
     let queued = answer.outcome().is_some_and(|outcome| !outcome.delay.is_zero());
     let passed = if queued && limit.is_enforced() { Finding::Delayed } else { Finding::Allowed };

@@ -55,7 +55,7 @@ impl Throttle {
     }
 
     pub fn allows(&self, now: Timestamp) -> bool {
-        let second = now.since(Timestamp::EPOCH).as_secs();
+        let second = now.unix_seconds();
         self.0.swap(second, Relaxed) != second
     }
 }

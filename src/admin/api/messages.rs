@@ -201,7 +201,6 @@ replies! {
     pub struct Cleared {
         pub limits: Vec<String>,
         pub skipped: Vec<Skipped>,
-        #[serde(default)]
         pub left_alone: Vec<LeftAlone>,
     }
 

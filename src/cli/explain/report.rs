@@ -161,8 +161,7 @@ fn why_not(
     if policy.exempt.contains(caller.ip) {
         return Some("The address is in client.exempt.".into());
     }
-    let is_for_preflights = limit.index == policy.limits.len();
-    if policy.is_preflight(request, caller) != is_for_preflights {
+    if policy.is_preflight(request, caller) != policy.is_for_preflights(limit) {
         return Some(
             "True preflights from listed origins count against cors.preflight alone.".into(),
         );

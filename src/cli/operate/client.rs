@@ -19,7 +19,7 @@ use crate::cli::flags::{ConfigFile, Output};
 use crate::cli::serve::DEFAULT_ADMIN;
 use crate::cli::table::printable;
 use crate::config::AdminAccess;
-use crate::fetch::Fetcher;
+use crate::fetch::{Fetcher, system_roots};
 
 const TOKEN_VARIABLE: &str = "TIDEGATE_ADMIN_TOKEN";
 const TIMEOUT: Duration = Duration::from_secs(30);
@@ -62,10 +62,8 @@ impl Connection {
             .header(CONTENT_TYPE, "application/json")
             .body(Bytes::from(body))?;
 
-        let mut roots = RootCertStore::empty();
-        if url.to_ascii_lowercase().starts_with("https:") {
-            roots.add_parsable_certificates(rustls_native_certs::load_native_certs().certs);
-        }
+        let is_secure = url.to_ascii_lowercase().starts_with("https:");
+        let roots = if is_secure { system_roots() } else { RootCertStore::empty() };
         let response = block_on(async { Fetcher::new(roots, TIMEOUT)?.fetch(request).await });
         let response = response.with_context(|| format!("cannot reach Tidegate at {url}"))?;
 

@@ -4,6 +4,9 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use jsonwebtoken::{Algorithm, AlgorithmFamily, DecodingKey};
+use memchr::memmem;
+use rustls::pki_types::alg_id;
+use rustls::pki_types::pem::{PemObject, SectionKind};
 use schemars::JsonSchema;
 use serde::Deserialize;
 
@@ -71,7 +74,11 @@ impl JwtSection {
         };
         let fixed = |usual: VerifyingKey, field| {
             let algorithm = chosen.unwrap_or(usual.algorithm);
-            if algorithm.family() != usual.algorithm.family() {
+            // Each curve has one algorithm.
+            let is_bound = usual.algorithm.family() == AlgorithmFamily::Ec;
+            if algorithm.family() != usual.algorithm.family()
+                || (is_bound && algorithm != usual.algorithm)
+            {
                 return Err(misfit(field));
             }
             Ok(Keys::Fixed(VerifyingKey { algorithm, ..usual }))
@@ -106,27 +113,34 @@ impl JwtSection {
 
 /// The key, with the algorithm that is usual for it.
 fn public_key(at: &Place<'_>, path: &Path) -> Result<VerifyingKey, Error> {
-    /// The length of a point on P-384.
-    const P384: usize = 97;
     let unusable = || {
-        at.error("this file has no RSA, P-256, P-384 or Ed25519 public key")
-            .help("make one from the private key with `openssl pkey -pubout`")
+        at.error(
+            "this file has no public key for RSA of 2048 bits or more, P-256, P-384 or Ed25519",
+        )
+        .help("make one from the private key with `openssl pkey -pubout`")
     };
 
     let pem = at.read(path)?;
     if String::from_utf8_lossy(&pem).contains("PRIVATE KEY") {
         return Err(unusable());
     }
-    if let Ok(key) = DecodingKey::from_rsa_pem(&pem) {
-        return Ok(VerifyingKey { key, algorithm: Algorithm::RS256 });
-    }
-    if let Ok(key) = DecodingKey::from_ec_pem(&pem) {
-        let large = key.try_get_as_bytes().is_ok_and(|point| point.len() == P384);
-        let algorithm = if large { Algorithm::ES384 } else { Algorithm::ES256 };
-        return Ok(VerifyingKey { key, algorithm });
-    }
-    let key = DecodingKey::from_ed_pem(&pem).map_err(|_| unusable())?;
-    Ok(VerifyingKey { key, algorithm: Algorithm::EdDSA })
+    let (key, algorithm) = if let Ok(key) = DecodingKey::from_rsa_pem(&pem) {
+        let is_long = key.try_get_as_bytes().is_ok_and(|der| der.len() > 2048 / 8);
+        (key, is_long.then_some(Algorithm::RS256))
+    } else if let Ok(key) = DecodingKey::from_ec_pem(&pem) {
+        (key, algorithm_of_curve(&pem))
+    } else {
+        (DecodingKey::from_ed_pem(&pem).map_err(|_| unusable())?, Some(Algorithm::EdDSA))
+    };
+    Ok(VerifyingKey { key, algorithm: algorithm.ok_or_else(unusable)? })
+}
+
+/// jsonwebtoken takes a key on any curve, and then finds every signature bad.
+fn algorithm_of_curve(pem: &[u8]) -> Option<Algorithm> {
+    let (_, der) = <(SectionKind, Vec<u8>)>::from_pem_slice(pem).ok()?;
+    let curves = [(alg_id::ECDSA_P256, Algorithm::ES256), (alg_id::ECDSA_P384, Algorithm::ES384)];
+    let mut named = curves.into_iter().filter(|(id, _)| memmem::find(&der, id).is_some());
+    named.next().map(|(_, algorithm)| algorithm)
 }
 
 impl Parse for Algorithm {

@@ -16,7 +16,7 @@ use crate::config::value::{Endpoint, Text};
 use crate::fetch::Fetcher;
 use crate::identity::Lookup;
 
-/// The longest that a request waits to learn who sent it.
+/// For one call to a lookup or JWKS endpoint.
 const FETCH_TIMEOUT: Duration = Duration::from_secs(2);
 
 #[derive(Deserialize, JsonSchema)]

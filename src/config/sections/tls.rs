@@ -14,6 +14,7 @@ use serde::Deserialize;
 use crate::config::Error;
 use crate::config::place::Place;
 use crate::config::value::{List, Text, parsed};
+use crate::fetch::system_roots;
 
 #[derive(Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields, expecting = "a table")]
@@ -53,10 +54,10 @@ fn certificates(at: &Place<'_>, path: &Path) -> Result<Vec<CertificateDer<'stati
 /// The authorities in `ca_file`, or else the system's.
 pub fn roots(at: &Place<'_>, ca_file: Option<&Path>) -> Result<RootCertStore, Error> {
     let mut roots = RootCertStore::empty();
-    roots.add_parsable_certificates(match ca_file {
-        Some(path) => certificates(at, path)?,
-        None => rustls_native_certs::load_native_certs().certs,
-    });
+    match ca_file {
+        Some(path) => _ = roots.add_parsable_certificates(certificates(at, path)?),
+        None => roots = system_roots(),
+    }
     if roots.is_empty() {
         return Err(at
             .error("there is no certificate authority to verify the server with")

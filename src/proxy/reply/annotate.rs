@@ -8,7 +8,7 @@ use http::header::{
 };
 use http::{HeaderMap, HeaderName, HeaderValue, Response, StatusCode};
 
-use crate::algorithm::{Algorithm, Timestamp, seconds_up};
+use crate::algorithm::{Algorithm, seconds_up};
 use crate::clock;
 use crate::engine::Standing;
 use crate::policy::{Limit, Mode, Origins};
@@ -83,7 +83,7 @@ impl ResponseStyle {
         if self.x_ratelimit {
             headers.insert(LIMIT, quota.burst().into());
             headers.insert(REMAINING, outcome.remaining.into());
-            headers.insert(RESET, seconds_up(outcome.reset.since(Timestamp::EPOCH)).into());
+            headers.insert(RESET, outcome.reset.unix_seconds_up().into());
             insert(headers, POLICY, limit.name());
         }
         if self.ietf_10 {

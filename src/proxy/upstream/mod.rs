@@ -30,6 +30,7 @@ pub use self::pool::Lease;
 use self::pool::Pool;
 pub use self::trust::Trust;
 use self::upload::Upload;
+pub use self::upload::{Progress, kept_waiting};
 use super::Rules;
 use super::reply::Content;
 use crate::clock;

@@ -52,6 +52,10 @@ impl<'h> Outbound<'h> {
         Self { message: Message { head, upload, client }, progress, websocket, grpc }
     }
 
+    pub fn progress(&self) -> Option<Arc<Progress>> {
+        self.progress.clone()
+    }
+
     pub(super) fn worker(&self) -> &'h Worker {
         &self.message.client.worker
     }

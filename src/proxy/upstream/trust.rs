@@ -3,9 +3,10 @@
 use std::hash::{Hash, Hasher};
 use std::sync::Arc;
 
-use rustls::crypto::aws_lc_rs::default_provider;
 use rustls::{ClientConfig, RootCertStore};
 use sha2::{Digest, Sha256};
+
+use crate::fetch::tls_config;
 
 /// Two are equal if they have the same roots, so that a reload keeps its connections.
 #[derive(Clone, Debug)]
@@ -19,10 +20,7 @@ impl Trust {
     pub fn new(roots: RootCertStore) -> Result<Self, rustls::Error> {
         let keys = roots.roots.iter().map(|root| &root.subject_public_key_info);
         let digest = keys.fold(Sha256::new(), Sha256::chain_update).finalize().into();
-        let config = ClientConfig::builder_with_provider(default_provider().into())
-            .with_safe_default_protocol_versions()?
-            .with_root_certificates(roots)
-            .with_no_client_auth();
+        let config = tls_config(roots)?;
         let offering = |protocols: &[&str]| {
             let mut config = config.clone();
             config.alpn_protocols = protocols.iter().map(|&name| name.into()).collect();

@@ -11,7 +11,7 @@ use http_body::{Body, Frame, SizeHint};
 use hyper::body::Incoming;
 use parking_lot::Mutex;
 use tokio::sync::Notify;
-use tokio::time::{Instant, Sleep};
+use tokio::time::{Instant, Sleep, sleep_until};
 
 use super::Failure;
 use crate::proxy::client::{Client, unwanted};
@@ -77,6 +77,23 @@ pub async fn overdue(
         let look_again = upload.map_or(deadline, |_| now + timeouts.response.min(timeouts.stall));
         timer.as_mut().reset(deadline.min(look_again));
         timer.as_mut().await;
+        now = Instant::now();
+    }
+}
+
+/// Returns once the upstream has kept a request waiting for `span` on end. A client's pauses do not
+/// count, or anyone could make the upstream look slow.
+pub async fn kept_waiting(upload: Option<&Progress>, sent: Instant, span: Duration) {
+    let mut now = sent;
+    loop {
+        let due = match upload.map_or((Phase::Done, sent), |progress| *progress.state.lock()) {
+            (Phase::WaitingForClient | Phase::Broken, _) => now + span,
+            (Phase::WaitingForUpstream | Phase::Done, since) => since.max(sent) + span,
+        };
+        if due <= now {
+            return;
+        }
+        sleep_until(due).await;
         now = Instant::now();
     }
 }
@@ -160,5 +177,27 @@ impl Body for Upload {
 
     fn size_hint(&self) -> SizeHint {
         self.0.as_ref().map_or(SizeHint::with_exact(0), |flowing| flowing.body.size_hint())
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use tokio::time::sleep;
+
+    use super::*;
+
+    #[tokio::test(start_paused = true)]
+    async fn a_clients_pauses_are_not_held_against_the_upstream() {
+        let (sent, span) = (Instant::now(), Duration::from_millis(200));
+        let state = Mutex::new((Phase::WaitingForUpstream, sent));
+        let progress = Progress { state, dropped: Notify::new() };
+        let upload = async {
+            for (millis, phase) in [(150, Phase::WaitingForClient), (900, Phase::Done)] {
+                sleep(Duration::from_millis(millis)).await;
+                progress.set(phase);
+            }
+        };
+        tokio::join!(upload, kept_waiting(Some(&progress), sent, span));
+        assert_eq!(sent.elapsed(), Duration::from_millis(1050) + span);
     }
 }

@@ -45,7 +45,7 @@ fn percentile(sorted: &[u64], thousandths: usize) -> u64 {
 }
 
 fn instant(time: Timestamp) -> jiff::Timestamp {
-    jiff::Timestamp::from_microsecond(time.as_micros() as i64).unwrap_or_default()
+    time.on_calendar().unwrap_or_default()
 }
 
 /// To the second, in UTC.

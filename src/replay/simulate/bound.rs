@@ -2,7 +2,7 @@
 
 use serde::Serialize;
 
-use super::{Simulation, per_second, units_in};
+use super::{Simulation, units_in};
 use crate::algorithm::{Algorithm, micros};
 
 #[derive(Serialize)]
@@ -20,8 +20,8 @@ impl Simulation<'_> {
         let room = u128::from(self.initial() * copies) + self.room_later(copies);
         let admitted = room.min(requests.into()) as u64;
 
-        let inflow = per_second(self.incoming);
-        let refill = per_second(self.quota.rate()) * copies as f64;
+        let inflow = self.incoming.per_second();
+        let refill = self.quota.rate().per_second() * copies as f64;
         let drain = if self.quota.algorithm().is_bucket() { inflow - refill } else { inflow };
         let stock = (self.initial() + self.quota.queue()) * copies;
 

@@ -57,10 +57,6 @@ pub struct Finding {
     pub simulated: Simulated,
 }
 
-fn per_second(rate: Rate) -> f64 {
-    rate.count() as f64 / rate.period().as_secs_f64()
-}
-
 /// Whole units that `rate` brings in `span`.
 fn units_in(rate: Rate, span: Duration) -> u128 {
     u128::from(micros(span)) * u128::from(rate.count()) / u128::from(rate.period_micros())
@@ -75,7 +71,7 @@ impl Simulation<'_> {
         let copies = if sharing == Sharing::Independent { u64::from(self.replicas) } else { 1 };
         Finding {
             burst: self.quota.burst() * copies,
-            rate_per_s: per_second(self.quota.rate()) * copies as f64,
+            rate_per_s: self.quota.rate().per_second() * copies as f64,
             bound: self.bound(copies),
             simulated: self.play(sharing),
         }

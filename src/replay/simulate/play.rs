@@ -7,7 +7,7 @@ use std::time::Duration;
 use http::{HeaderMap, Method};
 use serde::Serialize;
 
-use super::{Arrivals, COLUMNS, Sharing, Simulation, per_second};
+use super::{Arrivals, COLUMNS, Sharing, Simulation};
 use crate::algorithm::{Check, Portion, Ration, Share};
 use crate::engine::{self, Plan, Tuning, Verdict};
 use crate::policy::{Caller, Request};
@@ -103,7 +103,7 @@ impl Simulation<'_> {
             Arrivals::Steady => self.incoming.time_for(nth),
             Arrivals::Bursty => self.incoming.time_for(nth - nth % self.incoming.count()),
             Arrivals::Poisson => {
-                at -= (1.0 - random.f64()).ln() / per_second(self.incoming);
+                at -= (1.0 - random.f64()).ln() / self.incoming.per_second();
                 Duration::try_from_secs_f64(at).unwrap_or(Duration::MAX)
             }
         });

@@ -56,6 +56,8 @@ pub enum Operation {
     Renew(u64),
     /// Forget the usage, and any ban.
     Reset,
+    /// Start a ban that has so long left, unless one is running.
+    Ban(Duration),
 }
 
 /// A check and an operation, ready to be sent.
@@ -83,6 +85,7 @@ impl Order {
             Operation::Refund(units, mark) => (7, units, check.need(), mark.as_micros()),
             Operation::Renew(held) => (8, held, 0, extra),
             Operation::Reset => (9, 0, 0, extra),
+            Operation::Ban(left) => (10, micros(left), 0, extra),
         };
 
         let period = if rate.is_monthly() { 0 } else { rate.period_micros() };

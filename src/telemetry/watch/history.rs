@@ -46,7 +46,7 @@ struct Tally {
 impl History {
     /// Begins a collection, in a new minute and a new sample if they are due.
     pub fn advance_to(&mut self, now: Timestamp) {
-        self.turn_to(now.since(Timestamp::EPOCH).as_secs() / 60);
+        self.turn_to(now.unix_seconds() / 60);
         match self.samples.front() {
             None => self.begin_sample(now - Duration::from_secs(1)),
             Some(open) if now.since(open.since) >= MIN_SAMPLE => self.begin_sample(self.collected),

@@ -117,10 +117,12 @@ fn a_combination_that_means_nothing_names_both_fields() {
         ("rate = '9/s', cost = 0, cost_header = 'x-cost'", "cost_header", "cost"),
         ("rate = '9/s', burst = 2, cost = 3", "cost", "burst"),
         ("rate = '9/s', scope = 'local', on_failure = 'open'", "on_failure", "scope"),
+        ("rate = 'deny', status = 451", "status", "rate"),
         ("rate = 'deny', ban = '1h'", "ban", "rate"),
         ("rate = 'unlimited', adaptive.latency = '1s'", "adaptive", "rate"),
         (&format!("rate = '9/s', ban = '1h', {reserve}"), "ban", "reserve"),
         (&format!("{leaky}, queue = 2, {reserve}"), "reserve", "queue"),
+        (&format!("{leaky}, key = 'tenant', plans.pro.queue = 2, {reserve}"), "reserve", "queue"),
     ] {
         let error = error(&format!(
             "tenants.a = {{ plan = 'pro', api_keys = 'k' }}\nlimits.a = {{ {fields} }}"
@@ -227,6 +229,9 @@ fn no_error_shows_a_credential() {
         "redis = 'redis://:s3cret@r'",
         "[tenants.a]\napi_key = 's3cret'",
         "[tenants.a]\napi_key = s3cret",
+        "tenants.a.api_keys=['s3cret','s3cret']",
+        "admin.token = s3cret=",
+        "identity.lookup.url = 'htp://app?user=a@b&token=s3cret'",
         "[tenants]\nacme = 's3cret'",
         "[redis]\nurl = 'default:s3cret@r'",
         "[identity.jwt]\nsecert = 's3cret'",
@@ -259,4 +264,24 @@ fn every_key_that_callers_choose_is_checked_for_a_backstop() {
     let warnings = Config::parse(Path::new("t.toml"), text).unwrap().warnings;
     assert_eq!(warnings.len(), 1, "{warnings:?}");
     assert!(warnings[0].contains("the key of `b`"), "{warnings:?}");
+}
+
+#[test]
+fn a_backstop_with_a_gap_gets_a_warning() {
+    let chosen = "key = 'header:x-a', match.header.x-b = '^1$'";
+    for (open, backstop, warnings) in [
+        (chosen, "match.header.x-b = '^1$'", 0),
+        (chosen, "match.header.x-b = '^2$'", 1),
+        (chosen, "except.path = '/api'", 1),
+        ("key = 'host'", "except.path = '/api'", 1),
+        ("key = 'host', match.host = '*.a.test'", "except.path = '/api'", 0),
+    ] {
+        let text = format!(
+            "upstream = 'http://app'
+             limits.open = {{ rate = '1/s', {open} }}
+             limits.backstop = {{ rate = '9/s', {backstop} }}"
+        );
+        let config = Config::parse(Path::new("t.toml"), &text).unwrap();
+        assert_eq!(config.warnings.len(), warnings, "{text}");
+    }
 }

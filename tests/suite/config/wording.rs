@@ -86,3 +86,8 @@ fn a_limit_that_counts_nothing_is_not_said_to_refuse_with_429() {
         assert!(!words.contains("429") && !words.contains("Redis is down"), "{words}");
     }
 }
+
+#[test]
+fn the_limit_on_preflights() {
+    assert_says("", &[("cors.origins = 'https://app.test'", "Applies to true preflights")]);
+}

@@ -164,6 +164,39 @@ fn captures_and_endpoints_split_a_limit() {
 }
 
 #[test]
+fn methods_that_a_caller_may_have_made_up_share_a_bucket() {
+    let config = "[limits]
+        a = { rate = '1/hour', key = 'endpoint', match.path = '/a' }
+        b = { rate = '1/hour', key = 'method', match = [{ path = '/b' }, { method = 'MKCOL' }] }";
+    let Stack { gate, .. } = &Stack::in_memory(config);
+    assert_buckets(&[
+        &[gate.call("ONE", "/a"), gate.call("TWO", "/a")],
+        &[gate.call("PUT", "/a")],
+        &[gate.call("ONE", "/b"), gate.call("TWO", "/b")],
+        &[gate.call("MKCOL", "/b")],
+    ]);
+}
+
+#[test]
+fn a_header_spelt_with_underscores_tightens_and_does_not_loosen() {
+    let config = "tenants.acme.api_keys = 'k'
+        [limits]
+        a = { rate = '1/hour', key = 'tenant', match.path = '/a' }
+        b = { rate = '1/hour', match.header.x-bulk = true, except.header.x-kind = '^ping$' }";
+    let Stack { gate, .. } = &Stack::in_memory(config);
+    let bulk = || gate.get("/").header("X_Bulk", "1");
+    assert_buckets(&[
+        &[gate.get("/a").key("k"), gate.get("/a").header("X_Api_Key", "k")],
+        &[
+            bulk(),
+            bulk().header("X_Kind", "ping"),
+            bulk().header("X-Kind", "ping").header("X_Kind", "export"),
+        ],
+        &[bulk().header("X-Kind", "ping")],
+    ]);
+}
+
+#[test]
 fn values_that_the_caller_chooses_fall_back_to_the_address() {
     let config = "limits.backstop = { key = 'global', rate = '100/hour' }
                   limits.a = { key = ['header:x-a', 'query:b', 'cookie:c'], rate = '1/hour' }";

@@ -12,6 +12,7 @@ use rcgen::KeyPair;
 use serde_json::{Value, json};
 use tempfile::NamedTempFile;
 use tidegate::clock;
+use tidegate::config::Config;
 
 use crate::support::{Call, Gate, Stack, Upstream, eventually};
 
@@ -19,7 +20,7 @@ pub const SECRET: &str = "a secret of more than thirty-two bytes";
 const KNOWN: &str = "limits.known = { key = 'user', rate = '9999/s', match.authenticated = true }";
 
 fn now() -> u64 {
-    clock::now().as_micros() / 1_000_000
+    clock::now().unix_seconds()
 }
 
 pub fn claims(user: &str) -> Value {
@@ -211,4 +212,20 @@ fn a_decoy_does_not_hide_a_token() {
         .header("authorization", &bearer)
         .send();
     assert_eq!(reply.header("x-ratelimit-policy"), Some("known"));
+}
+
+#[test]
+fn a_key_that_could_verify_no_token_is_an_error() {
+    for (kind, more, advice) in [
+        (&rcgen::PKCS_ECDSA_P256_SHA256, "algorithm = 'ES384'", "does not go with"),
+        (&rcgen::PKCS_ECDSA_P521_SHA512, "", "P-256, P-384"),
+    ] {
+        let file = NamedTempFile::new().unwrap();
+        fs::write(&file, KeyPair::generate_for(kind).unwrap().public_key_pem()).unwrap();
+        let path = file.path().display();
+        let text =
+            format!("upstream = 'http://app'\n[identity.jwt]\npublic_key_file = '{path}'\n{more}");
+        let error = Config::parse("t.toml".as_ref(), &text).err().unwrap().to_string();
+        assert!(error.contains(advice), "{error}");
+    }
 }

@@ -102,3 +102,12 @@ fn usage_carries_over_from_shadow_to_enforced() {
     }
     assert_eq!(gate.get("/").admitted(3), 1);
 }
+
+#[test]
+fn a_shadow_limit_counts_only_what_was_let_through() {
+    let config = "limits.old.rate = '6/hour'\nlimits.new = { rate = '2/hour', mode = 'shadow' }";
+    on_both_stores(config, |Stack { gate, .. }| {
+        assert_eq!(gate.get("/").admitted(50), 6);
+        assert_eq!(decisions(gate, "new", "shadow_refused"), 4.0);
+    });
+}

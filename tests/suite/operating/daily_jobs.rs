@@ -143,6 +143,40 @@ fn decrees_reach_the_fleet_and_outlast_restarts_outages_and_a_redis_that_forgets
 }
 
 #[test]
+fn a_redis_that_restarts_from_a_snapshot_undoes_no_decree() {
+    let (upstream, mut redis) = (Upstream::echo(), Redis::start());
+    let [a, _b] = fleet(&upstream, &redis, "");
+    let statuses =
+        |gate: &Gate| ["192.0.2.1", "192.0.2.2"].map(|ip| gate.get("/").from(ip).status());
+    a.operate("block --ip 192.0.2.1 --for 1h --reason abuse");
+    redis.ask::<()>("SAVE");
+    a.operate("unblock --ip 192.0.2.1");
+    a.operate("block --ip 192.0.2.2 --for 1h --reason abuse");
+
+    redis.restart();
+    let [newcomer, _] = fleet(&upstream, &redis, "");
+    eventually("it is put right", || statuses(&newcomer) == [200, 403]);
+    assert_eq!(statuses(&a), [200, 403]);
+}
+
+#[test]
+fn inspect_shows_the_ban_of_a_partitioned_limit() {
+    let config = "limits.a = { rate = '1/hour', ban = '1day', scope = 'partitioned' }";
+    let Stack { gate, .. } = &Stack::with_redis(&[ADMIN, config].concat());
+    assert_eq!(gate.get("/").admitted(2), 1);
+    let inspection = gate.operate("inspect --ip 127.0.0.1");
+    assert!(standing(&inspection, "a")["usage"]["banned_for"].as_u64() > Some(80_000));
+}
+
+#[test]
+fn an_override_that_a_reload_puts_out_of_force_is_logged() {
+    let stack = Stack::in_memory(&[ADMIN, "limits.a.concurrency = 1"].concat());
+    stack.gate.operate("override set --ip 192.0.2.1 --limit a --concurrency 5 --for 1h --reason r");
+    stack.reload(&[ADMIN, "limits.a.rate = '1/s'"].concat());
+    assert!(stack.gate.process.line_with("is not in force").contains("limit=\"a\""));
+}
+
+#[test]
 fn an_override_as_it_is_stored_today_stays_readable() {
     let (upstream, redis) = (Upstream::echo(), Redis::start());
     let record = r#"4102444800000 {"format":"decree-1","who":{"tenant":"acme"},"limit":"api","numbers":{"rate":"9/hour","burst":5,"concurrency":null},"reason":"r"}"#;

@@ -15,6 +15,7 @@ fn a_blocked_key_is_refused_unverified_and_behind_a_decoy() {
     let Stack { gate, .. } = &stack("limits.a.rate = '9/s'");
     gate.operate(&format!("block --api-key leaked {TERMS}"));
     assert_eq!(gate.get("/").key("decoy").key("leaked").status(), 403);
+    assert_eq!(gate.get("/").header("X_Api_Key", "leaked").status(), 403);
     assert_eq!(gate.get("/").key("other").status(), 200);
     assert_eq!(gate.command(&format!("block --tenant acme {TERMS}")).0, 2);
 }
@@ -135,4 +136,15 @@ fn parts_are_named_in_any_letter_case() {
     let asked = json!({ "who": { "tenant": "t" }, "parts": { "Endpoint": "get /a" } });
     let inspection = gate.api("POST", "/api/inspect", &asked.to_string()).json();
     assert_eq!(inspection["limits"][0]["usage"]["remaining"], 8);
+}
+
+#[test]
+fn a_tenant_that_nobody_can_be_is_an_error() {
+    let Stack { gate, .. } =
+        &stack("tenants.acme.api_keys = 'k'\nlimits.a = { key = 'tenant', rate = '9/s' }");
+    let set = format!("override set --limit a --rate 1/s {TERMS}");
+    for command in ["inspect", "reset", &format!("block {TERMS}"), &set] {
+        let (status, said) = gate.command(&format!("{command} --tenant Acme"));
+        assert!(status == 2 && said.contains("did you mean `acme`?"), "{said}");
+    }
 }

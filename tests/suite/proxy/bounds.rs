@@ -19,6 +19,8 @@ fn heads_have_a_size_a_count_and_a_path_length() {
         [sized(66_000), sized(200_000), counted(100), long(8194)].map(|call| call.status()),
         [431, 431, 431, 414]
     );
+    let odd = |bytes: usize| gate.get(&format!("/%2541%2f;a/b./../c//d{}", "/p".repeat(bytes / 2)));
+    assert_eq!([odd(400).status(), odd(8000).status()], [200, 400]);
 }
 
 #[test]

@@ -1,6 +1,7 @@
 //! Instances that count in Redis, and what they do without it.
 
 mod access;
+mod catching_up;
 mod cluster;
 mod drills;
 mod instances;

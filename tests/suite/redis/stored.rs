@@ -98,7 +98,7 @@ fn a_window_lives_as_long_as_its_longest_count() {
     let stored = Stored::new("f", "rate = '10/s', algorithm = 'fixed-window'", value);
     assert_eq!(stored.stack.gate.get("/").admitted(1), 1);
     let left: u64 = stored.redis().ask(&format!("TTL {}", stored.key));
-    let expires = tidegate::clock::now().as_micros() / 1_000_000 + left;
+    let expires = tidegate::clock::now().unix_seconds() + left;
     let second_of_january = 4_102_444_800 + 86_400;
     assert!(expires.abs_diff(second_of_january) < 60, "{expires}");
 }

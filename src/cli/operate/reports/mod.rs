@@ -4,11 +4,10 @@ pub mod caller;
 pub mod decrees;
 pub mod fleet;
 
-use crate::algorithm::Timestamp;
 use crate::clock;
 
 fn now() -> u64 {
-    clock::now().since(Timestamp::EPOCH).as_secs()
+    clock::now().unix_seconds()
 }
 
 fn seconds_since(time: u64) -> u64 {

@@ -101,7 +101,7 @@ impl Numbers {
 }
 
 /// A table of numbers, or just what its `rate` would be.
-pub struct Tier(Numbers);
+pub struct Tier(pub Numbers);
 
 impl<'de> Deserialize<'de> for Tier {
     fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {

@@ -4,7 +4,7 @@
 use super::Context;
 use crate::config::Error;
 use crate::config::place::Place;
-use crate::policy::{Allowance, KeyPart, Limit, Matcher};
+use crate::policy::{Allowance, KeyPart, Limit, Matcher, Matchers};
 
 const ADVICE: &str = "add a limit that they cannot dodge, and that this one does not replace:
 
@@ -15,9 +15,9 @@ rate = \"1000/min\"";
 pub fn require(at: &Place<'_>, limits: &[Limit], context: &mut Context<'_>) -> Result<(), Error> {
     let backstops: Vec<_> = limits.iter().filter(|limit| is_backstop(limit, limits)).collect();
 
-    for open in limits.iter().filter(|limit| has_chosen_key(limit)) {
+    for open in limits.iter().filter(|limit| has_chosen_key(limit) || counts_any_host(limit)) {
         let name = open.name();
-        if backstops.is_empty() {
+        if backstops.is_empty() && has_chosen_key(open) {
             let message = "callers choose this key, so a new value would get them a new allowance";
             return Err(at.key(name).key("key").error(message).help(ADVICE));
         }
@@ -33,6 +33,12 @@ pub fn require(at: &Place<'_>, limits: &[Limit], context: &mut Context<'_>) -> R
 
 fn has_chosen_key(limit: &Limit) -> bool {
     limit.key.parts().iter().any(KeyPart::is_callers_choice)
+}
+
+/// That is no error, since the upstream may well turn away hosts that it does not know.
+fn counts_any_host(limit: &Limit) -> bool {
+    limit.key.parts().contains(&KeyPart::Host)
+        && limit.matches.0.iter().any(|matcher| matcher.hosts.is_empty())
 }
 
 fn is_firm(part: &KeyPart) -> bool {
@@ -51,5 +57,11 @@ fn is_backstop(limit: &Limit, limits: &[Limit]) -> bool {
 fn surely_covers(backstop: &Limit, open: &Limit) -> bool {
     let everywhere = backstop.matches.0.iter().any(Matcher::is_unconditional);
     backstop.key.parts().iter().all(is_firm)
-        && (everywhere || backstop.matches.to_string() == open.matches.to_string())
+        && (everywhere || is_same(&backstop.matches, &open.matches))
+        && (backstop.except.0.is_empty() || is_same(&backstop.except, &open.except))
+}
+
+/// Regular expressions cannot be compared, except by their text.
+fn is_same(a: &Matchers, b: &Matchers) -> bool {
+    format!("{a:?}") == format!("{b:?}")
 }

@@ -28,12 +28,16 @@ pub fn check(at: &Place<'_>, limit: &LimitSection) -> Result<(), Error> {
     let costs = field("costs", !limit.costs.0.is_empty());
     let count_status = field("count_status", limit.count_status.is_some());
     let on_failure = field("on_failure", limit.on_failure.is_some());
-    let queue = field("queue", limit.queue.is_some());
+    let mut tiers = limit.plans.values().chain(limit.tenants.values());
+    let queue = field("queue", limit.queue.is_some() || tiers.any(|tier| tier.0.queue.is_some()));
     let refund_status = field("refund_status", limit.refund_status.is_some());
     let reserve = field("reserve", limit.reserve.is_some());
     let slots = field("concurrency", limit.concurrency.is_some());
+    let status = field("status", limit.status.is_some());
     let unshared = field("scope", limit.scope.is_some_and(|Text(scope)| scope != Scope::Shared));
     let uncounted = field("rate", counts_nothing(limit));
+    let denying =
+        field("rate", uncounted.is_set && matches!(limit.rate, Some(Text(RateSpec::Deny))));
 
     let forbid = |fields: &[Field], with: Field, why| match fields
         .iter()
@@ -48,6 +52,7 @@ pub fn check(at: &Place<'_>, limit: &LimitSection) -> Result<(), Error> {
     forbid(&[ban], reserve, "a refusal would keep out those whom the reserve is for")?;
     forbid(&[refund_status], count_status, "keep one of the two")?;
     forbid(&[reserve], queue, "a queue serves everyone in order")?;
+    forbid(&[status], denying, "\"deny\" always answers 403")?;
     forbid(&[on_failure], unshared, "only a shared limit waits for Redis")?;
     forbid(
         &[ban, reserve, cost, costs, cost_header, count_status, refund_status, adaptive],

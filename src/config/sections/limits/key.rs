@@ -35,7 +35,7 @@ pub fn build(
             .error("`ipv6_prefix` means nothing with this `key`")
             .help("the key never counts by address"));
     }
-    Ok(KeySpec::new(parts, ipv6_prefix.map_or(64, |Within(bits)| bits as u8)))
+    Ok(KeySpec::new(parts, ipv6_prefix.map_or(64, |Within(bits)| bits as u8), matches))
 }
 
 fn check_part(

@@ -15,7 +15,12 @@ impl Client {
         if check.scope == Scope::Local || (check.scope == Scope::Partitioned && check.is_slot()) {
             return Ok(self.shared.local.peek(check, clock::now()));
         }
-        self.run(check, Operation::Peek).await
+        let mut outcome = self.run(check, Operation::Peek).await?;
+        if check.scope == Scope::Partitioned {
+            // Its bans stay with the instance that began them.
+            outcome.wait = outcome.wait.max(self.shared.ban_left(check, clock::now()));
+        }
+        Ok(outcome)
     }
 
     pub(in crate::store) async fn reset(&self, check: &Check) -> Result<(), Unavailable> {

@@ -7,6 +7,7 @@ use crate::algorithm::Timestamp;
 use crate::clock;
 use crate::store::receipt::{Item, Via};
 use crate::store::redis::failure::Miss;
+use crate::store::redis::local::Owed;
 use crate::store::redis::script::Operation;
 
 impl Client {
@@ -17,8 +18,11 @@ impl Client {
             Via::Share { portion, owed } => {
                 let scaled = cost.saturating_mul(portion.scale);
                 shared.local.settle(&portion.check, item.mark, scaled, now);
-                if *owed && !check.is_slot() {
-                    shared.ledger.owe(shared, check, cost, now);
+                if !check.is_slot() {
+                    // A call that got no answer may have charged, but never more than the estimate.
+                    let admitted = if *owed { cost.min(check.cost) } else { 0 };
+                    let further = cost.saturating_sub(check.cost);
+                    shared.ledger.owe(shared, check, Owed { admitted, further, ban: false }, now);
                 }
             }
             Via::Redis if check.is_slot() => shared.local.settle(check, item.mark, 0, now),

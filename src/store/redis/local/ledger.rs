@@ -27,9 +27,34 @@ const CATCHING_UP: Duration = Duration::from_secs(1);
 /// Payments under way at once.
 const BATCH: usize = 512;
 
+/// What there is to tell of one key.
+#[derive(Clone, Copy, Default)]
+pub struct Owed {
+    /// What was charged up front. Shares can add up to more than there was, which is forgiven.
+    pub admitted: u64,
+    /// What requests turned out to cost beyond that, which may leave the caller in debt.
+    pub further: u64,
+    /// A ban has begun here.
+    pub ban: bool,
+}
+
+impl Owed {
+    /// What has come back meanwhile is owed no longer.
+    fn add(&mut self, more: Self, in_use: u64, share: u64) {
+        self.further = self.further.saturating_add(more.further).min(in_use);
+        let most = share.min(in_use - self.further);
+        self.admitted = self.admitted.saturating_add(more.admitted).min(most);
+        self.ban |= more.ban;
+    }
+
+    fn is_nothing(self) -> bool {
+        self.admitted == 0 && self.further == 0 && !self.ban
+    }
+}
+
 struct Debt {
     check: Check,
-    units: u64,
+    owed: Owed,
 }
 
 pub struct Ledger {
@@ -60,17 +85,17 @@ impl Ledger {
         (resumed..resumed + CATCHING_UP).contains(&now)
     }
 
-    pub fn owe(&self, shared: &Shared, check: &Check, units: u64, now: Timestamp) {
-        let Some(portion) = shared.fleet.share().of(check).filter(|_| units > 0) else { return };
+    pub fn owe(&self, shared: &Shared, check: &Check, owed: Owed, now: Timestamp) {
+        let portion = shared.fleet.share().of(check).filter(|_| !owed.is_nothing());
+        let Some(portion) = portion else { return };
         let outcome = shared.local.peek(&portion.check, now);
-        // What has come back meanwhile is owed no longer.
-        let in_use = (portion.check.quota.capacity() - outcome.remaining).div_ceil(portion.scale);
+        let in_use = in_use(shared, &portion.check, now).div_ceil(portion.scale);
+        let share = portion.check.quota.capacity().div_ceil(portion.scale);
 
         let fresh = self.debts.lock([check.count_key()]).update(0, now, |debt| {
             let fresh = debt.is_none();
-            let debt =
-                debt.get_or_insert_with(|| Box::new(Debt { check: check.clone(), units: 0 }));
-            debt.units = debt.units.saturating_add(units).min(in_use);
+            let new = || Box::new(Debt { check: check.clone(), owed: Owed::default() });
+            debt.get_or_insert_with(new).owed.add(owed, in_use, share);
             (Worth::of(outcome, &portion.check, outcome.reset, now), fresh)
         });
 
@@ -106,19 +131,45 @@ impl Ledger {
         true
     }
 
-    async fn pay_one(&self, client: &Client, Debt { check, units }: &Debt) {
-        let shared = &*client.shared;
-        match client.send(check, Operation::Absorb(*units)).await {
-            Ok(Ok(reply)) => {
-                for outcome in reply.outcomes.into_iter().flatten() {
-                    shared.heard.remember_change(check, outcome, reply.now, clock::now());
-                    keep_within_fleet(shared, check, outcome, clock::now());
+    async fn pay_one(&self, client: &Client, Debt { check, owed }: &Debt) {
+        let (shared, nothing) = (&*client.shared, Owed::default());
+        let Owed { admitted, further, ban } = *owed;
+        let ban_left = ban.then(|| shared.ban_left(check, clock::now())).flatten();
+        let payments = [
+            (Operation::Absorb(admitted), Owed { admitted, ..nothing }),
+            (Operation::Add(further), Owed { further, ..nothing }),
+            (
+                Operation::Ban(ban_left.unwrap_or_default()),
+                Owed { ban: ban_left.is_some(), ..nothing },
+            ),
+        ];
+        for (operation, part) in payments.into_iter().filter(|(_, part)| !part.is_nothing()) {
+            match client.send(check, operation).await {
+                Ok(Ok(reply)) => {
+                    for outcome in reply.outcomes.into_iter().flatten() {
+                        shared.heard.remember_change(check, outcome, reply.now, clock::now());
+                        keep_within_fleet(shared, check, outcome, clock::now());
+                    }
                 }
+                Ok(Err(Miss::Unsent)) => self.owe(shared, check, part, clock::now()),
+                // It may have arrived, and is not paid twice.
+                _ => {}
             }
-            Ok(Err(Miss::Unsent)) => self.owe(shared, check, *units, clock::now()),
-            // It may have arrived, and is not paid twice.
-            _ => {}
         }
+    }
+}
+
+/// The most that this instance can have in use, any debt included.
+fn in_use(shared: &Shared, portion: &Check, now: Timestamp) -> u64 {
+    let quota = portion.quota;
+    let outcome = shared.local.peek(&Check { ban: None, ..portion.clone() }, now);
+    match outcome.remaining {
+        0 if quota.algorithm().is_bucket() => {
+            (outcome.reset.since(now).as_secs_f64() * quota.rate().per_second()).ceil() as u64
+        }
+        // A window keeps all of it until the reset, when the entry here expires too.
+        0 => u64::MAX,
+        remaining => quota.capacity() - remaining,
     }
 }
 

@@ -8,13 +8,15 @@ mod crowded;
 mod heard;
 mod ledger;
 
+use std::time::Duration;
+
 use smallvec::SmallVec;
 
 pub use self::arrivals::Arrivals;
 pub use self::crowded::Crowded;
 pub use self::heard::Heard;
 use self::heard::Recall;
-pub use self::ledger::Ledger;
+pub use self::ledger::{Ledger, Owed};
 use super::Shared;
 use super::tab::{Group, Tab};
 use crate::algorithm::{
@@ -109,7 +111,7 @@ impl Shared {
     pub(super) fn add_unheard(&self, check: &Check, units: u64, now: Timestamp) {
         if let Some(portion) = self.portion(check, now) {
             self.local.add(&portion.check, units.saturating_mul(portion.scale), now);
-            self.ledger.owe(self, check, units, now);
+            self.ledger.owe(self, check, Owed { further: units, ..Owed::default() }, now);
         }
     }
 
@@ -127,7 +129,11 @@ impl Shared {
         let answers = self.local.decide(&checks, tab.admits(), now);
         let outcomes = answers.into_iter().filter_map(Answer::outcome);
         for ((claim, portion), outcome) in portions.iter().zip(outcomes) {
-            tab.answer(claim.nth, self.rationed(&tab.checks[claim.nth], portion, outcome, now));
+            let check = &tab.checks[claim.nth];
+            if outcome.wait.is_some() {
+                self.owe_any_new_ban(check, now);
+            }
+            tab.answer(claim.nth, self.rationed(check, portion, outcome, now));
         }
         if !tab.admits() {
             return;
@@ -142,6 +148,21 @@ impl Shared {
             };
             tab.spent(nth, via);
         }
+    }
+
+    /// A caller who has only run out of a share may well be within the limit, so that ban ends with
+    /// the outage.
+    fn owe_any_new_ban(&self, check: &Check, now: Timestamp) {
+        let is_whole = || check.scope == Scope::Shared && self.fleet.share() == Share::WHOLE;
+        if check.ban.is_some() && is_whole() && self.ban_left(check, now) == check.ban {
+            self.ledger.owe(self, check, Owed { ban: true, ..Owed::default() }, now);
+        }
+    }
+
+    /// Of a ban that this instance holds by itself.
+    pub(super) fn ban_left(&self, check: &Check, now: Timestamp) -> Option<Duration> {
+        // Only a ban makes a free request wait.
+        self.local.peek(&Check { cost: 0, ..check.clone() }, now).wait
     }
 
     /// This instance's part of a check, or the refusal if it has none or must wait for its ration.

@@ -54,6 +54,7 @@ fn every_format_gives_the_same_result() {
         r#"CLIENT - - [2026-03-05TLATER+01:00] "GET TARGET HTTP/1.1" 200 5 "-" "-" "-" rt=0.250"#,
         r#"{"time_local":"05/Mar/2026:TIME +0000","remote_addr":"CLIENT","request":"GET TARGET HTTP/1.1","status":"200"}"#,
         r#"{"time_iso8601":"2026-03-05TLATER+01:00","remote_addr":"10.0.0.1","http_x_forwarded_for":"CLIENT","request_method":"GET","request_uri":"TARGET","uri":"/","status":200,"user":{"a":1}}"#,
+        r#"{"msec":EPOCH,"remote_addr":"10.0.0.1","x_forwarded_for":["198.51.100.9","CLIENT"],"request":"GET TARGET HTTP/1.1","user":false,"limit":-1}"#,
         r#"{"msec":EPOCH.250,"request_time":0.25,"remote_addr":"CLIENT","method":"GET","request":"TARGET"}"#,
     ] {
         let fill = |(client, second, target): (&str, u64, &str)| {

@@ -1,0 +1,82 @@
+//! What Redis is told after an outage, besides the requests that were admitted.
+
+use crate::support::{Call, Fleet, Gate, Redis, eventually};
+
+/// A free request shows what is left without changing it.
+const TOKENS: &str = "[limits.a]
+    rate = '100/300days'
+    cost_header = 'x-cost'
+    costs = { match.path = '/free', cost = 0 }\n";
+
+fn costing(gate: &Gate, cost: u64) -> Call {
+    gate.get("/").header("x-reply", &format!("x-cost: {cost}"))
+}
+
+/// Runs `meanwhile` on a fleet's first instance while Redis is frozen, and then asks a newcomer, who
+/// knows only what Redis does.
+fn after_a_freeze(instances: usize, limits: &str, meanwhile: fn(&Gate), holds: fn(&Gate) -> bool) {
+    let redis = Redis::start();
+    let config = format!("{limits}{}", redis.section_with_timeout("1s"));
+    let fleet = Fleet::start(instances, &config);
+    redis.freeze();
+    meanwhile(&fleet.gates[0]);
+    redis.thaw();
+    let newcomer = Gate::start(&fleet.upstream.url(), &fleet.config);
+    eventually("Redis has been told", || holds(&newcomer) && newcomer.metric("store_up") == 1.0);
+}
+
+fn notice_the_outage(gate: &Gate) {
+    gate.wait_for_metric("store_up", 0.0);
+}
+
+#[test]
+fn the_true_cost_of_a_request_whose_call_timed_out() {
+    let meanwhile = |gate: &Gate| assert_eq!(costing(gate, 40).status(), 200);
+    // The call itself may or may not have run.
+    after_a_freeze(1, TOKENS, meanwhile, |gate| (60..=61).contains(&gate.get("/free").remaining()));
+}
+
+#[test]
+fn a_true_cost_beyond_the_instances_share() {
+    let meanwhile = |gate: &Gate| {
+        notice_the_outage(gate);
+        assert_eq!(costing(gate, 80).status(), 200);
+    };
+    for algorithm in ["token-bucket", "fixed-window", "sliding-log"] {
+        let limits = format!("{TOKENS}algorithm = '{algorithm}'\n");
+        after_a_freeze(2, &limits, meanwhile, |gate| gate.get("/free").remaining() == 20);
+    }
+}
+
+#[test]
+fn a_debt() {
+    let meanwhile = |gate: &Gate| {
+        notice_the_outage(gate);
+        assert_eq!(costing(gate, 500).status(), 200);
+    };
+    after_a_freeze(2, TOKENS, meanwhile, |gate| {
+        // The 401st unit is back after 1,203 days.
+        let days = || gate.get("/").send().number("retry-after").div_ceil(86_400);
+        gate.get("/free").remaining() == 0 && days() == 1203
+    });
+}
+
+const BANNING: &str = "[limits.a]
+    rate = '4/300days'
+    ban = '366days'
+    costs = { match.path = '/free', cost = 0 }\n";
+
+fn get_banned(gate: &Gate) {
+    notice_the_outage(gate);
+    assert!(gate.get("/").admitted(9) <= 4 && gate.get("/free").status() == 429);
+}
+
+#[test]
+fn a_ban_from_an_instance_that_had_the_whole_allowance() {
+    after_a_freeze(1, BANNING, get_banned, |gate| gate.get("/free").status() == 429);
+}
+
+#[test]
+fn but_no_ban_for_running_out_of_a_share() {
+    after_a_freeze(2, BANNING, get_banned, |gate| gate.get("/free").remaining() == 2);
+}
