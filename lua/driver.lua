@@ -10,7 +10,8 @@
 local pack, unpack, max = struct.pack, struct.unpack, math.max
 
 local ALGORITHMS = { 'bucket', 'bucket', 'fixed_window', 'sliding_window', 'sliding_log', 'slots' }
-local CHARGE, SHADOW, REFUSE, ADD, ABSORB, REFUND, RENEW, RESET, BAN = 1, 2, 3, 5, 6, 7, 8, 9, 10
+local CHARGE, SHADOW, REFUSE = 1, 2, 3
+local ADD, ABSORB, REFUND, RENEW, RESET, BAN, PARDON = 5, 6, 7, 8, 9, 10, 11
 -- Position in KEYS, algorithm, operation; count, period, capacity, units, need, ban; and a number
 -- that is the queue, a refund's mark, or a holder's bound.
 local CHECK = '<I4BBddddddd'
@@ -94,6 +95,8 @@ local function apply(check, admitted)
     algorithm.renew(check, units)
   elseif operation == BAN and not check.banned_until then
     check.banned_until, check.wait = now + units, units
+  elseif operation == PARDON and check.banned_until then
+    check.banned_until, check.wait = false, 0
   else
     return operation == RESET
   end

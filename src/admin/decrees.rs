@@ -102,11 +102,8 @@ impl Decrees {
         span: Duration,
         snapshot: &Snapshot,
     ) -> Result<(), Problem> {
-        // If Redis has lost the board, it has to be put back before it is begun anew.
-        self.board.refresh().await?;
         self.board.pin(name, text, span).await?;
-        // With the new stamp, this change too would be put back.
-        let _ = self.sync(snapshot).await;
+        self.apply(snapshot);
         Ok(())
     }
 

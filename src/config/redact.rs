@@ -20,13 +20,15 @@ const HARMLESS_FIELDS: &str = "access algorithm api_key_header audience ban burs
 
 struct Patterns {
     secret_name: Regex,
+    variable: Regex,
     harmless_value: Regex,
     key_part: Regex,
 }
 
 static PATTERNS: LazyLock<Result<Patterns, regex::Error>> = LazyLock::new(|| {
     Ok(Patterns {
-        secret_name: Regex::new(r"(?i)pas+w|pwd|secret|toke?n|key")?,
+        secret_name: Regex::new(r"(?i)pass|pasw|pwd|secret|toke?n|key|auth$")?,
+        variable: Regex::new(r"^\$\{\w+\}$")?,
         harmless_value: Regex::new(
             r"(?i)^(true|false|deny|unlimited|[\d._-]+\s*(/\d*[a-z]+|ms|s|min|h)?)$",
         )?,
@@ -54,7 +56,7 @@ pub fn line(text: &str, start: usize) -> String {
         let value = word.trim_matches(['"', '\'', '#']);
         let at = span.start + word.find(value).unwrap_or(0);
         let masked = match role {
-            Role::Field | Role::Table => continue,
+            Role::Field | Role::Table => name(value),
             Role::ValueOf(field) => patterns.mask(field, value),
             Role::Stray if is_harmless(value) => continue,
             Role::Stray => "*".repeat(value.len()),
@@ -62,6 +64,13 @@ pub fn line(text: &str, start: usize) -> String {
         shown.replace_range(at..at + value.len(), &masked);
     }
     shown.split_off(start)
+}
+
+/// A name from the file, unless it looks like a key that was put in a name's place.
+pub fn name(text: &str) -> String {
+    let is_random =
+        |piece: &str| piece.len() >= 20 && piece.bytes().any(|byte| byte.is_ascii_digit());
+    if text.split('.').any(is_random) { "*".repeat(text.len()) } else { without_credentials(text) }
 }
 
 /// Each word with its role, going by the punctuation before it.
@@ -131,7 +140,7 @@ fn is_harmless(name: &str) -> bool {
 impl Patterns {
     fn mask(&self, field: &str, value: &str) -> String {
         let name = field.rsplit('.').next().unwrap_or(field);
-        if value.starts_with("${") && value.ends_with('}')
+        if self.variable.is_match(value)
             || name == "key" && self.key_part.is_match(value)
             || !self.secret_name.is_match(name) && self.harmless_value.is_match(value)
         {
@@ -144,15 +153,27 @@ impl Patterns {
     }
 }
 
-/// Masks a URL's login and query, and the next field too if a missing quote has swallowed that.
+/// Masks a URL's login, and all from where the rest stops looking like an address or a path.
 fn without_credentials(value: &str) -> String {
     let is_scheme = |scheme: &str| scheme.bytes().all(|byte| byte.is_ascii_alphanumeric());
     let scheme = value.split_once("://").filter(|(scheme, _)| is_scheme(scheme));
-    let login = scheme.map_or(0, |(scheme, _)| scheme.len() + 3)..value.rfind('@').unwrap_or(0);
-    let query = value.find(['?', '=']).map_or(value.len(), |mark| mark + 1)..value.len();
+    let start = scheme.map_or(0, |(scheme, _)| scheme.len() + 3);
+    let host = value.rfind('@').unwrap_or(0).max(start);
+
+    let is_ipv6 =
+        value[host..].bytes().all(|byte| byte.is_ascii_hexdigit() || b":./[]".contains(&byte))
+            && scheme.is_none();
+    let is_port = |rest: &str| {
+        rest.bytes().take_while(|&byte| byte != b'/').all(|byte| byte.is_ascii_digit())
+    };
+    let colon = value[host..].split_once(':').filter(|(_, rest)| !is_ipv6 && !is_port(rest));
+    // A missing quote can make a string swallow the next field, with its `=`.
+    let marks =
+        [value.find(['?', '=']), value.find(" -"), colon.map(|(name, _)| host + name.len())];
+    let tail = marks.into_iter().flatten().min().map_or(value.len(), |mark| mark + 1);
 
     let mut shown = String::from(value);
-    for secret in [login, query].into_iter().filter(|secret| !secret.is_empty()) {
+    for secret in [start..host, tail..value.len()] {
         shown.replace_range(secret.clone(), &"*".repeat(secret.len()));
     }
     shown
@@ -192,11 +213,31 @@ mod tests {
             "rte = '5/min'",
             "rate = 0.5/min",
             "rate =",
+            "upstream = ['http://app:3000/a', 'unix:/run/a.sock']",
+            "trusted_proxies = ['2001:db8::/129']",
             "key = ['ip', 'tennant']",
             "match.path = 'api'",
             "match = [{ path = '/a' }, { method = ['GET', 'PUT'], host = 'b' }]",
         ] {
             assert_eq!(shown("password = 'x'\n", text), text);
+        }
+    }
+
+    #[test]
+    fn a_secret_in_the_wrong_place_is_masked() {
+        for text in [
+            "password = '${PASSWORD:-s3cret}'",
+            "url = '${URL:-redis://:s3cret@host}'",
+            "url=redis://:s3cret==@host",
+            "url = 'redis://:s3cret%40host'",
+            "url = 'redis://host:6379:s3cret'",
+            "url = 'redis-cli -h host -a s3cret'",
+            "headers = ['Authorization: Bearer s3cret']",
+            "jwks_url\"http://me:s3cret@host/?a=b\"",
+            "api_keys = { 'tg_s3cret_0123456789abcdef' = 'ci' }",
+            "['tg_s3cret_0123456789abcdef']",
+        ] {
+            assert!(!shown("", text).contains("s3cret"), "{}", shown("", text));
         }
     }
 

@@ -9,6 +9,7 @@ use toml::Spanned;
 use toml::de::{DeTable, DeValue};
 
 use super::error::{Error, suggest};
+use super::redact;
 use super::variables::substitute;
 use super::{Files, meaning};
 
@@ -78,7 +79,8 @@ impl<'f> Source<'f> {
         let explained = if message.starts_with("unknown field") {
             let mut names = message.split('`').skip(1).step_by(2);
             let typed = names.next().unwrap_or_default();
-            Error::new(format!("unknown field `{typed}`")).help(suggest(typed, names))
+            Error::new(format!("unknown field `{}`", redact::name(typed)))
+                .help(suggest(typed, names))
         } else if message.starts_with("invalid type") || message.starts_with("invalid value") {
             let expected = message.rsplit_once(", expected ").map_or("", |(_, expected)| expected);
             Error::new(format!("expected {}", expected.replace("a map", "a table")))

@@ -15,8 +15,9 @@ pub fn substitute(text: &str, variable: impl Fn(&str) -> Option<String>) -> Resu
             !name.is_empty() && name.chars().all(|c| c.is_ascii_alphanumeric() || c == '_')
         };
         let Some((name, after)) = after.split_once('}').filter(|(name, _)| is_name(name)) else {
-            return Err(Error::new("`${` must be followed by a variable's name and `}`")
-                .help("write `$${` for a literal `${`"));
+            return Err(Error::new("`${` must be followed by a variable's name and `}`").help(
+                "there are no defaults, as in `${NAME:-…}`; write `$${` for a literal `${`",
+            ));
         };
         let unset = || Error::new(format!("the environment variable `{name}` is not set"));
         filled.extend([before, &variable(name).ok_or_else(unset)?]);

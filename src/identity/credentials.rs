@@ -1,7 +1,7 @@
 //! Finds tokens and API keys in a request.
 
 use http::header::AUTHORIZATION;
-use http::{HeaderMap, HeaderName, HeaderValue};
+use http::{HeaderMap, HeaderName};
 
 use crate::policy::in_any_spelling;
 
@@ -11,13 +11,21 @@ pub fn credentials<'a>(
     name: &HeaderName,
 ) -> impl Iterator<Item = &'a [u8]> {
     let bearer = name == AUTHORIZATION;
-    let credential = move |value: &'a HeaderValue| {
+    in_any_spelling(headers, name).flat_map(move |value| {
         let value = value.as_bytes().trim_ascii();
-        if !bearer {
-            return Some(value);
-        }
-        let (scheme, token) = value.split_at(value.iter().position(u8::is_ascii_whitespace)?);
-        scheme.eq_ignore_ascii_case(b"bearer").then(|| token.trim_ascii())
-    };
-    in_any_spelling(headers, name).filter_map(credential).filter(|found| !found.is_empty())
+        let whole = if bearer { bearer_token(value) } else { Some(value) };
+        // Many backends take the word after the scheme, and ignore the rest.
+        let first = whole.filter(|_| bearer).and_then(first_word).map(|(word, _)| word);
+        whole.into_iter().chain(first).filter(|found| !found.is_empty())
+    })
+}
+
+fn bearer_token(value: &[u8]) -> Option<&[u8]> {
+    let (scheme, token) = first_word(value)?;
+    scheme.eq_ignore_ascii_case(b"bearer").then(|| token.trim_ascii())
+}
+
+/// Also gives what follows it. `None` if nothing does.
+fn first_word(text: &[u8]) -> Option<(&[u8], &[u8])> {
+    Some(text.split_at(memchr::memchr2(b' ', b'\t', text)?))
 }

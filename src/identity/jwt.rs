@@ -3,6 +3,9 @@
 use std::sync::Arc;
 use std::time::Duration;
 
+use base64::Engine as _;
+use base64::alphabet::URL_SAFE;
+use base64::engine::general_purpose::{GeneralPurpose, NO_PAD};
 use jsonwebtoken::errors::ErrorKind;
 use jsonwebtoken::{Algorithm, DecodingKey, Validation};
 use quick_cache::sync::Cache;
@@ -83,6 +86,7 @@ impl Jwt {
             return Ok(names);
         }
 
+        let token = &*with_plain_signature(token).ok_or("malformed_token")?;
         let header = jsonwebtoken::decode_header(token).or(Err("malformed_token"))?;
         let claims = match &self.keys {
             Keys::Fixed(key) => self.decode(token, key)?,
@@ -117,4 +121,20 @@ impl Jwt {
             _ => "malformed_token",
         })
     }
+}
+
+/// The signature is not signed, and libraries accept it with padding, junk or spare bits. If we did
+/// not, its holder could be anonymous to us and known to the upstream.
+fn with_plain_signature(token: &[u8]) -> Option<Vec<u8>> {
+    const LENIENT: GeneralPurpose =
+        GeneralPurpose::new(&URL_SAFE, NO_PAD.with_decode_allow_trailing_bits(true));
+    let (signed, signature) = token.split_at(memchr::memchr_iter(b'.', token).nth(1)? + 1);
+    let digit = |&byte: &u8| match byte {
+        b'+' | b'-' => Some(b'-'),
+        b'/' | b'_' => Some(b'_'),
+        _ => byte.is_ascii_alphanumeric().then_some(byte),
+    };
+    let digits: Vec<_> =
+        signature.iter().take_while(|&&byte| byte != b'=').filter_map(digit).collect();
+    Some([signed, LENIENT.encode(LENIENT.decode(digits).ok()?).as_bytes()].concat())
 }

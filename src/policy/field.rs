@@ -1,10 +1,12 @@
-//! Header names that a backend may take for one.
+//! Names that a backend may take for one.
 
 use http::{HeaderMap, HeaderName, HeaderValue};
 
 /// CGI and its heirs turn `x-real-ip`, `x_real_ip` and `x.real.ip` into one variable.
 pub fn same_variable(a: &str, b: &str) -> bool {
-    let fold = |byte: u8| if byte.is_ascii_alphanumeric() { byte } else { b'-' };
+    let fold = |byte: u8| {
+        if byte.is_ascii_punctuation() || byte == b' ' { b'-' } else { byte.to_ascii_lowercase() }
+    };
     a.len() == b.len() && a.bytes().map(fold).eq(b.bytes().map(fold))
 }
 

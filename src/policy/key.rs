@@ -87,7 +87,7 @@ impl KeySpec {
                 (Some(Subject::Tenant(name)), _) => add(b't', name.as_bytes()),
                 (Some(Subject::User(name)), _) => add(b'u', name.as_bytes()),
                 (Some(Subject::ApiKey(id)), _) => add(b'k', &id.0),
-                (_, Some(value)) => add(b'v', self.without_odd_method(part, &value)),
+                (_, Some(value)) => add(b'v', self.essence(part, &value)),
                 _ if *part == KeyPart::Global => add(b'g', b""),
                 _ => match client_network(address.ok_or(part)?, self.ipv6_prefix) {
                     IpAddr::V4(address) => add(b'4', &address.octets()),
@@ -98,11 +98,17 @@ impl KeySpec {
         Ok(hasher.into())
     }
 
-    /// Many backends serve any method, so those that a caller may have made up share one bucket.
-    fn without_odd_method<'v>(&self, part: &KeyPart, value: &'v [u8]) -> &'v [u8] {
-        if !matches!(part, KeyPart::Method | KeyPart::Endpoint) {
-            return value;
+    /// Leaves out what a caller could vary without the backend caring.
+    fn essence<'v>(&self, part: &KeyPart, value: &'v [u8]) -> &'v [u8] {
+        match part {
+            KeyPart::Method | KeyPart::Endpoint => self.without_odd_method(value),
+            KeyPart::Capture(_) => plain_number(value).unwrap_or(value),
+            _ => value,
         }
+    }
+
+    /// Many backends serve any method, so those that a caller may have made up share one bucket.
+    fn without_odd_method<'v>(&self, value: &'v [u8]) -> &'v [u8] {
         let (method, rest) = value.split_at(memchr::memchr(b' ', value).unwrap_or(value.len()));
         let mut known = STANDARD_METHODS.into_iter().chain(self.methods.iter().map(Method::as_str));
         if known.any(|own| own.as_bytes() == method) { value } else { rest }
@@ -137,4 +143,14 @@ impl KeySpec {
             _ => false,
         })
     }
+}
+
+/// `7` for `007`, `+7` and `7.0`. `None` if it is not a whole number.
+fn plain_number(text: &[u8]) -> Option<&[u8]> {
+    let text = str::from_utf8(text).ok()?.trim().trim_start_matches('+');
+    let (whole, fraction) = text.split_once('.').unwrap_or((text, ""));
+    let is_whole = whole.bytes().all(|byte| byte.is_ascii_digit())
+        && fraction.bytes().all(|byte| byte == b'0');
+    let zeros = whole.len() - whole.trim_start_matches('0').len().max(1).min(whole.len());
+    (is_whole && !whole.is_empty()).then(|| &whole.as_bytes()[zeros..])
 }

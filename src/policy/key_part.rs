@@ -58,7 +58,7 @@ impl KeyPart {
             Self::Header(name) => {
                 sole(in_any_spelling(request.headers, name)).map(|value| value.as_bytes().into())
             }
-            Self::Query(name) => sole(request.query(name)).map(bytes),
+            Self::Query(name) => sole(request.query_in_any_spelling(name)).map(bytes),
             Self::Cookie(name) => sole(request.cookie(name)),
         }
     }

@@ -4,6 +4,7 @@ use std::borrow::Cow;
 
 use http::{HeaderName, Method};
 use regex::bytes::Regex;
+use smallvec::SmallVec;
 
 use super::{Caller, Effect, HostPattern, Networks, PathPattern, Request, in_any_spelling};
 
@@ -46,24 +47,17 @@ impl<'a> Hit<'a> {
 
 impl Matcher {
     fn holds(&self, request: &Request<'_>, caller: &Caller, effect: Effect) -> bool {
-        let method = request.method.as_str();
-        let is_method = |own: &Method| match effect {
-            Effect::Tightens => own.as_str().eq_ignore_ascii_case(method),
-            Effect::Loosens => own == method,
-        };
         let header_holds = |(name, test): &(HeaderName, ValueTest)| {
             let as_named = test.holds(request.headers.get_all(name).iter(), effect);
-            let as_folded = || test.holds(in_any_spelling(request.headers, name), effect);
-            match effect {
-                Effect::Tightens => as_named || as_folded(),
-                Effect::Loosens => as_named && as_folded(),
-            }
+            effect.of_both(as_named, || test.holds(in_any_spelling(request.headers, name), effect))
         };
         let query_holds = |(name, test): &(String, ValueTest)| {
-            test.holds(request.query(name).map(Cow::into_owned), effect)
+            let as_named = test.holds(request.query(name).map(Cow::into_owned), effect);
+            let alike = request.query_in_any_spelling(name).map(Cow::into_owned);
+            effect.of_both(as_named, || test.holds(alike, effect))
         };
 
-        any(&self.methods, is_method)
+        (self.methods.is_empty() || self.has_method_of(request, effect))
             && any(&self.hosts, |host| host.matches(request.host()))
             && (self.ips.is_empty() || self.ips.contains(caller.ip))
             && self.authenticated.is_none_or(|wanted| wanted == caller.is_authenticated())
@@ -73,6 +67,22 @@ impl Matcher {
             && self.queries.iter().all(query_holds)
             && any(&self.paths, |path| path.matches(request.path(), effect))
             && any(&self.path_regexes, |path| path.matches(request.path(), effect))
+    }
+
+    fn has_method_of(&self, request: &Request<'_>, effect: Effect) -> bool {
+        let sent = request.method;
+        let is_listed = |method: &[u8]| {
+            self.methods.iter().any(|own| own.as_str().as_bytes().eq_ignore_ascii_case(method))
+        };
+        let mut overrides = request.method_overrides();
+        match effect {
+            Effect::Tightens => {
+                is_listed(sent.as_str().as_bytes()) || overrides.any(|method| is_listed(&method))
+            }
+            Effect::Loosens => {
+                self.methods.contains(sent) && overrides.all(|method| is_listed(&method))
+            }
+        }
     }
 
     fn hit<'a>(&'a self, reading: &'a str) -> Option<Hit<'a>> {
@@ -127,10 +137,11 @@ impl Matchers {
         request: &'a Request<'_>,
         caller: &'a Caller,
     ) -> impl Iterator<Item = Hit<'a>> {
+        let holding =
+            self.0.iter().filter(|matcher| matcher.holds(request, caller, Effect::Tightens));
+        let holding: SmallVec<[_; 4]> = holding.collect();
         request.path().readings().filter_map(move |reading| {
-            let holding =
-                self.0.iter().filter(|matcher| matcher.holds(request, caller, Effect::Tightens));
-            let hits = holding.filter_map(|matcher| matcher.hit(reading));
+            let hits = holding.iter().filter_map(|&matcher| matcher.hit(reading));
             hits.max_by_key(|hit| hit.path.map(PathPattern::specificity))
         })
     }

@@ -108,3 +108,13 @@ pub enum Effect {
     /// It lets a request off: every reading must agree.
     Loosens,
 }
+
+impl Effect {
+    /// Whether something holds, given whether it does in each of two readings.
+    fn of_both(self, one: bool, other: impl FnOnce() -> bool) -> bool {
+        match self {
+            Self::Tightens => one || other(),
+            Self::Loosens => one && other(),
+        }
+    }
+}

@@ -6,7 +6,10 @@ use std::cell::OnceCell;
 use http::header::COOKIE;
 use http::{HeaderMap, Method};
 
-use super::{Path, normal_host};
+use super::{Path, normal_host, same_variable};
+
+const OVERRIDE_HEADERS: [&str; 3] =
+    ["x-http-method-override", "x-http-method", "x-method-override"];
 
 /// The host and path are normalised only if something asks for them.
 pub struct Request<'a> {
@@ -49,6 +52,27 @@ impl<'a> Request<'a> {
     pub fn query(&self, name: &str) -> impl Iterator<Item = Cow<'a, str>> {
         let pairs = form_urlencoded::parse(self.query.as_bytes());
         pairs.filter(move |(own, _)| own == name).map(|(_, value)| value)
+    }
+
+    /// The same as the most lenient backend finds them: as `NAME`, `name[]` or `[name]` too.
+    pub fn query_in_any_spelling(&self, name: &str) -> impl Iterator<Item = Cow<'a, str>> {
+        let is_alike = move |own: &str| {
+            let outermost = own.trim_start_matches([' ', '[']).split(['[', ']']).next();
+            outermost.into_iter().chain([own]).any(|own| same_variable(own, name))
+        };
+        let pairs = form_urlencoded::parse(self.query.as_bytes());
+        pairs.filter(move |(own, _)| is_alike(own)).map(|(_, value)| value)
+    }
+
+    /// The methods that a POST asks to be taken for, as Rails, Laravel and others allow.
+    pub fn method_overrides(&self) -> impl Iterator<Item = Vec<u8>> {
+        let in_headers = self.headers.iter().filter(|(name, _)| {
+            OVERRIDE_HEADERS.iter().any(|own| same_variable(name.as_str(), own))
+        });
+        let all = in_headers
+            .map(|(_, method)| method.as_bytes().to_vec())
+            .chain(self.query("_method").map(|method| method.as_bytes().to_vec()));
+        self.method.as_str().eq_ignore_ascii_case("POST").then_some(all).into_iter().flatten()
     }
 
     /// The values of a cookie, unquoted and decoded as most frameworks would.

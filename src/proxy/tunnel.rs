@@ -42,6 +42,7 @@ impl Tunnel {
             _ = io::copy(&mut from_client, &mut to_upstream) => {}
             _ = io::copy(&mut from_upstream, &mut to_client) => {}
             () = silence => {}
+            () = exchange.client.worker.drain.over() => {}
         }
         drop(exchange);
         let goodbyes = async { tokio::join!(to_client.shutdown(), to_upstream.shutdown()) };

@@ -9,7 +9,7 @@ use tokio::time::Instant;
 
 use super::reply::Content;
 use super::snapshot::Snapshot;
-use super::upstream::{Failure, Outbound, Progress, kept_waiting};
+use super::upstream::{Failure, Outbound, Phase, Progress, kept_waiting};
 use crate::algorithm::{Dial, Sample};
 use crate::engine::Plan;
 
@@ -26,7 +26,9 @@ impl Watchers {
             Some((limit.adaptive?.latency, snapshot.tuning.dial(limit)?.clone()))
         });
         let mut dials: Vec<_> = watching.collect();
-        dials.sort_by_key(|(latency, _)| latency.unwrap_or(Duration::MAX));
+        dials.sort_by_key(|(latency, dial)| (latency.unwrap_or(Duration::MAX), Arc::as_ptr(dial)));
+        // A limit can have several buckets in one plan.
+        dials.dedup_by_key(|(_, dial)| Arc::as_ptr(dial));
         Self { dials, upload: request.progress() }
     }
 
@@ -57,9 +59,12 @@ impl Watchers {
             Some(result) => result,
             None => forwarding.await,
         };
-        let failed = result
-            .as_ref()
-            .map_or_else(Failure::is_upstreams, |response| response.status().is_server_error());
+        // An upstream may hang up on a client that stalls.
+        let stalled = self.upload.is_some_and(|upload| upload.phase() == Phase::WaitingForClient);
+        let failed = match &result {
+            Ok(response) => response.status().is_server_error(),
+            Err(failure) => failure.is_upstreams() && !stalled,
+        };
         for (nth, (_, dial)) in self.dials.iter().enumerate() {
             dial.record(Sample::Answered { slow: nth < missed, failed });
         }

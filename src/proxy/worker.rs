@@ -32,6 +32,8 @@ use crate::telemetry::log::Throttle;
 const ACCEPT_PAUSE: Duration = Duration::from_millis(100);
 /// Closing an idle connection at once would fail a request that is already on its way.
 const IDLE_GRACE: Duration = Duration::from_secs(1);
+/// Sockets that hold no request, such as one in a handshake, are not waited for.
+const CUT_GRACE: Duration = Duration::from_millis(250);
 
 pub struct Worker {
     pub index: usize,
@@ -54,6 +56,7 @@ pub struct Seat {
 pub struct Drain {
     begun: AtomicBool,
     closing: CancellationToken,
+    over: CancellationToken,
 }
 
 impl Drain {
@@ -65,6 +68,11 @@ impl Drain {
     /// Returns when connections should close as soon as they are idle.
     pub fn closing(&self) -> impl Future<Output = ()> {
         self.closing.cancelled()
+    }
+
+    /// Returns when whatever is left has to go.
+    pub fn over(&self) -> impl Future<Output = ()> {
+        self.over.cancelled()
     }
 }
 
@@ -129,6 +137,13 @@ impl Workers {
             self.all.iter().for_each(|worker| worker.drain.closing.cancel());
             self.connections.wait().await;
         }
+    }
+
+    /// Ends the connections that are left, so that their requests are logged and free their slots.
+    pub async fn cut(&self) {
+        self.all.iter().for_each(|worker| worker.drain.over.cancel());
+        self.connections.close();
+        let _ = tokio::time::timeout(CUT_GRACE, self.connections.wait()).await;
     }
 
     async fn accept(self, listener: TcpListener, scheme: Scheme) {

@@ -1,12 +1,17 @@
 //! Notes that expire, which the whole fleet can read: overrides, and each instance's report.
+//!
+//! Each instance keeps a copy, which stands while Redis is away. Redis may come back empty, from a
+//! snapshot, or as a replica that was behind, so the copy is merged with it note by note: the one
+//! that was written later wins, and is put back if that is ours.
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
 use std::time::Duration;
 
 use parking_lot::Mutex;
-use redis::cmd;
+use redis::{Cmd, cmd};
 
+use super::redis::Client;
 use super::{Store, Unavailable};
 use crate::algorithm::Timestamp;
 use crate::clock;
@@ -21,19 +26,33 @@ pub struct Note {
     pub expires: Timestamp,
 }
 
-impl Note {
-    /// `stored` is its expiry, in milliseconds like `redis_now`, then a space and its text.
-    fn read(stored: &str, redis_now: u64, now: Timestamp) -> Option<Self> {
-        let (expires, text) = stored.split_once(' ')?;
-        let left = expires.parse::<u64>().ok()?.saturating_sub(redis_now);
-        Some(Self { text: text.into(), expires: now + Duration::from_millis(left) })
+pub type Notes = BTreeMap<String, Note>;
+
+/// A note as Redis has it, even after its end. Times are in milliseconds, by Redis's clock.
+struct Entry {
+    stored: String,
+    expires: u64,
+    written: u64,
+}
+
+impl Entry {
+    /// `lua/board.lua` has the format.
+    fn read(stored: String) -> Option<Self> {
+        let times = stored.split_once(' ')?.0.split(':').map(|time| time.parse().ok());
+        match times.collect::<Option<Vec<u64>>>()?[..] {
+            [_, expires, written] => Some(Self { stored, expires, written }),
+            [expires] => Some(Self { stored, expires, written: 0 }),
+            _ => None,
+        }
+    }
+
+    fn note(&self, redis_now: u64) -> Note {
+        let text = self.stored.split_once(' ').map_or("", |(_, text)| text);
+        let left = Duration::from_millis(self.expires.saturating_sub(redis_now));
+        Note { text: text.into(), expires: clock::now() + left }
     }
 }
 
-pub type Notes = BTreeMap<String, Note>;
-
-/// Keeps a copy, which stands while Redis is away, and is put back if Redis has lost its own or gone
-/// back to an earlier one.
 pub struct Board {
     store: Store,
     name: &'static str,
@@ -42,8 +61,31 @@ pub struct Board {
 
 #[derive(Default)]
 struct Replica {
-    stamp: String,
+    /// Redis's, if the copy is known to be the same as its board was.
+    stamp: Option<String>,
+    entries: BTreeMap<String, Entry>,
     notes: Arc<Notes>,
+}
+
+impl Replica {
+    /// Returns the names and entries that Redis lacks.
+    fn merge(&mut self, fields: BTreeMap<String, String>, redis_now: u64) -> Vec<(String, String)> {
+        let read = |(name, stored)| Some((name, Entry::read(stored)?));
+        let ours =
+            std::mem::replace(&mut self.entries, fields.into_iter().filter_map(read).collect());
+
+        let mut lost = Vec::new();
+        for (name, entry) in ours {
+            let theirs = self.entries.get(&name);
+            if theirs.map_or(entry.expires > redis_now, |theirs| theirs.written < entry.written) {
+                lost.push((name.clone(), entry.stored.clone()));
+                self.entries.insert(name, entry);
+            }
+        }
+        let notes = self.entries.iter().map(|(name, entry)| (name.clone(), entry.note(redis_now)));
+        self.notes = Arc::new(notes.collect());
+        lost
+    }
 }
 
 impl Board {
@@ -62,8 +104,15 @@ impl Board {
 
     /// A `span` of zero takes the note down.
     pub async fn pin(&self, name: &str, text: &str, span: Duration) -> Result<(), Unavailable> {
-        if let Store::Redis(_) = self.store {
-            self.write("pin", [(name, text, span)]).await?;
+        if let Store::Redis(client) = &self.store {
+            let mut command = self.command(client, "pin");
+            command.arg(fastrand::u64(..)).arg(MAX_NOTES);
+            command.arg(name).arg(span.as_millis() as u64).arg(text);
+            let stored = client.fleet_query(&command).await?;
+
+            let copy = &mut *self.copy.lock();
+            copy.entries.extend(Entry::read(stored).map(|entry| (name.into(), entry)));
+            copy.stamp = None;
         } else if !span.is_zero()
             && self.notes().len() >= MAX_NOTES
             && !self.notes().contains_key(name)
@@ -78,43 +127,28 @@ impl Board {
     pub async fn refresh(&self) -> Result<(), Unavailable> {
         let Store::Redis(client) = &self.store else { return Ok(()) };
         let seen = self.copy.lock().stamp.clone();
-        let mut command = cmd("EVAL");
-        command.arg(SCRIPT).arg(1).arg(client.fleet_key(self.name)).arg("read").arg(&seen);
-        let (redis_now, is_behind, stamp, fields): (u64, bool, String, BTreeMap<String, String>) =
-            client.fleet_query(&command).await?;
-
-        let (now, notes) = (clock::now(), self.notes());
-        if is_behind {
-            // A board that has run out is not begun again.
-            if stamp.is_empty() && notes.is_empty() {
-                return Ok(());
-            }
-            let notes =
-                notes.iter().map(|(name, note)| (&**name, &*note.text, note.expires.since(now)));
-            return self.write("restore", notes).await;
+        let mut command = self.command(client, "read");
+        command.arg(seen.as_deref().unwrap_or_default());
+        let (redis_now, stamp, fields): (u64, String, _) = client.fleet_query(&command).await?;
+        if seen.as_ref() == Some(&stamp) {
+            return Ok(());
         }
 
-        if stamp != seen {
-            let read =
-                |(name, value): (String, String)| Some((name, Note::read(&value, redis_now, now)?));
-            let notes = Arc::new(fields.into_iter().filter_map(read).collect());
-            *self.copy.lock() = Replica { stamp, notes };
+        let lost = {
+            let copy = &mut *self.copy.lock();
+            let lost = copy.merge(fields, redis_now);
+            copy.stamp = lost.is_empty().then_some(stamp);
+            lost
+        };
+        if lost.is_empty() {
+            return Ok(());
         }
-        Ok(())
+        client.fleet_query(self.command(client, "restore").arg(fastrand::u64(..)).arg(lost)).await
     }
 
-    async fn write<'a>(
-        &self,
-        operation: &str,
-        notes: impl IntoIterator<Item = (&'a str, &'a str, Duration)>,
-    ) -> Result<(), Unavailable> {
-        let Store::Redis(client) = &self.store else { return Ok(()) };
+    fn command(&self, client: &Client, operation: &str) -> Cmd {
         let mut command = cmd("EVAL");
-        command.arg(SCRIPT).arg(1).arg(client.fleet_key(self.name));
-        command.arg(operation).arg(&self.copy.lock().stamp).arg(MAX_NOTES);
-        for (name, text, span) in notes {
-            command.arg(name).arg(span.as_millis() as u64).arg(text);
-        }
-        client.fleet_query(&command).await
+        command.arg(SCRIPT).arg(1).arg(client.fleet_key(self.name)).arg(operation);
+        command
     }
 }

@@ -29,10 +29,13 @@ impl<'a, 'p> Decision<'a, 'p> {
         let Self { callers, plan, answers, verdict } = *self;
         let admitted = matches!(verdict, Verdict::Admit { .. });
         let answered = plan.limits.iter().zip(answers).enumerate();
+        let mut last = None;
         let checked = answered.filter_map(move |(position, (&limit, answer))| {
             let finding = finding(limit, *answer, admitted)?;
             let owner = plan.owners.get(position).copied().unwrap_or(0);
-            Some((limit, callers.nth(owner), finding))
+            // An odd path can put one caller in many of a limit's buckets.
+            let this = (limit.index, owner, finding);
+            (last.replace(this) != Some(this)).then(|| (limit, callers.nth(owner), finding))
         });
 
         let denying = plan.denial.and_then(Denial::limit).into_iter();

@@ -141,11 +141,14 @@ impl Metrics {
         limits: impl Iterator<Item = &'a Limit>,
         routes: impl Iterator<Item = &'a str>,
     ) {
-        let limits = limits.map(Limit::name).collect();
+        let limits: Vec<_> = limits.collect();
+        let adaptive = limits.iter().filter(|limit| limit.adaptive.is_some());
+        retain(&self.adaptive_factor, "limit", &adaptive.map(|limit| limit.name()).collect());
+
+        let limits = limits.into_iter().map(Limit::name).collect();
         retain(&self.decisions, "limit", &limits);
         retain(&self.remaining, "limit", &limits);
         retain(&self.active_keys, "limit", &limits);
-        retain(&self.adaptive_factor, "limit", &limits);
         retain(&self.junk_costs, "limit", &limits);
         retain(&self.requests, "route", &routes.collect());
     }

@@ -139,10 +139,12 @@ impl Running {
             never = every(RESOLVE_INTERVAL, async || proxy.resolve().await) => match never {},
         }
 
+        let connections_cut = workers.connections();
+        workers.cut().await;
         if let Store::Redis(client) = &store {
             let _ = timeout(FAREWELL, async { tokio::join!(client.leave(), admin.leave()) }).await;
         }
-        info!(connections_cut = workers.connections(), "stopped");
+        info!(connections_cut, "stopped");
         if let Some(log) = proxy.access_log() {
             log.flush();
         }

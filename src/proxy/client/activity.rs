@@ -127,8 +127,13 @@ impl Activity {
         self.0.lock().abandoned > MAX_ABANDONED
     }
 
-    /// Returns when the connection has overstayed.
-    pub async fn overdue(&self, timeouts: impl Fn() -> Timeouts) -> Overdue {
+    /// Returns when the connection has overstayed. While a request waits on the upstream, this runs
+    /// `look_in` now and then.
+    pub async fn overdue<F: Future>(
+        &self,
+        timeouts: impl Fn() -> Timeouts,
+        look_in: impl Fn() -> F,
+    ) -> Overdue {
         loop {
             let (now, timeouts) = (Instant::now(), timeouts());
             // No deadline that is set while we sleep can fall before this.
@@ -137,7 +142,10 @@ impl Activity {
             match deadline {
                 Some((deadline, overdue)) if deadline <= now => return overdue,
                 Some((deadline, _)) => sleep_until(deadline.min(look_again)).await,
-                None => sleep_until(look_again).await,
+                None => {
+                    look_in().await;
+                    sleep_until(look_again).await;
+                }
             }
         }
     }

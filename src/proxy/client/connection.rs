@@ -95,6 +95,12 @@ fn complain_of_header(error: &anyhow::Error) {
     }
 }
 
+enum Interruption {
+    Overdue(Overdue),
+    Drain,
+    Stop,
+}
+
 /// HTTP/1 or HTTP/2, whichever the first bytes show.
 async fn speak(
     io: impl AsyncRead + AsyncWrite + Unpin + Send + 'static,
@@ -129,18 +135,22 @@ async fn speak(
             polled => polled,
         });
         let interrupted = pin!(async move {
+            let overdue =
+                activity.overdue(|| worker.proxy.timeouts(), || client.make_sure_it_is_there());
             tokio::select! {
-                overdue = activity.overdue(|| worker.proxy.timeouts()) => Some(overdue),
-                () = worker.drain.closing(), if !closing => None,
+                overdue = overdue => Interruption::Overdue(overdue),
+                () = worker.drain.closing(), if !closing => Interruption::Drain,
+                () = worker.drain.over() => Interruption::Stop,
             }
         });
         tokio::select! {
             biased;
             result = served => return result.map_err(|error| anyhow!(error)),
-            overdue = Dormant::new(interrupted) => match overdue {
-                Some(Overdue::Idle) if !closing => activity.last_call(),
-                Some(overdue) => bail!("overdue: {overdue:?}"),
-                None => {}
+            interruption = Dormant::new(interrupted) => match interruption {
+                Interruption::Overdue(Overdue::Idle) if !closing => activity.last_call(),
+                Interruption::Overdue(overdue) => bail!("overdue: {overdue:?}"),
+                Interruption::Drain => {}
+                Interruption::Stop => bail!("cut off by a stop"),
             },
         }
         // This lets TLS and HTTP/2 say goodbye, and lets requests under way finish.

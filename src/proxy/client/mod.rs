@@ -51,8 +51,8 @@ pub struct Client {
 }
 
 impl Client {
-    /// hyper sees that a client has left only once it has read all of the body. This has the
-    /// socket look, and end the connection, the request with it, if so.
+    /// hyper sees that a client has left only once it has used all that the client sent. This has
+    /// the socket look, and end the connection, the request with it, if so.
     pub async fn make_sure_it_is_there(&self) {
         self.presence_doubted.store(true, Relaxed);
         tokio::task::yield_now().await;

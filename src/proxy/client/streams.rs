@@ -29,7 +29,7 @@ impl<F: Future<Output = ()> + Send + 'static> Executor<F> for Streams {
             tokio::select! {
                 biased;
                 () = stream => {}
-                _ = activity.overdue(|| timeouts) => {}
+                _ = activity.overdue(|| timeouts, || async {}) => {}
             }
         }));
     }

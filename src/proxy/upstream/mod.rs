@@ -9,6 +9,7 @@ mod http2;
 mod origin;
 mod outbound;
 mod pool;
+mod trailers;
 mod trust;
 mod upload;
 
@@ -30,7 +31,7 @@ pub use self::pool::Lease;
 use self::pool::Pool;
 pub use self::trust::Trust;
 use self::upload::Upload;
-pub use self::upload::{Progress, kept_waiting};
+pub use self::upload::{Phase, Progress, kept_waiting};
 use super::Rules;
 use super::reply::Content;
 use crate::clock;

@@ -13,9 +13,9 @@ use parking_lot::Mutex;
 use tokio::sync::Notify;
 use tokio::time::{Instant, Sleep, sleep_until};
 
-use super::Failure;
+use super::{Failure, trailers};
+use crate::proxy::Timeouts;
 use crate::proxy::client::{Client, unwanted};
-use crate::proxy::{Timeouts, forwarding};
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Phase {
@@ -158,10 +158,9 @@ impl Body for Upload {
             Poll::Ready(None) => Phase::Done,
             Poll::Ready(Some(Err(_))) => Phase::Broken,
             Poll::Ready(Some(Ok(frame))) => {
-                // Some servers merge trailers into the headers.
-                if let Some(trailers) = frame.trailers_mut() {
+                if let Some(fields) = frame.trailers_mut() {
                     let identifier = &client.worker.proxy.snapshot.load().rules.identifier;
-                    forwarding::strip_claims(trailers, client.ip, identifier);
+                    trailers::strip(fields, client.ip, identifier);
                 }
                 // HTTP/1 does not come back for more once it has sent the announced length.
                 let complete = body.is_end_stream() || body.size_hint().exact() == Some(0);

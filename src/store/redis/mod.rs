@@ -21,6 +21,7 @@ mod wire;
 
 use futures_util::future::join_all;
 use prometheus::Registry;
+use tokio_util::task::TaskTracker;
 
 pub use self::client::Client;
 pub use self::failure::Failure;
@@ -44,6 +45,8 @@ pub struct Shared {
     local: Memory,
     arrivals: Arrivals,
     ledger: Ledger,
+    /// Costs and freed slots on their way to Redis, which a stop waits for.
+    settling: TaskTracker,
 }
 
 impl Shared {
@@ -61,6 +64,7 @@ impl Shared {
             local: Memory::new(max_keys),
             arrivals: Arrivals::new(max_keys),
             ledger: Ledger::new(max_keys),
+            settling: TaskTracker::new(),
             settings,
         })
     }

@@ -58,6 +58,8 @@ pub enum Operation {
     Reset,
     /// Start a ban that has so long left, unless one is running.
     Ban(Duration),
+    /// Lift any ban.
+    Pardon,
 }
 
 /// A check and an operation, ready to be sent.
@@ -86,6 +88,7 @@ impl Order {
             Operation::Renew(held) => (8, held, 0, extra),
             Operation::Reset => (9, 0, 0, extra),
             Operation::Ban(left) => (10, micros(left), 0, extra),
+            Operation::Pardon => (11, 0, 0, extra),
         };
 
         let period = if rate.is_monthly() { 0 } else { rate.period_micros() };

@@ -151,6 +151,9 @@ fn captures_and_endpoints_split_a_limit() {
             ]
             .map(get),
             &[get("/pins/a2")],
+            &["/pins/70", "/pins/0070", "/pins/+70", "/pins/70.0"].map(get),
+            &["/pins/0", "/pins/00"].map(get),
+            &[get("/pins/70.5")],
             &[
                 get("/orders/1"),
                 get("/orders/2").host("API.test:80"),
@@ -193,6 +196,24 @@ fn a_header_spelt_with_underscores_tightens_and_does_not_loosen() {
             bulk().header("X-Kind", "ping").header("X_Kind", "export"),
         ],
         &[bulk().header("X-Kind", "ping")],
+    ]);
+}
+
+#[test]
+fn so_do_a_parameter_in_another_spelling_and_a_method_override() {
+    let config = "[limits]
+        a = { rate = '1/hour', match.query.export = true, except.query.size = '^small$' }
+        b = { rate = '1/hour', match.method = 'DELETE' }
+        c = { rate = '1/hour', match.path = '/c', except.method = 'POST' }";
+    let Stack { gate, .. } = &Stack::in_memory(config);
+    let (get, post) = (|target| gate.get(target), |target| gate.call("POST", target));
+    assert_buckets(&[
+        &["/?export", "/?EXPORT=1", "/?export[]=1", "/?[export]=1&size=small&SIZE=huge"].map(get),
+        &[get("/?export&size=small")],
+        &[get("/?exports")],
+        &[post("/?_method=delete"), post("/").header("X-HTTP-Method-Override", "DELETE")],
+        &[get("/c"), post("/c?_method=PUT")],
+        &[post("/c")],
     ]);
 }
 

@@ -229,3 +229,21 @@ fn a_key_that_could_verify_no_token_is_an_error() {
         assert!(error.contains(advice), "{error}");
     }
 }
+
+#[test]
+fn a_token_counts_in_every_spelling_that_libraries_accept() {
+    let Stack { gate, .. } =
+        &Stack::in_memory(&format!("identity.jwt.secret = '{SECRET}'\n{KNOWN}"));
+    let token = with_secret(SECRET, Algorithm::HS256, &claims("ann"));
+    // The last digit has two bits to spare.
+    let (most, last) = token.split_at(token.len() - 1);
+    let next = char::from(last.as_bytes()[0] + 1);
+    for spelling in [
+        format!("{token}="),
+        format!("{most}{next}"),
+        format!("{most}!{last}"),
+        format!("{token} x"),
+    ] {
+        assert!(is_believed(gate, &spelling), "{spelling}");
+    }
+}

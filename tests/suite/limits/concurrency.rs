@@ -2,6 +2,8 @@
 
 use std::time::{Duration, Instant};
 
+use rustix::process::Signal;
+
 use crate::proxy::websocket;
 use crate::support::{Gate, Redis, Stack, Upstream, Wire, eventually, on_both_stores_before};
 
@@ -111,4 +113,33 @@ fn a_fleet_shares_slots_which_outlast_their_lease_but_not_their_instance() {
     });
     drop(streams);
     wait_for_free(&newcomer, 2);
+}
+
+#[test]
+fn a_client_that_sent_a_stray_line_end_is_still_seen_to_leave() {
+    let config = format!("timeouts.header = '500ms'\n{TWO_SLOTS}");
+    let Stack { gate, .. } = &Stack::before(Upstream::holding(), &config);
+    let mut wire = gate.connect();
+    assert_eq!(wire.send(gate.get("/stream").bytes() + "\r\n").head().status(), 200);
+    assert_eq!(wire.chunk(), "a");
+    drop(wire);
+    wait_for_free(gate, 2);
+}
+
+#[test]
+fn what_a_stop_cuts_off_is_logged_and_frees_its_slots() {
+    let (upstream, echo, redis) = (Upstream::holding(), websocket::echo_server(), Redis::start());
+    let config = format!(
+        "timeouts.drain = '100ms'\nlog.access = 'access.log'
+         routes = {{ path = '/stream', upstream = '{}' }}\n{TWO_SLOTS}{}",
+        upstream.url(),
+        redis.section()
+    );
+    let mut gate = Gate::start(&echo.url(), &config);
+    let _open = (gate.get("/stream").hold(), websocket::open(&gate));
+    gate.process.signal(Signal::TERM);
+    assert!(gate.process.wait().success());
+    let log = std::fs::read_to_string(gate.folder.path().join("access.log")).unwrap();
+    assert_eq!(log.lines().count(), 2);
+    assert_eq!(Gate::start(&upstream.url(), &config).get("/look").remaining(), 2);
 }

@@ -127,13 +127,15 @@ fn the_reserve_is_for_plainly_matching_requests_only() {
 #[test]
 fn an_adaptive_limit_tightens_while_the_upstream_fails_and_then_relaxes() {
     let config = "limits.a = { rate = '100000/s', adaptive = { error_ratio = 0.1, floor = 0.5 } }";
-    let Stack { gate, .. } = &Stack::in_memory(config);
+    let stack @ Stack { gate, .. } = &Stack::in_memory(config);
     let capacity =
         |status| gate.get("/").header("x-status", status).send().number("x-ratelimit-limit");
     assert_eq!(capacity("200"), 100_000);
     eventually("it is at its floor", || capacity("500") == 50_000);
     gate.wait_for_metric("adaptive_factor{limit=\"a\"", 0.5);
     eventually("it relaxes", || capacity("200") > 50_000);
+    stack.reload("limits.a.rate = '1/s'");
+    assert!(!gate.metrics().contains("adaptive_factor{"));
 }
 
 #[test]
@@ -145,4 +147,12 @@ fn an_adaptive_limit_tightens_for_requests_that_are_never_answered() {
         hanging.extend((hanging.len() < 200).then(|| gate.get("/hang").begin()));
         (0.1..1.0).contains(&gate.metric("adaptive_factor"))
     });
+}
+
+#[test]
+fn a_request_in_several_of_a_limits_buckets_is_one_decision() {
+    let config = "limits.a = { rate = '9/hour', key = 'path:id', match.path = '/a/{id}' }";
+    let Stack { gate, .. } = &Stack::in_memory(config);
+    assert_eq!(gate.get("/a/1/../2").status(), 200);
+    assert_eq!(gate.metric("decisions_total"), 1.0);
 }

@@ -1,5 +1,6 @@
 //! An operator's daily jobs, through the commands.
 
+use rustix::process::Signal;
 use serde_json::{Value, json};
 
 use crate::support::{ADMIN, Gate, Redis, Stack, TRUSTING, Upstream, eventually, on_both_stores};
@@ -143,20 +144,26 @@ fn decrees_reach_the_fleet_and_outlast_restarts_outages_and_a_redis_that_forgets
 }
 
 #[test]
-fn a_redis_that_restarts_from_a_snapshot_undoes_no_decree() {
+fn a_redis_that_restarts_from_a_snapshot_undoes_no_decree_though_it_takes_a_new_one_first() {
     let (upstream, mut redis) = (Upstream::echo(), Redis::start());
-    let [a, _b] = fleet(&upstream, &redis, "");
-    let statuses =
-        |gate: &Gate| ["192.0.2.1", "192.0.2.2"].map(|ip| gate.get("/").from(ip).status());
-    a.operate("block --ip 192.0.2.1 --for 1h --reason abuse");
+    let [early, _] = fleet(&upstream, &redis, "");
+    let block = |gate: &Gate, last| {
+        gate.operate(&format!("block --ip 192.0.2.{last} --for 1h --reason abuse"))
+    };
+    block(&early, 1);
     redis.ask::<()>("SAVE");
-    a.operate("unblock --ip 192.0.2.1");
-    a.operate("block --ip 192.0.2.2 --for 1h --reason abuse");
+    early.operate("unblock --ip 192.0.2.1");
+    block(&early, 2);
 
+    early.process.signal(Signal::STOP);
     redis.restart();
-    let [newcomer, _] = fleet(&upstream, &redis, "");
-    eventually("it is put right", || statuses(&newcomer) == [200, 403]);
-    assert_eq!(statuses(&a), [200, 403]);
+    let [late, _] = fleet(&upstream, &redis, "");
+    block(&late, 3);
+    early.process.signal(Signal::CONT);
+    for gate in [late, early] {
+        let status = |last| gate.get("/").from(&format!("192.0.2.{last}")).status();
+        eventually("it has all three changes", || [1, 2, 3].map(status) == [200, 403, 403]);
+    }
 }
 
 #[test]
@@ -177,7 +184,7 @@ fn an_override_that_a_reload_puts_out_of_force_is_logged() {
 }
 
 #[test]
-fn an_override_as_it_is_stored_today_stays_readable() {
+fn decrees_stay_readable_in_each_format_that_has_been_stored() {
     let (upstream, redis) = (Upstream::echo(), Redis::start());
     let record = r#"4102444800000 {"format":"decree-1","who":{"tenant":"acme"},"limit":"api","numbers":{"rate":"9/hour","burst":5,"concurrency":null},"reason":"r"}"#;
     let fields = [
@@ -185,6 +192,8 @@ fn an_override_as_it_is_stored_today_stays_readable() {
         "1",
         r#"[{"tenant":"acme"},"api"]"#,
         record,
+        r#"[{"ip":"192.0.2.1"},null]"#,
+        r#"4102444800000:4102444800000:1 {"format":"decree-1","who":{"ip":"192.0.2.1"},"limit":null,"numbers":null,"reason":"r"}"#,
         "later",
         "4102444800000 {\"format\":\"new\"}",
     ];
@@ -193,7 +202,9 @@ fn an_override_as_it_is_stored_today_stays_readable() {
         .arg(&fields)
         .exec(&mut redis.connect())
         .unwrap();
-    assert_eq!(fleet(&upstream, &redis, "")[0].get("/api").key("acme-secret").admitted(9), 5);
+    let [gate, _] = fleet(&upstream, &redis, "");
+    assert_eq!(gate.get("/api").key("acme-secret").admitted(9), 5);
+    assert_eq!(gate.get("/").from("192.0.2.1").status(), 403);
 }
 
 #[test]

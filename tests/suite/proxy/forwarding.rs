@@ -210,8 +210,9 @@ fn trailers_pass_both_ways_but_carry_no_claims() {
     let gate = Gate::start(&upstream.url(), "");
     let call =
         gate.call("POST", "/").header("Transfer-Encoding", "chunked").header("TE", "trailers");
-    let mut wire = call.header("Trailer", "x-sum, x-real-ip").begin();
-    let reply = wire.send("0\r\nX-Sum: 1\r\nX-Real-IP: 192.0.2.1\r\n\r\n").receive();
+    let mut wire = call.header("Trailer", "x-sum, x-real-ip, x_api_key, cookie").begin();
+    let claims = "X-Real-IP: 192.0.2.1\r\nX_Api_Key: k\r\nCookie: a=b";
+    let reply = wire.send(format!("0\r\nX-Sum: 1\r\n{claims}\r\n\r\n")).receive();
     assert_eq!(upstream.last().trailers, [("x-sum".into(), "1".into())]);
     assert_eq!(reply.trailers, [("x-sum".into(), "2".into())]);
 }

@@ -80,3 +80,23 @@ fn a_ban_from_an_instance_that_had_the_whole_allowance() {
 fn but_no_ban_for_running_out_of_a_share() {
     after_a_freeze(2, BANNING, get_banned, |gate| gate.get("/free").remaining() == 2);
 }
+
+#[test]
+fn a_refund_lifts_a_ban_that_redis_was_told_of_meanwhile() {
+    let redis = Redis::start();
+    let limit = "limits.a = { rate = '1/day', count_status = 401, ban = '1day' }\n";
+    let fleet = Fleet::start(1, &format!("{limit}{}", redis.section_with_timeout("1s")));
+    let gate = &fleet.gates[0];
+    redis.freeze();
+    notice_the_outage(gate);
+    let login = gate.call("POST", "/").header("Expect", "100-continue");
+    let mut login = login.header("Content-Length", "1").begin();
+    assert_eq!((login.head().status(), gate.get("/").status()), (100, 429));
+
+    redis.thaw();
+    // The second byte of the value says whether there is a ban.
+    let is_banned = |key: &String| redis.ask::<Vec<u8>>(&format!("GETRANGE {key} 1 1")) == [1];
+    eventually("Redis has the ban", || redis.keys("*:a:t").iter().any(is_banned));
+    assert_eq!(login.send("x").receive().status(), 200);
+    eventually("it is lifted", || gate.get("/").status() == 200);
+}

@@ -4,19 +4,15 @@ use std::io::{self, Write};
 
 use futures_util::FutureExt;
 use http::HeaderName;
-use http::header::{
-    AUTHORIZATION, CACHE_CONTROL, CONTENT_ENCODING, CONTENT_LENGTH, CONTENT_RANGE, CONTENT_TYPE,
-    HOST, MAX_FORWARDS, SET_COOKIE, TE, TRAILER, TRANSFER_ENCODING, UPGRADE,
-};
+use http::header::{CONTENT_LENGTH, TE, TRAILER, TRANSFER_ENCODING, UPGRADE};
 use http::request::Parts;
 use http_body::Body;
 use http_body_util::BodyExt;
 use tokio::io::AsyncWriteExt;
 
 use super::WriteHalf;
-use crate::proxy::forwarding;
-use crate::proxy::head::{self, is_hop_by_hop};
 use crate::proxy::upstream::{Message, Upload};
+use crate::proxy::{forwarding, head};
 
 pub struct Writer {
     half: WriteHalf,
@@ -154,26 +150,8 @@ impl Writer {
     }
 }
 
-/// The trailers that `head` announces, less those that could change how a request is framed, routed
-/// or authorised in a server that merges them into the head.
 pub fn announced_trailers(head: &Parts) -> Vec<HeaderName> {
-    let is_for_heads = |name: &HeaderName| {
-        is_hop_by_hop(name)
-            || matches!(
-                *name,
-                AUTHORIZATION
-                    | CACHE_CONTROL
-                    | CONTENT_ENCODING
-                    | CONTENT_LENGTH
-                    | CONTENT_RANGE
-                    | CONTENT_TYPE
-                    | HOST
-                    | MAX_FORWARDS
-                    | SET_COOKIE
-                    | TRAILER
-            )
-    };
     let names = head.headers.get_all(TRAILER).into_iter().flat_map(head::list);
     let names = names.filter_map(|name| HeaderName::from_bytes(name).ok());
-    names.filter(|name| !is_for_heads(name)).take(super::fields::MAX_FIELDS).collect()
+    names.take(super::fields::MAX_FIELDS).collect()
 }

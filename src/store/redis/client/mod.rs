@@ -54,6 +54,8 @@ impl Client {
     }
 
     pub async fn leave(&self) {
+        self.shared.settling.close();
+        self.shared.settling.wait().await;
         self.shared.ledger.pay(self).await;
         self.shared.fleet.leave(self).await;
     }

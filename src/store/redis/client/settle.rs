@@ -3,7 +3,7 @@
 use std::cmp::Ordering;
 
 use super::Client;
-use crate::algorithm::Timestamp;
+use crate::algorithm::{Check, Timestamp};
 use crate::clock;
 use crate::store::receipt::{Item, Via};
 use crate::store::redis::failure::Miss;
@@ -17,7 +17,12 @@ impl Client {
             Via::Memory => shared.local.settle(check, item.mark, cost, now),
             Via::Share { portion, owed } => {
                 let scaled = cost.saturating_mul(portion.scale);
+                let is_banned = || shared.ban_left(check, now).is_some();
+                let was_banned = shared.passes_on_bans(check) && is_banned();
                 shared.local.settle(&portion.check, item.mark, scaled, now);
+                if was_banned && !is_banned() {
+                    self.amend(check.clone(), Operation::Pardon);
+                }
                 if !check.is_slot() {
                     // A call that got no answer may have charged, but never more than the estimate.
                     let admitted = if *owed { cost.min(check.cost) } else { 0 };
@@ -40,7 +45,7 @@ impl Client {
         self.shared.crowded.release(&check, now);
 
         let shared = self.shared.clone();
-        tokio::spawn(async move {
+        self.shared.settling.spawn(async move {
             let _ = answer.await;
             // Another worker may have been refused while this was on its way.
             shared.crowded.release(&check, clock::now());
@@ -53,11 +58,15 @@ impl Client {
             Ordering::Less => Operation::Refund(check.cost - cost, mark),
             Ordering::Greater => Operation::Add(cost - check.cost),
         };
+        self.amend(check, operation);
+    }
+
+    fn amend(&self, check: Check, operation: Operation) {
         self.shared.heard.doubt(&check, clock::now());
         let answer = self.send(&check, operation);
 
         let shared = self.shared.clone();
-        tokio::spawn(async move {
+        self.shared.settling.spawn(async move {
             match (answer.await, operation) {
                 (Ok(Ok(reply)), _) => {
                     for outcome in reply.outcomes.into_iter().flatten() {

@@ -11,8 +11,9 @@ use futures_util::future::join_all;
 use tokio::sync::Notify;
 use tokio::time::{sleep, timeout};
 
-use crate::algorithm::{Check, Key, Outcome, Scope, Timestamp};
+use crate::algorithm::{Algorithm, Check, Key, Outcome, Portion, Scope, Timestamp};
 use crate::clock;
+use crate::store::Memory;
 use crate::store::redis::failure::Miss;
 use crate::store::redis::script::Operation;
 use crate::store::redis::{Client, Shared};
@@ -39,12 +40,25 @@ pub struct Owed {
 }
 
 impl Owed {
-    /// What has come back meanwhile is owed no longer.
-    fn add(&mut self, more: Self, in_use: u64, share: u64) {
-        self.further = self.further.saturating_add(more.further).min(in_use);
-        let most = share.min(in_use - self.further);
-        self.admitted = self.admitted.saturating_add(more.admitted).min(most);
+    fn add(&mut self, more: Self) {
+        self.admitted = self.admitted.saturating_add(more.admitted);
+        self.further = self.further.saturating_add(more.further);
         self.ban |= more.ban;
+    }
+
+    /// What has come back meanwhile is owed no longer.
+    fn trim(&mut self, local: &Memory, Portion { check, scale, .. }: &Portion, now: Timestamp) {
+        // With room for anything, a debt shows too.
+        let quota = check.quota.bottomless();
+        let left = local.peek(&Check { quota, ban: None, ..check.clone() }, now).remaining;
+        let used = quota.capacity() - left;
+        // A log records no charge as more than its capacity, so a full one may stand for more.
+        let is_capped =
+            quota.algorithm() == Algorithm::SlidingLog && used >= check.quota.capacity();
+        let in_use = if is_capped { used } else { used.div_ceil(*scale) };
+        let share = check.quota.capacity().div_ceil(*scale);
+        self.further = self.further.min(in_use);
+        self.admitted = self.admitted.min(share).min(in_use - self.further);
     }
 
     fn is_nothing(self) -> bool {
@@ -89,13 +103,13 @@ impl Ledger {
         let portion = shared.fleet.share().of(check).filter(|_| !owed.is_nothing());
         let Some(portion) = portion else { return };
         let outcome = shared.local.peek(&portion.check, now);
-        let in_use = in_use(shared, &portion.check, now).div_ceil(portion.scale);
-        let share = portion.check.quota.capacity().div_ceil(portion.scale);
 
         let fresh = self.debts.lock([check.count_key()]).update(0, now, |debt| {
             let fresh = debt.is_none();
             let new = || Box::new(Debt { check: check.clone(), owed: Owed::default() });
-            debt.get_or_insert_with(new).owed.add(owed, in_use, share);
+            let debt = debt.get_or_insert_with(new);
+            debt.owed.add(owed);
+            debt.owed.trim(&shared.local, &portion, now);
             (Worth::of(outcome, &portion.check, outcome.reset, now), fresh)
         });
 
@@ -131,9 +145,12 @@ impl Ledger {
         true
     }
 
-    async fn pay_one(&self, client: &Client, Debt { check, owed }: &Debt) {
+    async fn pay_one(&self, client: &Client, &Debt { ref check, mut owed }: &Debt) {
         let (shared, nothing) = (&*client.shared, Owed::default());
-        let Owed { admitted, further, ban } = *owed;
+        if let Some(portion) = shared.fleet.share().of(check) {
+            owed.trim(&shared.local, &portion, clock::now());
+        }
+        let Owed { admitted, further, ban } = owed;
         let ban_left = ban.then(|| shared.ban_left(check, clock::now())).flatten();
         let payments = [
             (Operation::Absorb(admitted), Owed { admitted, ..nothing }),
@@ -159,20 +176,6 @@ impl Ledger {
     }
 }
 
-/// The most that this instance can have in use, any debt included.
-fn in_use(shared: &Shared, portion: &Check, now: Timestamp) -> u64 {
-    let quota = portion.quota;
-    let outcome = shared.local.peek(&Check { ban: None, ..portion.clone() }, now);
-    match outcome.remaining {
-        0 if quota.algorithm().is_bucket() => {
-            (outcome.reset.since(now).as_secs_f64() * quota.rate().per_second()).ceil() as u64
-        }
-        // A window keeps all of it until the reset, when the entry here expires too.
-        0 => u64::MAX,
-        remaining => quota.capacity() - remaining,
-    }
-}
-
 /// Cuts this instance's share down to what the whole fleet has left, if that is less.
 fn keep_within_fleet(shared: &Shared, check: &Check, fleet: Outcome, now: Timestamp) {
     let portion = shared.fleet.share().of(check);
@@ -182,5 +185,31 @@ fn keep_within_fleet(shared: &Shared, check: &Check, fleet: Outcome, now: Timest
     let excess = ours.saturating_sub(fleet.remaining);
     if excess > 0 {
         shared.local.add(&portion.check, excess * portion.scale, now);
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::algorithm::{Digest, Quota, Rate, Share};
+
+    #[test]
+    fn a_debt_shrinks_as_it_is_served_out() {
+        let at = |seconds: u64| Timestamp::from_micros((6000 + seconds) * 1_000_000);
+        let rate = Rate::new(100, Duration::from_secs(10)).unwrap();
+        for (quota, left) in [
+            (Quota::token_bucket(rate, 100), [300, 150, 0]),
+            (Quota::window(Algorithm::FixedWindow, rate), [300, 0, 0]),
+            (Quota::window(Algorithm::SlidingWindow, rate), [300, 150, 0]),
+        ] {
+            let (local, check) = (Memory::new(9), Check::new("a", Digest([0; 12]), quota.unwrap()));
+            local.add(&check, 300, at(0));
+            let owed_after = |seconds| {
+                let mut owed = Owed { admitted: 1, further: 299, ban: false };
+                owed.trim(&local, &Share::WHOLE.of(&check).unwrap(), at(seconds));
+                owed.admitted + owed.further
+            };
+            assert_eq!([0, 15, 30].map(owed_after), left, "{quota:?}");
+        }
     }
 }

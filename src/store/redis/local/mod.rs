@@ -152,9 +152,12 @@ impl Shared {
 
     /// A caller who has only run out of a share may well be within the limit, so that ban ends with
     /// the outage.
+    pub(super) fn passes_on_bans(&self, check: &Check) -> bool {
+        check.ban.is_some() && check.scope == Scope::Shared && self.fleet.share() == Share::WHOLE
+    }
+
     fn owe_any_new_ban(&self, check: &Check, now: Timestamp) {
-        let is_whole = || check.scope == Scope::Shared && self.fleet.share() == Share::WHOLE;
-        if check.ban.is_some() && is_whole() && self.ban_left(check, now) == check.ban {
+        if self.passes_on_bans(check) && self.ban_left(check, now) == check.ban {
             self.ledger.owe(self, check, Owed { ban: true, ..Owed::default() }, now);
         }
     }

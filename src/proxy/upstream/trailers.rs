@@ -1,0 +1,40 @@
+//! Some servers merge a request's trailers into its head, which is all that the limits have seen.
+
+use std::net::IpAddr;
+
+use http::header::{
+    AUTHORIZATION, CACHE_CONTROL, CONTENT_ENCODING, CONTENT_LENGTH, CONTENT_RANGE, CONTENT_TYPE,
+    COOKIE, HOST, MAX_FORWARDS, SET_COOKIE, TRAILER,
+};
+use http::{HeaderMap, HeaderName};
+
+use crate::identity::Identifier;
+use crate::policy::same_variable;
+use crate::proxy::{forwarding, head};
+
+/// Removes those that could change how a request is framed or routed, or who sent it.
+pub fn strip(trailers: &mut HeaderMap, peer: IpAddr, identifier: &Identifier) {
+    let is_for_heads = |name: &&HeaderName| {
+        head::is_hop_by_hop(name)
+            || same_variable(name.as_str(), identifier.api_key_header.as_str())
+            || matches!(
+                **name,
+                AUTHORIZATION
+                    | CACHE_CONTROL
+                    | CONTENT_ENCODING
+                    | CONTENT_LENGTH
+                    | CONTENT_RANGE
+                    | CONTENT_TYPE
+                    | COOKIE
+                    | HOST
+                    | MAX_FORWARDS
+                    | SET_COOKIE
+                    | TRAILER
+            )
+    };
+    let doomed: Vec<_> = trailers.keys().filter(is_for_heads).cloned().collect();
+    for name in doomed {
+        trailers.remove(name);
+    }
+    forwarding::strip_claims(trailers, peer, identifier);
+}
