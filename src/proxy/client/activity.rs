@@ -143,8 +143,8 @@ impl Activity {
                 Some((deadline, overdue)) if deadline <= now => return overdue,
                 Some((deadline, _)) => sleep_until(deadline.min(look_again)).await,
                 None => {
-                    look_in().await;
                     sleep_until(look_again).await;
+                    look_in().await;
                 }
             }
         }
