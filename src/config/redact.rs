@@ -33,7 +33,7 @@ static PATTERNS: LazyLock<Result<Patterns, regex::Error>> = LazyLock::new(|| {
             r"(?i)^(true|false|deny|unlimited|[\d._-]+\s*(/\d*[a-z]+|ms|s|min|h)?)$",
         )?,
         key_part: Regex::new(
-            r"(?i)^([a-z_]{1,10}|(header|query|cookie|path):[\w-]*|[\w./-]+\.(pem|key))$",
+            r"(?i)^([a-z_-]{1,10}|(header|query|cookie|path):[\w-]*|[\w./-]+\.(pem|key))$",
         )?,
     })
 });
@@ -58,7 +58,7 @@ pub fn line(text: &str, start: usize) -> String {
         let masked = match role {
             Role::Field | Role::Table => name(value),
             Role::ValueOf(field) => patterns.mask(field, value),
-            Role::Stray if is_harmless(value) => continue,
+            Role::Stray if is_harmless(value.trim_end_matches(':')) => continue,
             Role::Stray => "*".repeat(value.len()),
         };
         shown.replace_range(at..at + value.len(), &masked);
@@ -69,8 +69,12 @@ pub fn line(text: &str, start: usize) -> String {
 /// A name from the file, unless it looks like a key that was put in a name's place.
 pub fn name(text: &str) -> String {
     let is_random =
-        |piece: &str| piece.len() >= 20 && piece.bytes().any(|byte| byte.is_ascii_digit());
-    if text.split('.').any(is_random) { "*".repeat(text.len()) } else { without_credentials(text) }
+        |piece: &str| piece.len() >= 16 && piece.bytes().any(|byte| byte.is_ascii_digit());
+    if text.split(['.', '-', '_']).any(is_random) {
+        "*".repeat(text.len())
+    } else {
+        without_credentials(text)
+    }
 }
 
 /// Each word with its role, going by the punctuation before it.
@@ -160,16 +164,17 @@ fn without_credentials(value: &str) -> String {
     let start = scheme.map_or(0, |(scheme, _)| scheme.len() + 3);
     let host = value.rfind('@').unwrap_or(0).max(start);
 
-    let is_ipv6 =
-        value[host..].bytes().all(|byte| byte.is_ascii_hexdigit() || b":./[]".contains(&byte))
-            && scheme.is_none();
+    let is_ipv6 = |byte: u8| byte.is_ascii_hexdigit() || b":./".contains(&byte);
+    let has_own_colons = scheme.is_none() && (value.starts_with('/') || value.bytes().all(is_ipv6));
+    let after_ipv6 = value[host..].starts_with('[').then(|| value.find(']')).flatten();
+    let port = after_ipv6.unwrap_or(host);
     let is_port = |rest: &str| {
         rest.bytes().take_while(|&byte| byte != b'/').all(|byte| byte.is_ascii_digit())
     };
-    let colon = value[host..].split_once(':').filter(|(_, rest)| !is_ipv6 && !is_port(rest));
+    let colon = value[port..].split_once(':').filter(|(_, rest)| !has_own_colons && !is_port(rest));
     // A missing quote can make a string swallow the next field, with its `=`.
     let marks =
-        [value.find(['?', '=']), value.find(" -"), colon.map(|(name, _)| host + name.len())];
+        [value.find(['?', '=']), value.find(" -"), colon.map(|(name, _)| port + name.len())];
     let tail = marks.into_iter().flatten().min().map_or(value.len(), |mark| mark + 1);
 
     let mut shown = String::from(value);
@@ -213,6 +218,9 @@ mod tests {
             "rte = '5/min'",
             "rate = 0.5/min",
             "rate =",
+            "[limits.api-v2-writes-per-user]",
+            "upstream = 'http://[::1]:3000/api'",
+            "match.path = '/users/:id'",
             "upstream = ['http://app:3000/a', 'unix:/run/a.sock']",
             "trusted_proxies = ['2001:db8::/129']",
             "key = ['ip', 'tennant']",

@@ -10,7 +10,7 @@ use percent_encoding::percent_decode_str;
 use smallvec::{SmallVec, smallvec};
 
 /// The most that a path's length times the number of its readings may be.
-const MAX_READ: usize = 32 * 1024;
+const MAX_READ: usize = 64 * 1024;
 
 #[derive(Debug)]
 pub struct Path<'a> {
@@ -165,7 +165,7 @@ mod tests {
     fn only_a_path_that_is_both_long_and_odd_in_several_ways_is_too_ambiguous() {
         let odd = "/%2541%2f;a\\b./../c//./d%2F..%5c;x/e.%20/";
         for (start, length, too_ambiguous) in
-            [(odd, 450, false), (odd, 2000, true), ("/a%2Fb;c/", 8192, false), ("/", 8192, false)]
+            [(odd, 900, false), (odd, 4000, true), ("/a%2Fb;c/", 8192, false), ("/", 8192, false)]
         {
             let path = format!("{start:a<length$}");
             assert_eq!(Path::is_too_ambiguous(&path), too_ambiguous, "{start} {length}");

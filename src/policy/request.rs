@@ -57,8 +57,12 @@ impl<'a> Request<'a> {
     /// The same as the most lenient backend finds them: as `NAME`, `name[]` or `[name]` too.
     pub fn query_in_any_spelling(&self, name: &str) -> impl Iterator<Item = Cow<'a, str>> {
         let is_alike = move |own: &str| {
-            let outermost = own.trim_start_matches([' ', '[']).split(['[', ']']).next();
-            outermost.into_iter().chain([own]).any(|own| same_variable(own, name))
+            let is_index = |rest: &str| {
+                rest.bytes().all(|byte| byte.is_ascii_digit() || b"[]".contains(&byte))
+            };
+            let bare = own.trim_start_matches([' ', '[']);
+            let (bare, rest) = bare.split_once(['[', ']']).unwrap_or((bare, ""));
+            same_variable(own, name) || (same_variable(bare, name) && is_index(rest))
         };
         let pairs = form_urlencoded::parse(self.query.as_bytes());
         pairs.filter(move |(own, _)| is_alike(own)).map(|(_, value)| value)
@@ -71,7 +75,8 @@ impl<'a> Request<'a> {
         });
         let all = in_headers
             .map(|(_, method)| method.as_bytes().to_vec())
-            .chain(self.query("_method").map(|method| method.as_bytes().to_vec()));
+            .chain(self.query("_method").map(|method| method.as_bytes().to_vec()))
+            .filter(|method| !method.is_empty());
         self.method.as_str().eq_ignore_ascii_case("POST").then_some(all).into_iter().flatten()
     }
 

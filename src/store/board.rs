@@ -31,6 +31,7 @@ pub type Notes = BTreeMap<String, Note>;
 /// A note as Redis has it, even after its end. Times are in milliseconds, by Redis's clock.
 struct Entry {
     stored: String,
+    kept: u64,
     expires: u64,
     written: u64,
 }
@@ -40,8 +41,8 @@ impl Entry {
     fn read(stored: String) -> Option<Self> {
         let times = stored.split_once(' ')?.0.split(':').map(|time| time.parse().ok());
         match times.collect::<Option<Vec<u64>>>()?[..] {
-            [_, expires, written] => Some(Self { stored, expires, written }),
-            [expires] => Some(Self { stored, expires, written: 0 }),
+            [kept, expires, written] => Some(Self { stored, kept, expires, written }),
+            [expires] => Some(Self { stored, kept: expires, expires, written: 0 }),
             _ => None,
         }
     }
@@ -76,8 +77,10 @@ impl Replica {
 
         let mut lost = Vec::new();
         for (name, entry) in ours {
+            // A full board sheds the notes that have ended, and those are not to fill it again.
+            let until = if self.entries.len() < MAX_NOTES / 2 { entry.kept } else { entry.expires };
             let theirs = self.entries.get(&name);
-            if theirs.map_or(entry.expires > redis_now, |theirs| theirs.written < entry.written) {
+            if theirs.map_or(until > redis_now, |theirs| theirs.written < entry.written) {
                 lost.push((name.clone(), entry.stored.clone()));
                 self.entries.insert(name, entry);
             }
@@ -150,5 +153,19 @@ impl Board {
         let mut command = cmd("EVAL");
         command.arg(SCRIPT).arg(1).arg(client.fleet_key(self.name)).arg(operation);
         command
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_end_of_a_note_is_put_back_for_as_long_as_the_note_would_have_lasted() {
+        for (redis_now, lost) in [(8999, 1), (9000, 0)] {
+            let mut copy = Replica::default();
+            copy.merge([("block".into(), "9000:2000:2000 ".into())].into(), 2000);
+            assert_eq!(copy.merge(BTreeMap::new(), redis_now).len(), lost);
+        }
     }
 }

@@ -209,11 +209,11 @@ fn so_do_a_parameter_in_another_spelling_and_a_method_override() {
     let (get, post) = (|target| gate.get(target), |target| gate.call("POST", target));
     assert_buckets(&[
         &["/?export", "/?EXPORT=1", "/?export[]=1", "/?[export]=1&size=small&SIZE=huge"].map(get),
-        &[get("/?export&size=small")],
+        &[get("/?export&size=small&size[unit]=cm")],
         &[get("/?exports")],
         &[post("/?_method=delete"), post("/").header("X-HTTP-Method-Override", "DELETE")],
         &[get("/c"), post("/c?_method=PUT")],
-        &[post("/c")],
+        &[post("/c?_method=")],
     ]);
 }
 
