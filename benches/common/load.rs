@@ -9,7 +9,7 @@ use futures_util::future::try_join_all;
 use tokio::time::{Instant, sleep_until};
 
 use super::client::{self, Connection};
-use super::tally::Tally;
+use super::tally::{Answer, Tally};
 
 pub const CONNECTIONS: usize = 64;
 
@@ -41,6 +41,16 @@ impl Load {
 
     /// Sends `request(0)`, `request(1)` and so on, each on whichever connection is free.
     pub fn run(self, target: SocketAddr, request: impl Fn(u64) -> String) -> Result<Tally> {
+        let (elapsed, answers) = self.answers(target, request)?;
+        Ok(Tally::new(elapsed, answers))
+    }
+
+    /// The same, giving the time that it took and each answer.
+    pub fn answers(
+        self,
+        target: SocketAddr,
+        request: impl Fn(u64) -> String,
+    ) -> Result<(Duration, Vec<Answer>)> {
         client::runtime()?.block_on(async {
             let mut connections = Vec::new();
             for _ in 0..self.connections {
@@ -60,7 +70,7 @@ impl Load {
                 anyhow::Ok(())
             };
             try_join_all(connections.into_iter().map(keep_sending)).await?;
-            Ok(Tally::new(started.elapsed(), answers.take()))
+            Ok((started.elapsed(), answers.take()))
         })
     }
 

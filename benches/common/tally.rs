@@ -5,6 +5,9 @@ use std::time::Duration;
 
 use anyhow::{Result, ensure};
 
+/// A response's status and latency.
+pub type Answer = (u16, Duration);
+
 pub struct Tally {
     pub elapsed: Duration,
     pub responses_by_status: BTreeMap<u16, u64>,
@@ -13,8 +16,7 @@ pub struct Tally {
 }
 
 impl Tally {
-    /// From each response's status and latency.
-    pub fn new(elapsed: Duration, mut answers: Vec<(u16, Duration)>) -> Self {
+    pub fn new(elapsed: Duration, mut answers: Vec<Answer>) -> Self {
         let mut responses_by_status = BTreeMap::new();
         for (status, _) in &answers {
             *responses_by_status.entry(*status).or_default() += 1;

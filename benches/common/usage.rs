@@ -1,4 +1,4 @@
-//! What a process uses of CPU time, memory and descriptors, read from `/proc`.
+//! What a process uses of CPU time, memory and descriptors, and what a hypervisor takes, from `/proc`.
 
 use std::fs;
 use std::path::Path;
@@ -19,6 +19,13 @@ pub fn cpu_time(pid: u32) -> Result<Duration> {
         .map(|stat| stat.ticks)
         .sum();
     Ok(TICK * (own.ticks + children))
+}
+
+/// For how long a hypervisor has kept this machine's cores from work that they had.
+pub fn stolen_time() -> Result<Duration> {
+    let stat = fs::read_to_string("/proc/stat")?;
+    let ticks = stat.split_whitespace().nth(8).context("/proc/stat has no steal time")?;
+    Ok(TICK * ticks.parse()?)
 }
 
 /// Resident memory, in bytes.

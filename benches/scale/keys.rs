@@ -5,11 +5,10 @@ use std::time::Duration;
 
 use anyhow::{Result, ensure};
 
-use crate::common::load::{self, Load};
-use crate::common::tally::millis;
 use crate::common::tidegate::Store;
-use crate::common::{client, redis};
+use crate::common::{load, redis};
 use crate::lab::Lab;
+use crate::pauses::{self, Latency};
 use crate::report::Report;
 
 /// The clients of the warm-up, whose keys are too few to count.
@@ -20,14 +19,9 @@ const SETTLE: Duration = Duration::from_secs(3);
 /// What a check in memory may take at p99.9. Growing and evicting happen inside checks.
 const UNNOTICED_MS: f64 = 1.0;
 
-/// In milliseconds, at p99.9 but for the last.
-struct Latency {
-    /// As the client sees it, the machine's own stalls included.
-    request: f64,
-    /// By Tidegate's histogram, rounded up to a bucket's bound.
-    check: f64,
-    slowest_check: f64,
-}
+/// What growing or evicting may add to a request's p99.9. That figure moves by a few milliseconds
+/// by itself, as the load, the upstream and Redis take turns on their core.
+const UNSEEN_MS: f64 = 5.0;
 
 pub fn run(lab: &Lab, report: &mut Report, store: Store, count: u64) -> Result<()> {
     let name = format!("{count} keys in {}", store.name());
@@ -36,18 +30,10 @@ pub fn run(lab: &Lab, report: &mut Report, store: Store, count: u64) -> Result<(
     let tables =
         format!("[memory]\nmax_keys = {count}\n[limits.per-ip]\nrate = '1/h'\nburst = 100000\n");
     let tidegate = lab.tidegate(redis.as_ref(), &tables)?;
-    let target = tidegate.server.address;
-    let rate = load::capacity(target, REGULARS)? / 2.0;
-    report.note(&format!("{name}: half of capacity"), rate, "/s");
+    // Capacity can halve from one second to the next, and a backlog is not a pause.
+    let rate = load::capacity(tidegate.server.address, REGULARS)? / 4.0;
+    report.note(&format!("{name}: a quarter of capacity"), rate, "/s");
 
-    let latency = |requests, client: &dyn Fn(u64) -> u64| -> Result<Latency> {
-        let before = tidegate.metrics()?;
-        let tally = Load::of(requests).at(rate).run(target, |n| client::get("/", client(n)))?;
-        tally.require_status(&[200])?;
-        let checks = tidegate.metrics()?.checks_since(&before)?;
-        let (check, slowest_check) = (checks.millis_at(0.999)?, checks.millis_at(1.0)?);
-        Ok(Latency { request: millis(tally.p999), check, slowest_check })
-    };
     let memory = || -> Result<(f64, f64)> {
         thread::sleep(SETTLE);
         let in_redis = redis.as_ref().map(|r| redis::used_memory(r.address)).transpose()?;
@@ -55,9 +41,9 @@ pub fn run(lab: &Lab, report: &mut Report, store: Store, count: u64) -> Result<(
     };
 
     // As long as the growth, so that it meets as many of the machine's stalls.
-    let steady = latency(count, &|n| n % REGULARS)?;
+    let steady = pauses::measure(&tidegate, rate, count, |n| n % REGULARS)?;
     let (own_before, redis_before) = memory()?;
-    let growing = latency(count, &|n| n)?;
+    let growing = pauses::measure(&tidegate, rate, count, |n| n)?;
     let (own_after, redis_after) = memory()?;
 
     // Some shards fill before the table does, so a few keys are gone already.
@@ -74,13 +60,27 @@ pub fn run(lab: &Lab, report: &mut Report, store: Store, count: u64) -> Result<(
         report.at_most(&format!("{name}: memory for each"), own_bytes, 100.0, "B");
     }
 
-    let evicting = latency(count / 2, &|n| count + n)?;
+    let evicting = pauses::measure(&tidegate, rate, count / 2, |n| count + n)?;
     tidegate.metrics()?.require_no_fallback()?;
 
-    for (phase, Latency { request, check, slowest_check }) in
-        [("with few keys", steady), ("while growing", growing), ("while evicting", evicting)]
-    {
-        report.note(&format!("{name}: request p99.9 {phase}"), request, "ms");
+    let usual = steady.request;
+    for (phase, latency, is_baseline) in [
+        ("with few keys", steady, true),
+        ("while growing", growing, false),
+        ("while evicting", evicting, false),
+    ] {
+        let Latency { request, request_in_all_spells, check, slowest_check } = latency;
+        let figure = format!("{name}: request p99.9 {phase}");
+        if is_baseline {
+            report.note(&figure, request, "ms");
+        } else {
+            report.at_most(&figure, request, usual + UNSEEN_MS, "ms");
+        }
+        report.note(
+            &format!("{name}: the same, stolen time included"),
+            request_in_all_spells,
+            "ms",
+        );
         report.note(&format!("{name}: slowest check {phase}"), slowest_check, "ms");
         let (figure, micros) = (format!("{name}: check p99.9 {phase}"), check * 1e3);
         match store {

@@ -10,6 +10,7 @@ mod idle;
 mod keys;
 mod lab;
 mod overload;
+mod pauses;
 mod report;
 mod soak;
 
