@@ -8,8 +8,8 @@
 --            replies with the entry; a note pinned for 0 has ended
 --          'restore', a new stamp, then NAME, ENTRY for each; takes those that were written later
 --
--- An entry is "KEPT:EXPIRES:WRITTEN TEXT", with times in milliseconds. It is kept for as long as any
--- note that it replaced would have lasted, so that an old copy cannot bring that one back.
+-- An entry is "KEPT:EXPIRES:WRITTEN TEXT", with times in milliseconds. It is kept for as long as
+-- any note that it replaced would have lasted, so that an old copy cannot bring that one back.
 -- "EXPIRES TEXT" is the earlier format.
 
 local STAMP = '#'
