@@ -12,49 +12,55 @@ fn costing(gate: &Gate, cost: u64) -> Call {
     gate.get("/").header("x-reply", &format!("x-cost: {cost}"))
 }
 
-/// Runs `meanwhile` on a fleet's first instance while Redis is frozen, and then asks a newcomer, who
-/// knows only what Redis does.
-fn after_a_freeze(instances: usize, limits: &str, meanwhile: fn(&Gate), holds: fn(&Gate) -> bool) {
-    let redis = Redis::start();
-    let config = format!("{limits}{}", redis.section_with_timeout("1s"));
-    let fleet = Fleet::start(instances, &config);
-    redis.freeze();
-    meanwhile(&fleet.gates[0]);
-    redis.thaw();
-    let newcomer = Gate::start(&fleet.upstream.url(), &fleet.config);
-    eventually("Redis has been told", || holds(&newcomer) && newcomer.metric("store_up") == 1.0);
+/// Unlike a freeze, this leaves no call that may or may not have run.
+fn run_out_of_memory(redis: &Redis) {
+    redis.ask::<()>("CONFIG SET maxmemory 1");
 }
 
-fn notice_the_outage(gate: &Gate) {
-    gate.wait_for_metric("store_up", 0.0);
+fn recover(redis: &Redis) {
+    redis.thaw();
+    redis.ask::<()>("CONFIG SET maxmemory 0");
+}
+
+/// Runs `meanwhile` on a fleet's first instance, and afterwards asks a newcomer, who knows only what
+/// Redis does.
+fn after(
+    fail: fn(&Redis),
+    instances: usize,
+    limits: &str,
+    meanwhile: fn(&Gate),
+    holds: fn(&Gate) -> bool,
+) {
+    let redis = Redis::start();
+    let fleet = Fleet::start(instances, &format!("{limits}{}", redis.section_with_timeout("2s")));
+    fail(&redis);
+    meanwhile(&fleet.gates[0]);
+    recover(&redis);
+    let newcomer = Gate::start(&fleet.upstream.url(), &fleet.config);
+    eventually("Redis has been told", || holds(&newcomer) && newcomer.metric("store_up") == 1.0);
 }
 
 #[test]
 fn the_true_cost_of_a_request_whose_call_timed_out() {
     let meanwhile = |gate: &Gate| assert_eq!(costing(gate, 40).status(), 200);
     // The call itself may or may not have run.
-    after_a_freeze(1, TOKENS, meanwhile, |gate| (60..=61).contains(&gate.get("/free").remaining()));
+    let holds = |gate: &Gate| (60..=61).contains(&gate.get("/free").remaining());
+    after(Redis::freeze, 1, TOKENS, meanwhile, holds);
 }
 
 #[test]
 fn a_true_cost_beyond_the_instances_share() {
-    let meanwhile = |gate: &Gate| {
-        notice_the_outage(gate);
-        assert_eq!(costing(gate, 80).status(), 200);
-    };
+    let meanwhile = |gate: &Gate| assert_eq!(costing(gate, 80).status(), 200);
     for algorithm in ["token-bucket", "fixed-window", "sliding-log"] {
         let limits = format!("{TOKENS}algorithm = '{algorithm}'\n");
-        after_a_freeze(2, &limits, meanwhile, |gate| gate.get("/free").remaining() == 20);
+        after(run_out_of_memory, 2, &limits, meanwhile, |gate| gate.get("/free").remaining() == 20);
     }
 }
 
 #[test]
 fn a_debt() {
-    let meanwhile = |gate: &Gate| {
-        notice_the_outage(gate);
-        assert_eq!(costing(gate, 500).status(), 200);
-    };
-    after_a_freeze(2, TOKENS, meanwhile, |gate| {
+    let meanwhile = |gate: &Gate| assert_eq!(costing(gate, 500).status(), 200);
+    after(run_out_of_memory, 2, TOKENS, meanwhile, |gate| {
         // The 401st unit is back after 1,203 days.
         let days = || gate.get("/").send().number("retry-after").div_ceil(86_400);
         gate.get("/free").remaining() == 0 && days() == 1203
@@ -67,33 +73,32 @@ const BANNING: &str = "[limits.a]
     costs = { match.path = '/free', cost = 0 }\n";
 
 fn get_banned(gate: &Gate) {
-    notice_the_outage(gate);
     assert!(gate.get("/").admitted(9) <= 4 && gate.get("/free").status() == 429);
 }
 
 #[test]
 fn a_ban_from_an_instance_that_had_the_whole_allowance() {
-    after_a_freeze(1, BANNING, get_banned, |gate| gate.get("/free").status() == 429);
+    after(run_out_of_memory, 1, BANNING, get_banned, |gate| gate.get("/free").status() == 429);
 }
 
 #[test]
 fn but_no_ban_for_running_out_of_a_share() {
-    after_a_freeze(2, BANNING, get_banned, |gate| gate.get("/free").remaining() == 2);
+    after(run_out_of_memory, 2, BANNING, get_banned, |gate| gate.get("/free").remaining() == 2);
 }
 
 #[test]
 fn a_refund_lifts_a_ban_that_redis_was_told_of_meanwhile() {
     let redis = Redis::start();
     let limit = "limits.a = { rate = '1/day', count_status = 401, ban = '1day' }\n";
-    let fleet = Fleet::start(1, &format!("{limit}{}", redis.section_with_timeout("1s")));
+    let fleet = Fleet::start(1, &format!("{limit}{}", redis.section()));
     let gate = &fleet.gates[0];
-    redis.freeze();
-    notice_the_outage(gate);
+    run_out_of_memory(&redis);
     let login = gate.call("POST", "/").header("Expect", "100-continue");
     let mut login = login.header("Content-Length", "1").begin();
     assert_eq!((login.head().status(), gate.get("/").status()), (100, 429));
 
-    redis.thaw();
+    recover(&redis);
+    gate.wait_for_metric("store_up", 1.0);
     // The second byte of the value says whether there is a ban.
     let is_banned = |key: &String| redis.ask::<Vec<u8>>(&format!("GETRANGE {key} 1 1")) == [1];
     eventually("Redis has the ban", || redis.keys("*:a:t").iter().any(is_banned));
