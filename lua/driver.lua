@@ -17,8 +17,10 @@ local ADD, ABSORB, REFUND, RENEW, RESET, BAN, PARDON = 5, 6, 7, 8, 9, 10, 11
 local CHECK = '<I4BBddddddd'
 local OUTCOME = '<dddd' -- wait, delay, remaining, reset
 local UNREADABLE = pack(OUTCOME, -1, 0, 0, 0)
--- A value starts with its format's version, and whether the start of a ban comes next.
-local PLAIN, BANNED = 0, 1
+-- A value starts with its format's version, and what comes next: the usage, the start of a ban, or
+-- that and its CAUSE.
+local PLAIN, BANNED, CAUSED = 0, 1, 2
+local CAUSE = '<dddd' -- the refused request's count, period, capacity and need
 
 local time = redis.call('TIME')
 local now = time[1] * 1e6 + time[2]
@@ -38,6 +40,10 @@ for key = 1, #KEYS do
   values[key] = value
 end
 
+local function as_cause(check)
+  return pack(CAUSE, check.count, check.period, check.capacity, check.need)
+end
+
 -- Reads the check's key. Returns the wait, which is 0 if the check fits, or false if the key holds
 -- something that is not ours to change.
 local function open(check)
@@ -46,13 +52,16 @@ local function open(check)
   check.banned_until, check.borrowed = false, false
   if value then
     local version, ban = value:byte(1, 2)
-    start = ban == PLAIN and 3 or ban == BANNED and 11
+    start = ban == PLAIN and 3 or ban == BANNED and 11 or ban == CAUSED and 43
     local known = start and #value >= start - 1 and (version == 1 or version == algorithm.VERSION)
     if not (known and algorithm.reads(#value - start + 1, value)) then
       return false
     end
-    local ends = ban == BANNED and check.ban > 0 and unpack('<d', value, 3) + check.ban
-    check.banned_until = ends and ends > now and ends
+    local ends = ban ~= PLAIN and check.ban > 0 and unpack('<d', value, 3) + check.ban
+    if ends and ends > now then
+      check.banned_until, check.start = ends, start
+      check.cause = ban == CAUSED and value:sub(11, 42) or as_cause(check)
+    end
   end
   algorithm.open(check, value, start)
   local fits = algorithm.room(check) >= check.need
@@ -60,18 +69,26 @@ local function open(check)
   return max(ready, check.banned_until or now) - now
 end
 
--- Under a ban, a refund is dated to the ban's start, and lifts it if there would then have been
--- room. The value keeps that time, so that several refunds add up.
+-- Whether the refused request would have fitted, with the usage as it now stands.
+local function is_groundless(check, since)
+  local algorithm, refused = check.algorithm, { now = since }
+  refused.count, refused.period, refused.capacity, refused.need = unpack(CAUSE, check.cause)
+  algorithm.open(refused, string.char(algorithm.VERSION or 1) .. algorithm.pack(check), 2)
+  return algorithm.room(refused) >= refused.need
+end
+
+-- Under a ban, a refund is dated to the ban's start. The value keeps that time, so that several
+-- refunds add up.
 local function refund(check)
   local algorithm = check.algorithm
   local since = check.banned_until and check.banned_until - check.ban
   if since then
     check.now = since
-    algorithm.open(check, values[check.key], 11)
+    algorithm.open(check, values[check.key], check.start)
     check.now = now
   end
   algorithm.refund(check, check.units, check.bound)
-  if since and check.bound > since and algorithm.room(check) >= check.need then
+  if since and check.bound > since and is_groundless(check, since) then
     check.banned_until = false
   end
   check.wait = (check.banned_until or now) - now
@@ -85,6 +102,7 @@ local function apply(check, admitted)
       return check.borrowed
     end
     check.banned_until, check.wait = now + check.ban, max(check.wait, check.ban)
+    check.cause = as_cause(check)
   elseif operation == ADD or operation <= SHADOW and admitted and units > 0 then
     algorithm.spend(check, units)
   elseif operation == ABSORB then
@@ -93,8 +111,11 @@ local function apply(check, admitted)
     refund(check)
   elseif operation == RENEW then
     algorithm.renew(check, units)
-  elseif operation == BAN and not check.banned_until then
-    check.banned_until, check.wait = now + units, units
+  elseif operation == BAN then
+    if not check.banned_until then
+      check.banned_until, check.cause = now + units, as_cause(check)
+    end
+    check.wait = check.banned_until - now
   elseif operation == PARDON and check.banned_until then
     check.banned_until, check.wait = false, 0
   else
@@ -114,7 +135,8 @@ local function close(check, changed)
   end
   if changed then
     local version = algorithm.VERSION or 1
-    local header = banned_until and pack('<BBd', version, BANNED, banned_until - check.ban)
+    local header = banned_until
+        and pack('<BBd', version, CAUSED, banned_until - check.ban) .. check.cause
       or string.char(version, PLAIN)
     values[key], expiries[key] = header .. algorithm.pack(check), expires
   elseif check.wait > 0 and check.operation <= REFUSE and not (expiries[key] or algorithm.renew)

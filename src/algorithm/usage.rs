@@ -8,7 +8,7 @@ use super::periods::Periods;
 use super::sliding_log::SlidingLog;
 use super::sliding_window::SlidingWindow;
 use super::slots::Slots;
-use super::{Algorithm, Check, Meter, Outcome, Timestamp};
+use super::{Algorithm, Check, Meter, Outcome, Quota, Timestamp};
 
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Usage(State);
@@ -23,10 +23,23 @@ enum State {
     SlidingWindow(Periods<SlidingWindow>),
     SlidingLog(Box<Periods<SlidingLog>>),
     Slots(Slots),
-    Banned {
-        since: Timestamp,
-        usage: Box<Usage>,
-    },
+    Banned(Box<Ban>),
+}
+
+#[derive(Clone, Debug, PartialEq)]
+struct Ban {
+    since: Timestamp,
+    /// The numbers that the refused request went by, and the room that it lacked.
+    quota: Quota,
+    need: u64,
+    usage: Usage,
+}
+
+impl Ban {
+    /// Whether the refused request would have fitted, with the usage as it now stands.
+    fn is_groundless(&self) -> bool {
+        self.usage.meter().is_none_or(|meter| meter.room(self.quota, self.since) >= self.need)
+    }
 }
 
 impl Usage {
@@ -58,8 +71,8 @@ impl Usage {
 
     /// Gives back up to `units` of the charge whose outcome had the reset `mark`.
     ///
-    /// Under a ban, that is dated to the ban's start, and lifts it if there would then have been
-    /// room. What has come back by itself since is no reason to.
+    /// Under a ban, that is dated to the ban's start, and lifts it if the refused request would
+    /// then have had room. What has come back by itself since is no reason to.
     pub fn refund(
         &mut self,
         units: u64,
@@ -67,10 +80,9 @@ impl Usage {
         check: &Check,
         now: Timestamp,
     ) -> Outcome {
-        let (quota, banned) = (check.quota, self.banned_since(check, now));
-        let at = banned.unwrap_or(now);
-        self.change(check, now, |meter| meter.refund(units, mark, quota, at));
-        if banned.is_some() && mark > at && self.standing(check, at).remaining >= check.need() {
+        let at = self.running_ban(check, now).map_or(now, |ban| ban.since);
+        self.change(check, now, |meter| meter.refund(units, mark, check.quota, at));
+        if mark > at && self.running_ban(check, now).is_some_and(Ban::is_groundless) {
             self.lift_ban();
         }
         self.standing(check, now)
@@ -139,29 +151,30 @@ impl Usage {
     fn ban(&mut self, since: Timestamp, check: &Check, now: Timestamp) {
         if self.banned_until(check, now).is_none() {
             self.spend(0, check, now);
-            self.0 = State::Banned { since, usage: Box::new(std::mem::take(self)) };
+            let (quota, need, usage) = (check.quota, check.need(), std::mem::take(self));
+            self.0 = State::Banned(Box::new(Ban { since, quota, need, usage }));
         }
     }
 
     /// The ban's length is the config's of today.
-    fn banned_until(&self, check: &Check, now: Timestamp) -> Option<Timestamp> {
-        let State::Banned { since, .. } = self.0 else { return None };
-        Some(since + check.ban?).filter(|&until| until > now)
+    fn running_ban(&self, check: &Check, now: Timestamp) -> Option<&Ban> {
+        let State::Banned(ban) = &self.0 else { return None };
+        (ban.since + check.ban? > now).then_some(ban)
     }
 
-    fn banned_since(&self, check: &Check, now: Timestamp) -> Option<Timestamp> {
-        Some(self.banned_until(check, now)? - check.ban?)
+    fn banned_until(&self, check: &Check, now: Timestamp) -> Option<Timestamp> {
+        Some(self.running_ban(check, now)?.since + check.ban?)
     }
 
     fn lift_ban(&mut self) {
-        if let State::Banned { usage, .. } = &mut self.0 {
-            *self = std::mem::take(usage);
+        if let State::Banned(ban) = &mut self.0 {
+            *self = std::mem::take(&mut ban.usage);
         }
     }
 
     fn beneath_ban(&mut self) -> &mut State {
         match &mut self.0 {
-            State::Banned { usage, .. } => usage.beneath_ban(),
+            State::Banned(ban) => ban.usage.beneath_ban(),
             state => state,
         }
     }
@@ -174,7 +187,7 @@ impl Usage {
             State::SlidingWindow(meter) => Some(meter),
             State::SlidingLog(meter) => Some(&**meter),
             State::Slots(meter) => Some(meter),
-            State::Banned { usage, .. } => usage.meter(),
+            State::Banned(ban) => ban.usage.meter(),
         }
     }
 
@@ -200,7 +213,7 @@ impl Usage {
             State::SlidingWindow(meter) => change(meter),
             State::SlidingLog(meter) => change(&mut **meter),
             State::Slots(meter) => change(meter),
-            State::Banned { usage, .. } => usage.change(check, now, change),
+            State::Banned(ban) => ban.usage.change(check, now, change),
         }
     }
 }
@@ -208,7 +221,7 @@ impl Usage {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::algorithm::{Digest, Quota, Rate};
+    use crate::algorithm::{Digest, Rate};
 
     fn at(seconds: u64) -> Timestamp {
         Timestamp::from_micros((6000 + seconds) * 1_000_000)
@@ -243,6 +256,24 @@ mod tests {
             assert!(usage.peek(&check, at(500)).wait.is_some(), "{check:?}");
             usage.refund(1, mark, &check, at(600));
             assert_eq!(usage.peek(&check, at(600)).wait, None, "{check:?}");
+        }
+    }
+
+    #[test]
+    fn a_ban_is_judged_by_the_request_that_began_it_and_not_by_the_one_refunded() {
+        let rate = Rate::new(100, Duration::from_secs(30)).unwrap();
+        for refused in checks() {
+            let larger = Quota::window(refused.quota.algorithm(), rate);
+            let larger = larger.or(Quota::token_bucket(rate, 100)).unwrap();
+            for quota in [refused.quota, larger] {
+                let (refunded, mut usage) =
+                    (Check { quota, cost: 1, ..refused.clone() }, Usage::default());
+                let mark = usage.spend(1, &refunded, at(0)).reset;
+                usage.spend(9, &refused, at(0));
+                usage.ban(at(0), &refused, at(0));
+                usage.refund(1, mark, &refunded, at(500));
+                assert!(usage.peek(&refused, at(500)).wait.is_some(), "{refunded:?}");
+            }
         }
     }
 

@@ -87,7 +87,7 @@ impl Order {
             Operation::Refund(units, mark) => (7, units, check.need(), mark.as_micros()),
             Operation::Renew(held) => (8, held, 0, extra),
             Operation::Reset => (9, 0, 0, extra),
-            Operation::Ban(left) => (10, micros(left), 0, extra),
+            Operation::Ban(left) => (10, micros(left), check.need(), extra),
             Operation::Pardon => (11, 0, 0, extra),
         };
 

@@ -120,6 +120,17 @@ fn version_1_of_a_ban_is_read() {
 }
 
 #[test]
+fn a_ban_with_its_cause_is_read() {
+    // When it began; the refused request's count, period, capacity and need; a window with room.
+    let value = "0102 008007ba4d262d43 \
+                 0000000000002440 00000060d71d3442 0000000000002440 000000000000f03f \
+                 000000000000 00c003dd26930e";
+    let limit = "rate = '10/day', algorithm = 'fixed-window'";
+    let status = |limit: &str| Stored::new("f", limit, value).stack.gate.get("/").status();
+    assert_eq!([status(&format!("{limit}, ban = '1h'")), status(limit)], [429, 200]);
+}
+
+#[test]
 fn a_value_of_another_version_or_size_affects_its_own_key_alone() {
     for value in [
         "0300 070000000000 00c003dd26930e",

@@ -74,12 +74,12 @@ impl Lua {
     }
 
     fn run(&self, batch: &[Orders], now: Timestamp) -> Vec<Vec<Outcome>> {
-        let (batch, mut command) = (batch.iter().collect::<Vec<_>>(), cmd("EVALSHA"));
+        let mut command = cmd("EVALSHA");
         command.arg(&self.hash);
-        let mut command = script::encode(command, 1, &batch);
+        let mut command = script::encode(command, 1, batch);
         command.arg(now.as_micros() / 1_000_000).arg(now.as_micros() % 1_000_000);
         let packed: Vec<u8> = command.query(&mut self.connection.borrow_mut()).unwrap();
-        let replies = script::decode(&packed, &batch).unwrap();
+        let replies = script::decode(&packed, batch).unwrap();
         replies
             .into_iter()
             .map(|reply| reply.outcomes.into_iter().map(Option::unwrap).collect())

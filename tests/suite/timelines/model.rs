@@ -19,6 +19,8 @@ struct History {
     /// Units taken, or given back.
     events: Vec<(Timestamp, i128)>,
     banned_until: Timestamp,
+    /// The room that the request which began the ban lacked.
+    lacked: u64,
 }
 
 impl Model {
@@ -27,7 +29,7 @@ impl Model {
             let history = self.0.entry(check.key()).or_default();
             let room_at = history.when_room_for(check.need(), check.quota, now);
             if let Some(ban) = check.ban.filter(|_| room_at > now && history.banned_until <= now) {
-                history.banned_until = now + ban;
+                (history.banned_until, history.lacked) = (now + ban, check.need());
             }
             room_at.max(history.banned_until).since(now)
         };
@@ -84,7 +86,7 @@ impl Model {
             _ => (then, change),
         });
         if banned_since
-            .is_some_and(|since| mark > since && history.room(quota, now) >= check.need())
+            .is_some_and(|since| mark > since && history.room(quota, now) >= history.lacked)
         {
             history.banned_until = Timestamp::EPOCH;
         }
