@@ -1,6 +1,7 @@
 //! The charges of an admitted request that are still open.
 
 use super::Store;
+use super::redis::Doubt;
 use crate::algorithm::{Answer, Check, Portion, Timestamp};
 
 /// Dropping it frees the slots, and leaves each cost that was not settled as it was charged.
@@ -16,6 +17,8 @@ pub(super) struct Item {
     /// Tells this charge from later ones: the reset that it led to.
     pub mark: Timestamp,
     pub via: Via,
+    /// Redis may have charged it too.
+    pub doubt: Option<Box<Doubt>>,
 }
 
 /// Where a charge was made, and so where it has to be settled.
@@ -35,7 +38,7 @@ impl Item {
         let counts = |check: &&Check| check.cost > 0 || (check.settles && !check.is_slot());
         let check = checks.get(position).filter(counts)?;
         let outcome = answers.get(position)?.outcome().filter(|outcome| outcome.wait.is_none())?;
-        Some(Self { position, check: check.clone(), mark: outcome.reset, via })
+        Some(Self { position, check: check.clone(), mark: outcome.reset, via, doubt: None })
     }
 }
 

@@ -1,9 +1,18 @@
 //! The ways in which a call to Redis fails.
 
 use std::sync::Arc;
+use std::time::Duration;
 
+use futures_util::FutureExt;
+use futures_util::future::{BoxFuture, Shared};
 use redis::{ErrorKind, RedisError, ServerErrorKind};
 use tokio::time::error::Elapsed;
+use tokio::time::timeout;
+
+use super::script::Reply;
+
+/// How long a connection is kept for an answer that may never come.
+const AWAITED: Duration = Duration::from_secs(300);
 
 /// Why one request or command got no answer.
 #[derive(Clone, Debug, thiserror::Error)]
@@ -14,12 +23,50 @@ pub enum Miss {
     /// It may have run.
     #[error("Redis did not answer")]
     Lost,
+    /// It may have run, or may yet, and the answer may still come.
+    #[error("Redis did not answer")]
+    Late(Late),
     #[error("the key has moved")]
     Redirect { host: Box<str>, port: u16, asking: bool },
     #[error("the key is being moved")]
     TryAgain,
     #[error("{0}")]
     Failed(Arc<Failure>),
+}
+
+impl Miss {
+    /// Calls `make_up` once the call is known not to have run. One that may have is never repeated.
+    pub fn if_never_run(self, make_up: impl FnOnce() + Send + 'static) {
+        match self {
+            Self::Unsent => make_up(),
+            Self::Late(late) => {
+                tokio::spawn(async move {
+                    if let Err(Self::Unsent) = late.answer().await {
+                        make_up();
+                    }
+                });
+            }
+            _ => {}
+        }
+    }
+}
+
+#[derive(Clone, Debug)]
+pub struct Late(Shared<BoxFuture<'static, Result<Reply, Miss>>>);
+
+impl Late {
+    pub fn new(answer: impl Future<Output = Result<Reply, Miss>> + Send + 'static) -> Self {
+        Self(answer.boxed().shared())
+    }
+
+    pub async fn answer(mut self) -> Result<Reply, Miss> {
+        loop {
+            match timeout(AWAITED, self.0).await.unwrap_or(Err(Miss::Lost)) {
+                Err(Miss::Late(later)) => self = later,
+                answer => return answer,
+            }
+        }
+    }
 }
 
 #[derive(Debug, thiserror::Error)]

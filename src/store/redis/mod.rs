@@ -27,6 +27,7 @@ pub use self::client::Client;
 pub use self::failure::Failure;
 use self::fleet::Fleet;
 use self::health::Health;
+pub(super) use self::local::Doubt;
 use self::local::{Arrivals, Crowded, Heard, Ledger};
 pub use self::settings::{Login, Server, Servers, Settings};
 use self::wire::{Connection, Topology};

@@ -145,6 +145,7 @@ pub(super) fn slot_of_tag(tag: &[u8]) -> u16 {
 pub type Orders = SmallVec<[Order; 1]>;
 
 /// Redis's answer to one request.
+#[derive(Clone)]
 pub struct Reply {
     pub now: Timestamp,
     /// `None` where a key holds something that we cannot read. That check had no say.
@@ -152,13 +153,13 @@ pub struct Reply {
 }
 
 /// Completes an `EVAL` or `EVALSHA` command with the keys and arguments for `requests`.
-pub fn encode(mut command: Cmd, holder: u64, requests: &[&Orders]) -> Cmd {
+pub fn encode(mut command: Cmd, holder: u64, requests: &[Orders]) -> Cmd {
     let mut keys = Vec::with_capacity(requests.len());
     let mut positions = HashMap::with_capacity_and_hasher(requests.len(), Default::default());
     let mut packed = Vec::with_capacity(8 + requests.len() * 66);
     packed.extend((holder as f64).to_le_bytes());
 
-    for &orders in requests {
+    for orders in requests {
         packed.extend((orders.len() as u32).to_le_bytes());
         for Order { key, algorithm, code, numbers, extra } in orders {
             let position = positions.entry(key).or_insert_with(|| {
@@ -177,7 +178,7 @@ pub fn encode(mut command: Cmd, holder: u64, requests: &[&Orders]) -> Cmd {
 }
 
 /// `None` if the answer ends too soon.
-pub fn decode(packed: &[u8], requests: &[&Orders]) -> Option<Vec<Reply>> {
+pub fn decode(packed: &[u8], requests: &[Orders]) -> Option<Vec<Reply>> {
     let mut numbers = packed.as_chunks().0.iter().map(|&bytes| f64::from_le_bytes(bytes));
     let now = Timestamp::from_micros(numbers.next()? as u64);
     let mut outcome = |_: &Order| {
@@ -190,7 +191,7 @@ pub fn decode(packed: &[u8], requests: &[&Orders]) -> Option<Vec<Reply>> {
             reset,
         }))
     };
-    let reply = |orders: &&Orders| {
+    let reply = |orders: &Orders| {
         Some(Reply { now, outcomes: orders.iter().map(&mut outcome).collect::<Option<_>>()? })
     };
     requests.iter().map(reply).collect()

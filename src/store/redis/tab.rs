@@ -2,6 +2,7 @@
 
 use smallvec::{SmallVec, smallvec};
 
+use super::Doubt;
 use crate::algorithm::{Answer, Answers, Check, Outcome};
 use crate::store::admits;
 use crate::store::receipt::{Item, Via};
@@ -14,11 +15,14 @@ pub struct Tab<'c> {
     pub answers: Answers,
     /// What has been spent and may have to be given back, or be settled later.
     pub items: Vec<Item>,
+    /// What calls that timed out may have spent besides.
+    pub doubts: Vec<Doubt>,
 }
 
 impl<'c> Tab<'c> {
     pub fn new(checks: &'c [Check]) -> Self {
-        Self { checks, answers: smallvec![Answer::Skipped; checks.len()], items: Vec::new() }
+        let answers = smallvec![Answer::Skipped; checks.len()];
+        Self { checks, answers, items: Vec::new(), doubts: Vec::new() }
     }
 
     pub fn admits(&self) -> bool {

@@ -1,6 +1,6 @@
 //! What Redis is told after an outage, besides the requests that were admitted.
 
-use crate::support::{Call, Fleet, Gate, Redis, eventually};
+use crate::support::{Call, Fleet, Gate, Redis, Wire, eventually, in_parallel};
 
 /// A free request shows what is left without changing it.
 const TOKENS: &str = "[limits.a]
@@ -43,9 +43,55 @@ fn after(
 #[test]
 fn the_true_cost_of_a_request_whose_call_timed_out() {
     let meanwhile = |gate: &Gate| assert_eq!(costing(gate, 40).status(), 200);
-    // The call itself may or may not have run.
-    let holds = |gate: &Gate| (60..=61).contains(&gate.get("/free").remaining());
-    after(Redis::freeze, 1, TOKENS, meanwhile, holds);
+    after(Redis::freeze, 1, TOKENS, meanwhile, |gate| gate.get("/free").remaining() == 60);
+}
+
+#[test]
+fn requests_that_were_refused_while_their_calls_were_out_spent_nothing() {
+    let meanwhile = |gate: &Gate| assert_eq!(at_once(gate, 4, "/"), 2);
+    after(Redis::freeze, 2, BANNING, meanwhile, |gate| gate.get("/free").remaining() == 2);
+}
+
+const LOGINS: &str = "[limits.a]
+    rate = '4/300days'
+    count_status = 401
+    ban = '366days'
+    costs = { match.path = '/free', cost = 0 }\n";
+
+/// Returns how many were admitted.
+fn at_once(gate: &Gate, requests: usize, target: &str) -> usize {
+    in_parallel(requests, |_| gate.get(target).admitted(1)).into_iter().sum()
+}
+
+#[test]
+fn successful_logins_whose_calls_timed_out_leave_no_charge_and_no_ban() {
+    let meanwhile = |gate: &Gate| assert!(at_once(gate, 8, "/") >= 4);
+    after(Redis::freeze, 1, LOGINS, meanwhile, |gate| gate.get("/free").remaining() == 4);
+}
+
+/// Returns once it has been admitted, and is answered when it is sent a byte.
+fn begin_login(gate: &Gate) -> Wire {
+    let login = gate.call("POST", "/").header("Expect", "100-continue");
+    let mut login = login.header("Content-Length", "1").begin();
+    assert_eq!(login.head().status(), 100);
+    login
+}
+
+#[test]
+fn a_refund_that_fell_due_during_the_outage() {
+    let redis = Redis::start();
+    let fleet = Fleet::start(1, &format!("{LOGINS}{}", redis.section()));
+    let gate = &fleet.gates[0];
+    let mut login = begin_login(gate);
+    assert_eq!(gate.get("/free").remaining(), 3);
+    run_out_of_memory(&redis);
+    assert_eq!(login.send("x").receive().status(), 200);
+    gate.wait_for_metric("store_up", 0.0);
+
+    recover(&redis);
+    let newcomer = Gate::start(&fleet.upstream.url(), &fleet.config);
+    eventually("it is back", || newcomer.get("/free").remaining() == 4);
+    assert_eq!(newcomer.metric("fallback_decisions_total"), 0.0);
 }
 
 #[test]
@@ -93,14 +139,13 @@ fn a_refund_lifts_a_ban_that_redis_was_told_of_meanwhile() {
     let fleet = Fleet::start(1, &format!("{limit}{}", redis.section()));
     let gate = &fleet.gates[0];
     run_out_of_memory(&redis);
-    let login = gate.call("POST", "/").header("Expect", "100-continue");
-    let mut login = login.header("Content-Length", "1").begin();
-    assert_eq!((login.head().status(), gate.get("/").status()), (100, 429));
+    let mut login = begin_login(gate);
+    assert_eq!(gate.get("/").status(), 429);
 
     recover(&redis);
     gate.wait_for_metric("store_up", 1.0);
     // The second byte of the value says whether there is a ban.
-    let is_banned = |key: &String| redis.ask::<Vec<u8>>(&format!("GETRANGE {key} 1 1")) == [1];
+    let is_banned = |key: &String| redis.ask::<Vec<u8>>(&format!("GETRANGE {key} 1 1")) != [0];
     eventually("Redis has the ban", || redis.keys("*:a:t").iter().any(is_banned));
     assert_eq!(login.send("x").receive().status(), 200);
     eventually("it is lifted", || gate.get("/").status() == 200);

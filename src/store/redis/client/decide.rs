@@ -16,7 +16,7 @@ use crate::algorithm::{Check, Scope, Timestamp};
 use crate::clock;
 use crate::store::receipt::Via;
 use crate::store::redis::failure::Miss;
-use crate::store::redis::local::Claim;
+use crate::store::redis::local::{Claim, Doubt};
 use crate::store::redis::script::{Operation, Reply};
 use crate::store::redis::tab::{Group, Tab};
 use crate::store::{Charged, Receipt, Store};
@@ -59,7 +59,7 @@ impl Client {
             let answer = match budget.next_call(groups.len(), shared.settings.timeout) {
                 Timing::Only => asking.await,
                 Timing::First(left) => Box::pin(left.watch(asking)).await,
-                Timing::Later(left) => Box::pin(left.wait(asking)).await.unwrap_or(Err(Miss::Lost)),
+                Timing::Later(left) => Box::pin(left.wait_for_reply(asking)).await,
             };
             for &nth in &group {
                 self.leases.answered(&checks[nth]);
@@ -72,8 +72,14 @@ impl Client {
                 Err(Miss::TryAgain) if group.len() > 1 => {
                     groups.extend(asked.map(|nth| Group::from_slice(&[nth])));
                 }
-                // A call that may have run is never owed again.
+                // A call that may have run is not owed, unless a late answer shows that it did not.
                 Err(Miss::Lost) => stranded.extend(asked.map(Claim::not_owed)),
+                Err(Miss::Late(late)) => {
+                    stranded.extend(asked.map(Claim::not_owed));
+                    if tab.admits() {
+                        tab.doubts.extend(Doubt::about(checks, &group, &late));
+                    }
+                }
                 Err(_) => stranded.extend(asked.map(Claim::owed)),
             }
         }
@@ -175,7 +181,14 @@ impl Client {
     }
 
     /// Gives back what a refused request has spent, or hands an admitted one its receipt.
-    fn conclude(self: &Arc<Self>, tab: Tab<'_>) -> Charged {
+    fn conclude(self: &Arc<Self>, mut tab: Tab<'_>) -> Charged {
+        for doubt in std::mem::take(&mut tab.doubts) {
+            match tab.items.iter_mut().find(|item| item.position == doubt.position) {
+                Some(item) => item.doubt = Some(Box::new(doubt)),
+                None => doubt.resolve(self.shared.clone(), 0),
+            }
+        }
+
         let mut receipt = None;
         if !tab.admits() {
             for item in tab.items {

@@ -57,6 +57,8 @@ impl Client {
         self.shared.settling.close();
         self.shared.settling.wait().await;
         self.shared.ledger.pay(self).await;
+        // Paying may have sent refunds.
+        self.shared.settling.wait().await;
         self.shared.fleet.leave(self).await;
     }
 

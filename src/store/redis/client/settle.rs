@@ -6,12 +6,16 @@ use super::Client;
 use crate::algorithm::{Check, Timestamp};
 use crate::clock;
 use crate::store::receipt::{Item, Via};
-use crate::store::redis::failure::Miss;
-use crate::store::redis::local::Owed;
+use crate::store::redis::Shared;
+use crate::store::redis::local::{Owed, Refund};
 use crate::store::redis::script::Operation;
 
 impl Client {
-    pub(in crate::store) fn close(&self, item: Item, cost: u64) {
+    pub(in crate::store) fn close(&self, mut item: Item, cost: u64) {
+        if let Some(doubt) = item.doubt.take() {
+            doubt.resolve(self.shared.clone(), cost);
+        }
+
         let (shared, check, now) = (&*self.shared, &item.check, clock::now());
         match &item.via {
             Via::Memory => shared.local.settle(check, item.mark, cost, now),
@@ -61,23 +65,29 @@ impl Client {
         self.amend(check, operation);
     }
 
-    fn amend(&self, check: Check, operation: Operation) {
+    pub(in crate::store::redis) fn amend(&self, check: Check, operation: Operation) {
         self.shared.heard.doubt(&check, clock::now());
         let answer = self.send(&check, operation);
 
         let shared = self.shared.clone();
         self.shared.settling.spawn(async move {
-            match (answer.await, operation) {
-                (Ok(Ok(reply)), _) => {
+            match answer.await {
+                Ok(Ok(reply)) => {
                     for outcome in reply.outcomes.into_iter().flatten() {
                         shared.heard.remember_change(&check, outcome, reply.now, clock::now());
                     }
                 }
-                (Ok(Err(Miss::Unsent)), Operation::Add(units)) => {
-                    shared.add_unheard(&check, units, clock::now());
-                }
-                _ => {}
+                Ok(Err(miss)) => miss.if_never_run(move || put_off(&shared, check, operation)),
+                Err(_) => {}
             }
         });
+    }
+}
+
+fn put_off(shared: &Shared, check: Check, operation: Operation) {
+    match operation {
+        Operation::Add(units) => shared.add_unheard(&check, units, clock::now()),
+        Operation::Refund(units, mark) => shared.ledger.give_back(Refund { check, units, mark }),
+        _ => {}
     }
 }

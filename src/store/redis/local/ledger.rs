@@ -1,4 +1,4 @@
-//! What this instance has admitted that Redis has not yet been told.
+//! What this instance has admitted, or given back, that Redis has not yet been told.
 //!
 //! After an outage, telling it keeps the next outage, and Redis itself, from handing out the same
 //! allowance again. For partitioned limits, the answer shows what the fleet has left, so that an
@@ -8,13 +8,13 @@ use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 use std::time::Duration;
 
 use futures_util::future::join_all;
+use parking_lot::Mutex;
 use tokio::sync::Notify;
 use tokio::time::{sleep, timeout};
 
 use crate::algorithm::{Algorithm, Check, Key, Outcome, Portion, Scope, Timestamp};
 use crate::clock;
 use crate::store::Memory;
-use crate::store::redis::failure::Miss;
 use crate::store::redis::script::Operation;
 use crate::store::redis::{Client, Shared};
 use crate::store::table::Table;
@@ -71,8 +71,17 @@ struct Debt {
     owed: Owed,
 }
 
+/// Of a charge that Redis made.
+pub struct Refund {
+    pub check: Check,
+    pub units: u64,
+    pub mark: Timestamp,
+}
+
 pub struct Ledger {
     debts: Table<Option<Box<Debt>>>,
+    /// No more than the requests that were under way when an outage began.
+    refunds: Mutex<Vec<Refund>>,
     hurried: Notify,
     /// When a server last came back, in microseconds.
     resumed: AtomicU64,
@@ -80,11 +89,22 @@ pub struct Ledger {
 
 impl Ledger {
     pub fn new(max_keys: usize) -> Self {
-        Self { debts: Table::new(max_keys), hurried: Notify::new(), resumed: AtomicU64::new(0) }
+        Self {
+            debts: Table::new(max_keys),
+            refunds: Mutex::default(),
+            hurried: Notify::new(),
+            resumed: AtomicU64::new(0),
+        }
     }
 
     pub fn forget(&self, key: Key) {
         self.debts.forget(key);
+        self.refunds.lock().retain(|refund| refund.check.key() != key);
+    }
+
+    pub fn give_back(&self, refund: Refund) {
+        self.refunds.lock().push(refund);
+        self.hurried.notify_one();
     }
 
     /// Notes that a server has come back.
@@ -108,6 +128,10 @@ impl Ledger {
             let fresh = debt.is_none();
             let new = || Box::new(Debt { check: check.clone(), owed: Owed::default() });
             let debt = debt.get_or_insert_with(new);
+            if owed.ban {
+                // Redis is to know which request was refused.
+                debt.check = check.clone();
+            }
             debt.owed.add(owed);
             debt.owed.trim(&shared.local, &portion, now);
             (Worth::of(outcome, &portion.check, outcome.reset, now), fresh)
@@ -130,8 +154,13 @@ impl Ledger {
 
     /// Returns whether there was anything to pay.
     pub async fn pay(&self, client: &Client) -> bool {
-        if self.debts.is_empty() || !client.links.reaches_any() {
+        if !client.links.reaches_any() {
             return false;
+        }
+        // First, since they make room for the debts.
+        let refunded = self.pay_refunds(client);
+        if self.debts.is_empty() {
+            return refunded;
         }
 
         let payable = |debt: &Option<Box<Debt>>| {
@@ -143,6 +172,16 @@ impl Ledger {
             join_all(batch.iter().map(|debt| self.pay_one(client, debt))).await;
         }
         true
+    }
+
+    fn pay_refunds(&self, client: &Client) -> bool {
+        let payable = |refund: &mut Refund| client.links.reaches(refund.check.caller);
+        let refunds: Vec<_> = self.refunds.lock().extract_if(.., payable).collect();
+        let any = !refunds.is_empty();
+        for Refund { check, units, mark } in refunds {
+            client.amend(check, Operation::Refund(units, mark));
+        }
+        any
     }
 
     async fn pay_one(&self, client: &Client, &Debt { ref check, mut owed }: &Debt) {
@@ -168,9 +207,13 @@ impl Ledger {
                         keep_within_fleet(shared, check, outcome, clock::now());
                     }
                 }
-                Ok(Err(Miss::Unsent)) => self.owe(shared, check, part, clock::now()),
-                // It may have arrived, and is not paid twice.
-                _ => {}
+                Ok(Err(miss)) => {
+                    let (shared, check) = (client.shared.clone(), check.clone());
+                    miss.if_never_run(move || {
+                        shared.ledger.owe(&shared, &check, part, clock::now())
+                    });
+                }
+                Err(_) => {}
             }
         }
     }

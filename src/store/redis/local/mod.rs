@@ -1,10 +1,12 @@
 //! What an instance decides by itself: repeat refusals, unshared limits, and everything in an outage.
 //!
 //! It goes by what it remembers: Redis's last answers (`heard.rs`), slots that were taken
-//! (`crowded.rs`), and when rationed keys came (`arrivals.rs`). `ledger.rs` tells Redis afterwards.
+//! (`crowded.rs`), and when rationed keys came (`arrivals.rs`). `ledger.rs` tells Redis afterwards,
+//! and `doubt.rs` finds out what it made of the calls that timed out.
 
 mod arrivals;
 mod crowded;
+mod doubt;
 mod heard;
 mod ledger;
 
@@ -14,9 +16,10 @@ use smallvec::SmallVec;
 
 pub use self::arrivals::Arrivals;
 pub use self::crowded::Crowded;
+pub use self::doubt::Doubt;
 pub use self::heard::Heard;
 use self::heard::Recall;
-pub use self::ledger::{Ledger, Owed};
+pub use self::ledger::{Ledger, Owed, Refund};
 use super::Shared;
 use super::tab::{Group, Tab};
 use crate::algorithm::{

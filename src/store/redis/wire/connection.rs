@@ -31,9 +31,9 @@ impl Connection {
         caller: Digest,
     ) -> Result<Self, Failure> {
         let mut connection = Self::dial(settings, node, &settings.login).await?;
-        let probe = probe(&settings.prefix, caller);
+        let probe = [probe(&settings.prefix, caller)];
         let charged =
-            patiently(setup_timeout(settings), connection.charge(0, &[&probe], false)).await?;
+            patiently(setup_timeout(settings), connection.charge(0, &probe, false)).await?;
         unless_redirected(settings, charged.map(drop))?;
         // A Redis that is too slow for requests stays down.
         patiently(settings.timeout, connection.ping()).await??;
@@ -83,7 +83,7 @@ impl Connection {
     pub async fn charge(
         &mut self,
         holder: u64,
-        requests: &[&Orders],
+        requests: &[Orders],
         asking: bool,
     ) -> Result<Vec<Reply>, Failure> {
         let call = |name: &str, script: &str| {

@@ -15,8 +15,9 @@ use tokio::time::{Instant, sleep_until};
 use tokio_util::task::AbortOnDropHandle;
 
 use super::connection::Connection;
+use super::job::{Job, Manner, Queue};
 use super::patience::patiently;
-use super::session::{Job, Manner, Queue, Session};
+use super::session::Session;
 use crate::clock;
 use crate::store::redis::failure::Miss;
 use crate::store::redis::health::Down;
@@ -45,7 +46,7 @@ impl Link {
             shared.ledger.resume(clock::now());
         }
 
-        let (sender, queue) = Queue::open();
+        let (sender, queue) = mpsc::unbounded_channel();
         let line = Arc::new(Line {
             queue: ArcSwap::from_pointee(sender),
             connection: ArcSwapOption::empty(),
@@ -68,13 +69,9 @@ impl Link {
         manner: Manner,
     ) -> impl Future<Output = Result<Reply, Miss>> + use<> {
         let (job, answer) = Job::new(orders, manner);
-        let queued = self.line.queue.load().send(job).is_ok();
-        async move {
-            if !queued {
-                return Err(Miss::Unsent);
-            }
-            answer.await.unwrap_or(Err(Miss::Lost))
-        }
+        // A closed queue drops the job.
+        let _ = self.line.queue.load().send(job);
+        async move { answer.await.unwrap_or(Err(Miss::Unsent)) }
     }
 
     /// For commands other than the script.
@@ -120,7 +117,7 @@ impl Keeper {
         }
 
         let queue = self.waiting.take().unwrap_or_else(|| {
-            let (sender, queue) = Queue::open();
+            let (sender, queue) = mpsc::unbounded_channel();
             self.line.queue.store(Arc::new(sender));
             queue
         });

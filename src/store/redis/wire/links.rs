@@ -10,9 +10,9 @@ use parking_lot::Mutex;
 use redis::{Cmd, ConnectionAddr, FromRedisValue};
 use tokio::time::{Instant, sleep};
 
+use super::job::Manner;
 use super::link::Link;
 use super::patience::{Patience, patiently};
-use super::session::Manner;
 use super::topology::sibling;
 use crate::algorithm::Digest;
 use crate::store::redis::failure::Miss;
@@ -84,12 +84,13 @@ impl Links {
             };
 
             let (links, orders) = *spare;
-            let again = |link: &Link, asking| {
+            let mut patience = Patience::since(started, links.shared.settings.timeout);
+            let miss = miss.clone();
+            let again = move |link: &Link, asking| {
                 link.ask(orders.clone(), Manner { slot, asking, alone: true })
             };
-            let mut patience = Patience::since(started, links.shared.settings.timeout);
-            let following = Box::pin(patience.wait(links.follow(slot, miss.clone(), again)));
-            following.await.unwrap_or(Err(Miss::Lost))
+            let following = async move { links.follow(slot, miss, again).await };
+            Box::pin(patience.wait_for_reply(following)).await
         }
     }
 

@@ -1,10 +1,11 @@
 //! Gets a call to the right server and back, or says in time that it cannot.
 //!
 //! From the top: `links.rs` picks a server by the map in `topology.rs`, `link.rs` keeps a line to
-//! it open, `session.rs` batches what is asked, and `connection.rs` runs the script. A request's
-//! timeouts are those of `patience.rs`.
+//! it open, `session.rs` batches the jobs of `job.rs`, and `connection.rs` runs the script. A
+//! request's timeouts are those of `patience.rs`.
 
 mod connection;
+mod job;
 mod link;
 mod links;
 mod patience;

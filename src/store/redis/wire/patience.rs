@@ -9,6 +9,9 @@ use std::time::Duration;
 use tokio::time::error::Elapsed;
 use tokio::time::{Instant, timeout_at};
 
+use crate::store::redis::failure::{Late, Miss};
+use crate::store::redis::script::Reply;
+
 /// More turns of the event loop than a call and its reply need.
 const TURNS: u32 = 8;
 /// Timers are this late even on an idle thread.
@@ -45,6 +48,15 @@ impl Patience {
             }
             began = due + late;
         }
+    }
+
+    /// The same for a call of the script, whose answer still matters when it is late.
+    pub async fn wait_for_reply(
+        &mut self,
+        call: impl Future<Output = Result<Reply, Miss>> + Send + 'static,
+    ) -> Result<Reply, Miss> {
+        let mut call = Box::pin(call);
+        self.wait(&mut call).await.unwrap_or_else(|_| Err(Miss::Late(Late::new(call))))
     }
 
     /// Notes the time that `work` takes, but leaves it to end by its own timeout.

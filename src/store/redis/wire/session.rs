@@ -8,13 +8,13 @@ use futures_util::future::try_join_all;
 use futures_util::stream::FuturesUnordered;
 use futures_util::{StreamExt, TryFutureExt};
 use redis::ConnectionAddr;
-use tokio::sync::{mpsc, oneshot};
 use tokio::time::{Instant, MissedTickBehavior, interval_at, sleep};
 
 use super::connection::{Connection, probe};
+use super::job::{Call, Job, Manner, Queue};
 use super::patience::patiently;
 use crate::store::redis::failure::Miss;
-use crate::store::redis::script::{self, Orders, Reply};
+use crate::store::redis::script;
 use crate::store::redis::{Failure, Shared};
 
 /// Keeps one call from holding Redis for more than about a millisecond.
@@ -27,54 +27,6 @@ const MAX_GATHER: Duration = Duration::from_millis(2);
 const MAX_UNANSWERED: usize = 8 * MAX_BATCH;
 /// A connection that died while idle should be found by a ping, not by a request.
 const HEARTBEAT: Duration = Duration::from_secs(1);
-
-/// Jobs with the same manner can share a script call.
-#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
-pub struct Manner {
-    /// 0 unless it is a cluster.
-    pub slot: u16,
-    pub asking: bool,
-    /// Shares a call with nothing, because the slot's keys are on the move.
-    pub alone: bool,
-}
-
-pub struct Job {
-    orders: Orders,
-    manner: Manner,
-    since: Instant,
-    reply: oneshot::Sender<Result<Reply, Miss>>,
-}
-
-impl Job {
-    pub fn new(orders: Orders, manner: Manner) -> (Self, oneshot::Receiver<Result<Reply, Miss>>) {
-        let (reply, answer) = oneshot::channel();
-        (Self { orders, manner, since: Instant::now(), reply }, answer)
-    }
-
-    fn finish(self, answer: Result<Reply, Miss>) {
-        // This fails if the client has left, which is no matter.
-        let _ = self.reply.send(answer);
-    }
-}
-
-/// Holds at most a few jobs for each open request.
-pub struct Queue(mpsc::UnboundedReceiver<Job>);
-
-impl Queue {
-    pub fn open() -> (mpsc::UnboundedSender<Job>, Self) {
-        let (sender, jobs) = mpsc::unbounded_channel();
-        (sender, Self(jobs))
-    }
-}
-
-impl Drop for Queue {
-    fn drop(&mut self) {
-        self.0.close();
-        while let Ok(job) = self.0.try_recv() {
-            job.finish(Err(Miss::Unsent));
-        }
-    }
-}
 
 pub struct Session<'l> {
     shared: &'l Shared,
@@ -116,7 +68,7 @@ impl<'l> Session<'l> {
                     gathering &= !calls.is_empty();
                 }
                 () = &mut gathered, if gathering => gathering = false,
-                size @ 1.. = queue.0.recv_many(&mut batch, MAX_BATCH), if may_send => {
+                size @ 1.. = queue.recv_many(&mut batch, MAX_BATCH), if may_send => {
                     unanswered += size;
                     calls.push(send(std::mem::take(&mut batch)));
                     gathering = size < MAX_BATCH;
@@ -158,27 +110,16 @@ impl<'l> Session<'l> {
     }
 
     async fn call(&self, jobs: Vec<Job>) -> Result<(), Failure> {
-        let orders: Vec<_> = jobs.iter().map(|job| &job.orders).collect();
-        let asking = jobs.first().is_some_and(|job| job.manner.asking);
-        let failure = match self.connection.clone().charge(self.holder, &orders, asking).await {
-            Ok(replies) => {
-                for (job, reply) in jobs.into_iter().zip(replies) {
-                    job.finish(Ok(reply));
-                }
-                return Ok(());
-            }
-            Err(failure) => failure,
-        };
+        let is_shared = jobs.len() > 1;
+        let mut call = Call::new(self.connection.clone(), self.holder, jobs);
+        let Err(failure) = call.run().await else { return Ok(()) };
 
         let redirect = match failure.redirect().filter(|_| self.shared.settings.is_cluster()) {
             // Redis 6.2 says ASK if any key has gone, so it need not be true of each job's.
-            Some(Miss::Redirect { asking: true, .. }) if jobs.len() > 1 => Some(Miss::TryAgain),
+            Some(Miss::Redirect { asking: true, .. }) if is_shared => Some(Miss::TryAgain),
             redirect => redirect,
         };
-        let miss = redirect.clone().unwrap_or_else(|| failure.miss());
-        for job in jobs {
-            job.finish(Err(miss.clone()));
-        }
+        call.fail(&redirect.clone().unwrap_or_else(|| failure.miss()));
         if redirect.is_some() { Ok(()) } else { Err(failure) }
     }
 }
