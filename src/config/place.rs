@@ -5,8 +5,8 @@ use std::path::Path;
 use toml::Spanned;
 use toml::de::{DeTable, DeValue};
 
-use super::Error;
-use super::source::{Source, unreadable};
+use super::source::Source;
+use super::{Error, redact};
 
 /// The way from the top of a file to one value. Its span is looked up only if there is an error.
 #[derive(Clone, Copy)]
@@ -39,11 +39,20 @@ impl Place<'_> {
     /// The content of the file that is named here.
     pub fn read(&self, path: &Path) -> Result<Vec<u8>, Error> {
         // Were a key pasted in place of its path, the error would show it.
-        if path.to_string_lossy().contains("-----BEGIN") {
+        let typed = path.to_string_lossy();
+        if typed.contains("-----BEGIN") {
             return Err(Error::new("a PEM block stands where the path of a file belongs"));
         }
-        let path = self.source.resolve(path);
-        self.source.files.read(&path).map_err(|error| self.error(unreadable(&path, &error)))
+        self.source.files.read(&self.source.resolve(path)).map_err(|error| {
+            let shown = self.source.resolve(redact::name(&typed).as_ref());
+            self.error(format!("cannot read {}: {error}", shown.display()))
+        })
+    }
+
+    pub fn read_toml(&self, path: &Path) -> Result<Source<'_>, Error> {
+        let text = String::from_utf8(self.read(path)?);
+        let text = text.map_err(|_| self.error("the file that is named here is not UTF-8"))?;
+        Ok(Source::new(&self.source.resolve(path), &text, self.source.files))
     }
 
     /// An error here, or as near as the file gets: at the table, if the field is missing.

@@ -10,6 +10,8 @@ use regex::Regex;
 use toml_parser::Source;
 use toml_parser::lexer::TokenKind as Kind;
 
+use super::error::is_alike;
+
 /// Fields that never hold a credential, apart from one inside a URL.
 const HARMLESS_FIELDS: &str = "access algorithm api_key_header audience ban burst ca_file cache cert \
     claims cluster concurrency connect cost cost_header count_status deny documentation drain exempt \
@@ -18,11 +20,14 @@ const HARMLESS_FIELDS: &str = "access algorithm api_key_header audience ban burs
     replaces response retry_jitter scope sentinels stall stream tenant tenants_file timeout \
     trusted_proxies upstream upstream_ca_file url user username";
 
+/// What a limit's `key` takes. Elsewhere that name may hold a secret.
+const KEY_PARTS: &str = "ip api_key user tenant global host method endpoint";
+
 struct Patterns {
     secret_name: Regex,
     variable: Regex,
     harmless_value: Regex,
-    key_part: Regex,
+    named_key: Regex,
 }
 
 static PATTERNS: LazyLock<Result<Patterns, regex::Error>> = LazyLock::new(|| {
@@ -32,9 +37,7 @@ static PATTERNS: LazyLock<Result<Patterns, regex::Error>> = LazyLock::new(|| {
         harmless_value: Regex::new(
             r"(?i)^(true|false|deny|unlimited|[\d._-]+\s*(/\d*[a-z]+|ms|s|min|h)?)$",
         )?,
-        key_part: Regex::new(
-            r"(?i)^([a-z_-]{1,10}|(header|query|cookie|path):[\w-]*|[\w./-]+\.(pem|key))$",
-        )?,
+        named_key: Regex::new(r"(?i)^((header|query|cookie|path):[\w-]*|[\w./-]+\.(pem|key))$")?,
     })
 });
 
@@ -63,18 +66,29 @@ pub fn line(text: &str, start: usize) -> String {
         };
         shown.replace_range(at..at + value.len(), &masked);
     }
+    // A bare carriage return ends the line in an editor, but not always for the lexer.
+    if let Some(end) = text.get(start..).and_then(|line| line.find('\r')) {
+        shown.replace_range(start + end.., &"*".repeat(text.len() - start - end));
+    }
     shown.split_off(start)
 }
 
-/// A name from the file, unless it looks like a key that was put in a name's place.
+/// A name or path from the file, unless it looks like a key that was put in its place.
 pub fn name(text: &str) -> String {
-    let is_random =
-        |piece: &str| piece.len() >= 16 && piece.bytes().any(|byte| byte.is_ascii_digit());
-    if text.split(['.', '-', '_']).any(is_random) {
-        "*".repeat(text.len())
-    } else {
-        without_credentials(text)
-    }
+    if looks_random(text) { "*".repeat(text.len()) } else { without_credentials(text) }
+}
+
+/// Words are short, and seldom switch to a digit or a capital midway. Generated keys are not.
+fn looks_random(text: &str) -> bool {
+    let is_long = |word: &str| word.len() >= 16 && word.bytes().any(|byte| byte.is_ascii_digit());
+    let is_switch = |&[last, next]: &[u8; 2]| {
+        last.is_ascii_lowercase() && next.is_ascii_uppercase()
+            || last.is_ascii_alphabetic() && next.is_ascii_digit()
+    };
+    let is_jumbled =
+        |run: &str| run.as_bytes().array_windows().filter(|pair| is_switch(pair)).count() >= 5;
+    text.split(|c: char| !c.is_ascii_alphanumeric()).any(is_long)
+        || text.split([':', '.']).any(is_jumbled)
 }
 
 /// Each word with its role, going by the punctuation before it.
@@ -144,8 +158,13 @@ fn is_harmless(name: &str) -> bool {
 impl Patterns {
     fn mask(&self, field: &str, value: &str) -> String {
         let name = field.rsplit('.').next().unwrap_or(field);
-        if self.variable.is_match(value)
-            || name == "key" && self.key_part.is_match(value)
+        let is_key_part = || {
+            self.named_key.is_match(value) || KEY_PARTS.split(' ').any(|part| is_alike(value, part))
+        };
+        if looks_random(value) {
+            "*".repeat(value.len())
+        } else if self.variable.is_match(value)
+            || name == "key" && is_key_part()
             || !self.secret_name.is_match(name) && self.harmless_value.is_match(value)
         {
             value.into()
@@ -222,7 +241,9 @@ mod tests {
             "upstream = 'http://[::1]:3000/api'",
             "match.path = '/users/:id'",
             "upstream = ['http://app:3000/a', 'unix:/run/a.sock']",
-            "trusted_proxies = ['2001:db8::/129']",
+            "trusted_proxies = ['2001:db8::/129', 'fd1a:b2c3:d4e5:f6a7:b8c9::/80']",
+            "password = '${S3_V2_REDIS_PASSWORD}'",
+            "match.path = '/v2/getUserProfile/{userId}'",
             "key = ['ip', 'tennant']",
             "match.path = 'api'",
             "match = [{ path = '/a' }, { method = ['GET', 'PUT'], host = 'b' }]",
@@ -244,6 +265,11 @@ mod tests {
             "jwks_url\"http://me:s3cret@host/?a=b\"",
             "api_keys = { 'tg_s3cret_0123456789abcdef' = 'ci' }",
             "['tg_s3cret_0123456789abcdef']",
+            "key = 's3cret'",
+            "plan = 'tg_s3cret_0123456789abcdef'",
+            "tenant = '3f2a9c1e-s3cret-4b7d-a8e5-0c6d1f9b2e47'",
+            "public_key_file = 'aQ/s3cret+Zk/xWm9Lp/tRv='",
+            "password = '${s3cretXk29vQm4LpZ8w}'",
         ] {
             assert!(!shown("", text).contains("s3cret"), "{}", shown("", text));
         }
@@ -258,9 +284,12 @@ mod tests {
             "issuer = 'me'\nsecret = s3cret=",
             "issuer = 'me'\nsecret = '''\ns3cret=\n'''",
         ] {
-            for (slip, _) in text.char_indices() {
-                let mut text = String::from(text);
-                text.remove(slip);
+            let slips = text.char_indices().flat_map(|(at, typed)| {
+                let (before, after) = (&text[..at], &text[at + typed.len_utf8()..]);
+                ["".into(), "\r".into(), format!("\r{typed}")]
+                    .map(|slip: String| [before, &slip, after].concat())
+            });
+            for text in slips {
                 let mut start = 0;
                 for last in text.split('\n') {
                     let shown = line(&text[..start + last.len()], start);

@@ -26,7 +26,8 @@ impl<'f> Source<'f> {
 
     pub fn read(path: &Path, files: &'f Files) -> Result<Self, Error> {
         let text = files.read(path).and_then(|bytes| io::read_to_string(&bytes[..]));
-        let text = text.map_err(|error| Error::new(unreadable(path, &error)))?;
+        let unreadable = |error| Error::new(format!("cannot read {}: {error}", path.display()));
+        let text = text.map_err(unreadable)?;
         Ok(Self { path: path.into(), text, files })
     }
 
@@ -99,8 +100,4 @@ impl<'f> Source<'f> {
             None => error,
         }
     }
-}
-
-pub fn unreadable(path: &Path, error: &io::Error) -> String {
-    format!("cannot read {}: {error}", path.display())
 }

@@ -1,6 +1,6 @@
 //! `${NAME}` in a string.
 
-use super::Error;
+use super::{Error, redact};
 
 /// Replaces each `${NAME}`. `$${` stands for `${`.
 pub fn substitute(text: &str, variable: impl Fn(&str) -> Option<String>) -> Result<String, Error> {
@@ -19,7 +19,8 @@ pub fn substitute(text: &str, variable: impl Fn(&str) -> Option<String>) -> Resu
                 "there are no defaults, as in `${NAME:-…}`; write `$${` for a literal `${`",
             ));
         };
-        let unset = || Error::new(format!("the environment variable `{name}` is not set"));
+        let unset =
+            || Error::new(format!("the environment variable `{}` is not set", redact::name(name)));
         filled.extend([before, &variable(name).ok_or_else(unset)?]);
         rest = after;
     }

@@ -8,7 +8,6 @@ use serde::Deserialize;
 
 use crate::config::Error;
 use crate::config::place::Place;
-use crate::config::source::Source;
 use crate::config::value::{List, Parse, Text};
 use crate::identity::Tenants;
 use crate::policy::ApiKeyId;
@@ -36,7 +35,8 @@ pub fn build(
     let mut tenants = Tenants::default();
     add_tenants(root, sections, &mut tenants)?;
     if let Some(path) = file {
-        let source = Source::read(&root.source.resolve(path), root.source.files)?;
+        let at = root.key("tenants_file");
+        let source = at.read_toml(path)?;
         let file: TenantsFile = source.deserialize()?;
         add_tenants(&source.root(), file.tenants, &mut tenants)?;
     }

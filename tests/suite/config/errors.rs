@@ -241,6 +241,11 @@ fn no_error_shows_a_credential() {
         "limits.a.except = { header = { x-bypass = '^s3cret$' }, pth = '/a' }",
         "[tenants.a]\napi_keys = [\n's3cret',\n's3cret',\n]",
         "tenants.a = { plan = 5, api_keys = ['s3cret'] }",
+        "identity.jwt.key = 's3cret'",
+        "identity.jwt.public_key_file = 's3cretXk29vQm4LpZ8w'",
+        "tenants_file = 's3cretXk29vQm4LpZ8w'",
+        "admin.token = '${s3cretXk29vQm4LpZ8w}'",
+        "limits.a = { rate = '1/s', replaces = 's3cretXk29vQm4LpZ8w' }",
     ] {
         assert!(!error(text).contains("s3cret"), "{}", error(text));
     }
