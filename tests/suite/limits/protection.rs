@@ -150,6 +150,22 @@ fn an_adaptive_limit_tightens_for_requests_that_are_never_answered() {
 }
 
 #[test]
+fn uploads_that_stall_do_not_tighten_an_adaptive_limit() {
+    let config = "[limits]
+        stalled = { rate = '1000/s', adaptive.error_ratio = 0.1, match.method = 'POST' }
+        control = { rate = '1000/s', adaptive.error_ratio = 0.1, match.method = 'GET' }";
+    let hanging_up = Upstream::scripted(|mut wire, _| drop(wire.head()));
+    let Stack { gate, .. } = &Stack::before(hanging_up, config);
+    let factor = |limit| gate.metric(&format!("adaptive_factor{{limit=\"{limit}\""));
+    eventually("the upstream's own failures tighten one", || {
+        let mut upload = gate.call("POST", "/").header("Content-Length", "9").begin();
+        assert_eq!([upload.head().status(), gate.get("/").status()], [502, 502]);
+        factor("control") < 1.0
+    });
+    assert_eq!(factor("stalled"), 1.0);
+}
+
+#[test]
 fn a_request_in_several_of_a_limits_buckets_is_one_decision() {
     let config = "limits.a = { rate = '9/hour', key = 'path:id', match.path = '/a/{id}' }";
     let Stack { gate, .. } = &Stack::in_memory(config);
