@@ -11,7 +11,7 @@ use crate::lab::Lab;
 use crate::pauses::{self, Latency};
 use crate::report::Report;
 
-/// The clients of the warm-up, whose keys are too few to count.
+/// The clients of the warm-up and of the control, whose keys are too few to count.
 const REGULARS: u64 = 100;
 /// Long enough for the gauges to catch up, and the allocator to hand back outgrown tables.
 const SETTLE: Duration = Duration::from_secs(3);
@@ -25,11 +25,15 @@ const UNSEEN_MS: f64 = 5.0;
 
 pub fn run(lab: &Lab, report: &mut Report, store: Store, count: u64) -> Result<()> {
     let name = format!("{count} keys in {}", store.name());
-    let redis = (store == Store::Redis).then(|| redis::start(&lab.cores.others)).transpose()?;
     // One request keeps its key live for an hour.
     let tables =
         format!("[memory]\nmax_keys = {count}\n[limits.per-ip]\nrate = '1/h'\nburst = 100000\n");
-    let tidegate = lab.tidegate(redis.as_ref(), &tables)?;
+    let start = || -> Result<_> {
+        let redis = (store == Store::Redis).then(|| redis::start(&lab.cores.others)).transpose()?;
+        Ok((lab.tidegate(redis.as_ref(), &tables)?, redis))
+    };
+    let ((tidegate, redis), (control, _controls_redis)) = (start()?, start()?);
+    load::capacity(control.server.address, REGULARS)?;
     // Capacity can halve from one second to the next, and a backlog is not a pause.
     let rate = load::capacity(tidegate.server.address, REGULARS)? / 4.0;
     report.note(&format!("{name}: a quarter of capacity"), rate, "/s");
@@ -40,10 +44,12 @@ pub fn run(lab: &Lab, report: &mut Report, store: Store, count: u64) -> Result<(
         Ok((tidegate.server.memory()?, in_redis.unwrap_or_default()))
     };
 
-    // As long as the growth, so that it meets as many of the machine's stalls.
-    let steady = pauses::measure(&tidegate, rate, count, |n| n % REGULARS)?;
+    let add_keys = |first: u64, keys| {
+        pauses::compare([(&control, &|n| n % REGULARS), (&tidegate, &|n| first + n)], rate, keys)
+    };
+
     let (own_before, redis_before) = memory()?;
-    let growing = pauses::measure(&tidegate, rate, count, |n| n)?;
+    let growing = add_keys(0, count)?;
     let (own_after, redis_after) = memory()?;
 
     // Some shards fill before the table does, so a few keys are gone already.
@@ -60,34 +66,25 @@ pub fn run(lab: &Lab, report: &mut Report, store: Store, count: u64) -> Result<(
         report.at_most(&format!("{name}: memory for each"), own_bytes, 100.0, "B");
     }
 
-    let evicting = pauses::measure(&tidegate, rate, count / 2, |n| count + n)?;
+    let evicting = add_keys(count, count / 2)?;
     tidegate.metrics()?.require_no_fallback()?;
+    control.metrics()?.require_no_fallback()?;
 
-    let usual = steady.request;
-    for (phase, latency, is_baseline) in [
-        ("with few keys", steady, true),
-        ("while growing", growing, false),
-        ("while evicting", evicting, false),
-    ] {
-        let Latency { request, request_in_all_spells, check, slowest_check } = latency;
-        let figure = format!("{name}: request p99.9 {phase}");
-        if is_baseline {
-            report.note(&figure, request, "ms");
-        } else {
-            report.at_most(&figure, request, usual + UNSEEN_MS, "ms");
-        }
-        report.note(
-            &format!("{name}: the same, stolen time included"),
-            request_in_all_spells,
-            "ms",
-        );
-        report.note(&format!("{name}: slowest check {phase}"), slowest_check, "ms");
-        let (figure, micros) = (format!("{name}: check p99.9 {phase}"), check * 1e3);
-        match store {
-            Store::Memory => report.at_most(&figure, micros, UNNOTICED_MS * 1e3, "µs"),
-            // Redis shares a core with the load, so its answers wait for that.
-            Store::Redis => report.note(&figure, micros, "µs"),
-        }
-    }
+    judge(report, store, &format!("{name}, growing"), growing);
+    judge(report, store, &format!("{name}, evicting"), evicting);
     Ok(())
+}
+
+fn judge(report: &mut Report, store: Store, name: &str, [control, latency]: [Latency; 2]) {
+    let Latency { request, request_in_all_spells, check, slowest_check } = latency;
+    report.note(&format!("{name}: the control's request p99.9"), control.request, "ms");
+    report.at_most(&format!("{name}: request p99.9"), request, control.request + UNSEEN_MS, "ms");
+    report.note(&format!("{name}: the same, stolen time included"), request_in_all_spells, "ms");
+    report.note(&format!("{name}: slowest check"), slowest_check, "ms");
+    let (figure, micros) = (format!("{name}: check p99.9"), check * 1e3);
+    match store {
+        Store::Memory => report.at_most(&figure, micros, UNNOTICED_MS * 1e3, "µs"),
+        // Redis shares a core with the load, so its answers wait for that.
+        Store::Redis => report.note(&figure, micros, "µs"),
+    }
 }
