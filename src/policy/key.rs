@@ -5,7 +5,7 @@ use std::net::IpAddr;
 
 use http::Method;
 use sha2::{Digest as _, Sha256};
-use smallvec::SmallVec;
+use smallvec::{SmallVec, smallvec};
 
 use super::{Caller, Hit, KeyPart, Matchers, Request, Subject, client_network};
 use crate::algorithm::Digest;
@@ -46,7 +46,7 @@ impl KeySpec {
     }
 
     /// The buckets that a request falls in. There are several only if backends could differ on
-    /// which resource its path names: charging each leaves the caller nothing to gain by that.
+    /// what it says: charging each leaves the caller nothing to gain by that.
     pub fn digests(
         &self,
         matchers: &Matchers,
@@ -55,24 +55,25 @@ impl KeySpec {
     ) -> SmallVec<[Digest; 1]> {
         let mut digests = SmallVec::new();
         if self.parts.iter().any(|part| matches!(part, KeyPart::Endpoint | KeyPart::Capture(_))) {
-            let hits = matchers.hits(request, caller);
-            digests.extend(hits.map(|hit| self.digest(request, caller, hit)));
-            digests.sort_unstable();
-            digests.dedup();
+            for hit in matchers.hits(request, caller) {
+                self.add_digests(request, caller, hit, &mut digests);
+            }
         }
         if digests.is_empty() {
-            digests.push(self.digest(request, caller, Hit::default()));
+            self.add_digests(request, caller, Hit::default(), &mut digests);
         }
+        digests.sort_unstable();
+        digests.dedup();
         digests
     }
 
     /// The bucket of a caller who is described rather than seen. Fails with the part that is
-    /// missing: `address` and `value` give what is known besides the caller's names.
+    /// missing: `address`, and `value` for each part in turn, give what is known besides the names.
     pub fn digest_of<'a>(
         &self,
         caller: &Caller,
         address: Option<IpAddr>,
-        value: impl Fn(&KeyPart) -> Option<Cow<'a, [u8]>>,
+        mut value: impl FnMut(&KeyPart) -> Option<Cow<'a, [u8]>>,
     ) -> Result<Digest, &KeyPart> {
         // Digests name keys in Redis, so the bytes that are hashed here are a stored format. Each
         // field goes in with its kind and length, so no two lists of fields give the same bytes.
@@ -110,14 +111,45 @@ impl KeySpec {
     /// Many backends serve any method, so those that a caller may have made up share one bucket.
     fn without_odd_method<'v>(&self, value: &'v [u8]) -> &'v [u8] {
         let (method, rest) = value.split_at(memchr::memchr(b' ', value).unwrap_or(value.len()));
-        let mut known = STANDARD_METHODS.into_iter().chain(self.methods.iter().map(Method::as_str));
-        if known.any(|own| own.as_bytes() == method) { value } else { rest }
+        if self.known_methods().any(|own| own.as_bytes() == method) { value } else { rest }
     }
 
-    fn digest(&self, request: &Request<'_>, caller: &Caller, hit: Hit<'_>) -> Digest {
-        let digest = self.digest_of(caller, Some(caller.ip), |part| part.value(request, hit));
-        // With an address, nothing can be missing.
-        digest.unwrap_or(Digest([0; 12]))
+    fn known_methods(&self) -> impl Iterator<Item = &str> {
+        STANDARD_METHODS.into_iter().chain(self.methods.iter().map(Method::as_str))
+    }
+
+    /// The request's own method, and any that it asks to be taken for.
+    fn methods_of<'a>(&'a self, request: &'a Request<'_>) -> SmallVec<[&'a str; 2]> {
+        let mut methods = smallvec![request.method.as_str()];
+        if self.parts.iter().any(|part| matches!(part, KeyPart::Method | KeyPart::Endpoint)) {
+            let asked: Vec<_> = request.method_overrides().collect();
+            let is_asked =
+                |own: &&str| asked.iter().any(|method| method.eq_ignore_ascii_case(own.as_bytes()));
+            methods.extend(self.known_methods().filter(is_asked));
+        }
+        methods
+    }
+
+    /// One for each way to combine the readings of the parts.
+    fn add_digests(
+        &self,
+        request: &Request<'_>,
+        caller: &Caller,
+        hit: Hit<'_>,
+        digests: &mut SmallVec<[Digest; 1]>,
+    ) {
+        let methods = self.methods_of(request);
+        let readings: SmallVec<[_; 2]> =
+            self.parts.iter().map(|part| part.readings(request, hit, &methods)).collect();
+        for mut combination in 0..readings.iter().map(SmallVec::len).product() {
+            let mut values = readings.iter().map(|own| {
+                let value = own.get(combination % own.len())?.as_deref();
+                combination /= own.len();
+                value.map(Cow::Borrowed)
+            });
+            // With an address, nothing can be missing.
+            digests.extend(self.digest_of(caller, Some(caller.ip), |_| values.next()?).ok());
+        }
     }
 
     /// The name by which this key knows a caller. If it has none, the caller's best known.

@@ -3,9 +3,13 @@
 use std::borrow::Cow;
 use std::fmt;
 
-use http::HeaderName;
+use http::{HeaderName, HeaderValue};
+use smallvec::SmallVec;
 
 use super::{Caller, Hit, Request, Subject, in_any_spelling};
+
+type Value<'a> = Cow<'a, [u8]>;
+pub(super) type Readings<'a> = SmallVec<[Option<Value<'a>>; 1]>;
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum KeyPart {
@@ -34,32 +38,42 @@ impl KeyPart {
         }
     }
 
-    /// What a part that is not about the caller takes from the request.
-    pub(super) fn value<'a>(
+    /// What a backend may take this part of the request to be. `None` falls back to the caller.
+    pub(super) fn readings<'a>(
         &self,
         request: &'a Request<'_>,
         hit: Hit<'a>,
-    ) -> Option<Cow<'a, [u8]>> {
+        methods: &[&'a str],
+    ) -> Readings<'a> {
         let bytes = |text: Cow<'a, str>| match text {
             Cow::Borrowed(text) => Cow::Borrowed(text.as_bytes()),
             Cow::Owned(text) => Cow::Owned(text.into_bytes()),
         };
-        let method = || request.method.as_str().to_ascii_uppercase();
+        let methods = methods.iter().map(|method| method.to_ascii_uppercase());
         match self {
-            Self::Ip | Self::ApiKey | Self::User | Self::Tenant | Self::Global => None,
-            Self::Host => Some(request.host().as_bytes().into()),
-            Self::Method => Some(bytes(method().into())),
+            Self::Ip | Self::ApiKey | Self::User | Self::Tenant | Self::Global => [None].into(),
+            Self::Host => [Some(request.host().as_bytes().into())].into(),
+            Self::Method => methods.map(|method| Some(bytes(method.into()))).collect(),
             Self::Endpoint => {
-                Some(bytes(format!("{} {}", method(), hit.patterns().next()?.as_str()).into()))
+                let pattern = hit.patterns().next();
+                let endpoint =
+                    |method| Some(bytes(format!("{method} {}", pattern?.as_str()).into()));
+                methods.map(endpoint).collect()
             }
             Self::Capture(name) => {
-                hit.patterns().find_map(|pattern| pattern.capture(name, hit.reading)).map(bytes)
+                [hit.patterns().find_map(|pattern| pattern.capture(name, hit.reading)).map(bytes)]
+                    .into()
             }
             Self::Header(name) => {
-                sole(in_any_spelling(request.headers, name)).map(|value| value.as_bytes().into())
+                let bytes = |value: &'a HeaderValue| value.as_bytes().into();
+                let as_named = request.headers.get_all(name).into_iter();
+                choices(in_any_spelling(request.headers, name).map(bytes), as_named.map(bytes))
             }
-            Self::Query(name) => sole(request.query_in_any_spelling(name)).map(bytes),
-            Self::Cookie(name) => sole(request.cookie(name)),
+            Self::Query(name) => choices(
+                request.query_in_any_spelling(name).map(bytes),
+                request.query(name).map(bytes),
+            ),
+            Self::Cookie(name) => choices(request.cookie(name), []),
         }
     }
 
@@ -98,9 +112,18 @@ impl fmt::Display for KeyPart {
     }
 }
 
-/// The value, if there is exactly one. Given several, we cannot know which the backend takes, and
-/// an extra one must not buy a new bucket.
-fn sole<T: PartialEq>(mut values: impl Iterator<Item = T>) -> Option<T> {
-    let first = values.next()?;
-    values.all(|other| other == first).then_some(first)
+/// The value, if `all` agree on one. Otherwise a backend takes the first or the last, of all or of
+/// those spelt `as_named`. An extra value must not buy a new bucket, so the address is charged too.
+fn choices<'a>(
+    all: impl Iterator<Item = Value<'a>>,
+    as_named: impl IntoIterator<Item = Value<'a>>,
+) -> Readings<'a> {
+    let mut all: SmallVec<[_; 2]> = all.collect();
+    all.dedup();
+    if all.len() <= 1 {
+        return [all.pop()].into();
+    }
+    let as_named: Vec<_> = as_named.into_iter().collect();
+    let ends = [None, all.first(), all.last(), as_named.first(), as_named.last()];
+    ends.into_iter().map(Option::<&Value<'a>>::cloned).collect()
 }

@@ -49,13 +49,13 @@ impl<'a> Request<'a> {
     }
 
     /// The decoded values of a query parameter.
-    pub fn query(&self, name: &str) -> impl Iterator<Item = Cow<'a, str>> {
+    pub fn query(&self, name: &str) -> impl Iterator<Item = Cow<'_, str>> {
         let pairs = form_urlencoded::parse(self.query.as_bytes());
         pairs.filter(move |(own, _)| own == name).map(|(_, value)| value)
     }
 
     /// The same as the most lenient backend finds them: as `NAME`, `name[]` or `[name]` too.
-    pub fn query_in_any_spelling(&self, name: &str) -> impl Iterator<Item = Cow<'a, str>> {
+    pub fn query_in_any_spelling(&self, name: &str) -> impl Iterator<Item = Cow<'_, str>> {
         let is_alike = move |own: &str| {
             let is_index = |rest: &str| {
                 rest.bytes().all(|byte| byte.is_ascii_digit() || b"[]".contains(&byte))
@@ -81,7 +81,7 @@ impl<'a> Request<'a> {
     }
 
     /// The values of a cookie, unquoted and decoded as most frameworks would.
-    pub fn cookie(&self, name: &str) -> impl Iterator<Item = Cow<'a, [u8]>> {
+    pub fn cookie(&self, name: &str) -> impl Iterator<Item = Cow<'_, [u8]>> {
         let fields = self.headers.get_all(COOKIE).into_iter();
         fields.flat_map(|field| field.as_bytes().split(|&byte| byte == b';')).filter_map(|pair| {
             let value = pair.trim_ascii().strip_prefix(name.as_bytes())?.trim_ascii_start();

@@ -152,6 +152,15 @@ mod tests {
     }
 
     #[test]
+    fn a_key_that_one_request_exhausted_outlasts_a_flood_of_keys_with_room() {
+        let memory = Memory::new(100);
+        let (once, roomy) = (Limit::new("once", 1, 3600), Limit::new("roomy", 3, 3600));
+        assert!(once.admits(&memory, 0, 0));
+        assert!((2..10_000).all(|request| roomy.admits(&memory, request / 2, request)));
+        assert!(!once.admits(&memory, 0, 10_000));
+    }
+
+    #[test]
     fn a_refused_caller_outlasts_a_flood_of_keys_that_are_just_as_empty() {
         let (memory, limit) = (Memory::new(100), Limit::new("once", 1, 3600));
         assert!(limit.admits(&memory, 0, 0) && !limit.admits(&memory, 0, 1));

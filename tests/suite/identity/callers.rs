@@ -233,6 +233,29 @@ fn values_that_the_caller_chooses_fall_back_to_the_address() {
 }
 
 #[test]
+fn a_decoy_beside_a_value_does_not_get_out_of_its_bucket() {
+    let config = "limits.backstop = { key = 'global', rate = '100/hour' }
+                  limits.a = { key = ['query:u', 'cookie:c'], rate = '1/hour' }";
+    on_both_stores(config, |Stack { gate, .. }| {
+        let status = |target, cookie| gate.get(target).header("cookie", cookie).status();
+        assert_eq!(status("/?u=a", "c=1"), 200);
+        for target in ["/?u=a&u=z", "/?u=z&u=a", "/?U=y&u=a&U=z"] {
+            assert_eq!([status(target, "c=1"), status(target, "c=9; c=1")], [429, 429], "{target}");
+        }
+        assert_eq!(status("/?u=y&u=z", "c=1"), 200);
+    });
+}
+
+#[test]
+fn a_method_override_is_charged_to_that_methods_bucket() {
+    let config = "limits.a = { key = 'endpoint', rate = '1/hour', match.path = '/e' }";
+    let Stack { gate, .. } = &Stack::in_memory(config);
+    assert_eq!(gate.call("PUT", "/e").status(), 200);
+    assert_eq!(gate.call("POST", "/e").header("X-HTTP-Method-Override", "put").status(), 429);
+    assert_eq!(gate.call("POST", "/e").status(), 200);
+}
+
+#[test]
 fn a_drained_caller_stays_refused_through_a_flood_of_addresses() {
     let config = "memory.max_keys = 100\nlimits.a = { rate = '1/hour', burst = 2 }";
     let Stack { gate, .. } = &Stack::in_memory(config);

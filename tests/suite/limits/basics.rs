@@ -225,3 +225,16 @@ fn every_field_of_a_matcher_must_hold() {
         assert_eq!(call.status(), if matches { 403 } else { 200 }, "{}", call.bytes());
     }
 }
+
+#[test]
+fn get_covers_head_unless_the_limit_names_head() {
+    for (fields, remaining) in [
+        ("match.method = 'GET'", 8),
+        ("costs = { match.method = 'GET', cost = 5 }", 4),
+        ("costs = [{ match.method = 'GET', cost = 5 }, { match.method = 'HEAD', cost = 0 }]", 9),
+    ] {
+        let Stack { gate, .. } =
+            &Stack::in_memory(&format!("[limits.a]\nrate = '9/day'\n{fields}"));
+        assert_eq!(gate.call("HEAD", "/").remaining(), remaining, "{fields}");
+    }
+}

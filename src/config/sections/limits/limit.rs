@@ -29,11 +29,11 @@ impl LimitSection {
             context.warnings.push(warning);
         }
 
-        let matches = match self.r#match {
+        let mut matches = match self.r#match {
             Some(sections) => matcher::build_some(at, sections, context)?,
             None => Matchers::everything(),
         };
-        let except = matcher::build(&at.key("except"), self.except, context)?;
+        let mut except = matcher::build(&at.key("except"), self.except, context)?;
         if let Some(index) = except.0.iter().position(Matcher::is_unconditional) {
             return Err(at.key("except").item(index).error("this excepts every request"));
         }
@@ -61,7 +61,9 @@ impl LimitSection {
             count_status: self.count_status,
             refund_status: self.refund_status,
         };
-        let costs = costs.build(at, &allowances, context)?;
+        let mut costs = costs.build(at, &allowances, context)?;
+        let priced = costs.special.iter_mut().map(|(requests, _)| requests);
+        matcher::let_get_cover_head([&mut matches, &mut except].into_iter().chain(priced));
 
         let reserve = match self.reserve {
             Some(reserve) => {

@@ -21,7 +21,7 @@ use crate::proxy::is_hop_by_hop;
 pub struct MatcherSection {
     /// A host, or with `*.` any below it.
     host: Option<List<Text<HostPattern>>>,
-    /// GET does not include HEAD.
+    /// GET includes HEAD, unless the limit names HEAD somewhere.
     method: Option<List<Text<Method>>>,
     /// A path and all below it. `{name}` stands for one segment.
     path: Option<List<Text<PathPattern>>>,
@@ -65,6 +65,16 @@ pub fn build_some(
     context: &mut Context<'_>,
 ) -> Result<Matchers, Error> {
     build(&at.key("match"), List(listed(at, "match", Some(sections))?), context)
+}
+
+/// Most backends do a GET's work for a HEAD. A limit that names HEAD has its own plans for it.
+pub fn let_get_cover_head<'m>(all: impl Iterator<Item = &'m mut Matchers>) {
+    let matchers = all.flat_map(|matchers| &mut matchers.0);
+    let mut lists: Vec<_> = matchers.map(|matcher| &mut matcher.methods).collect();
+    if !lists.iter().any(|methods| methods.contains(&Method::HEAD)) {
+        lists.retain(|methods| methods.contains(&Method::GET));
+        lists.into_iter().for_each(|methods| methods.push(Method::HEAD));
+    }
 }
 
 impl MatcherSection {
