@@ -66,18 +66,12 @@ impl Error {
 /// "did you mean" the nearest of `known`, or else a list of them if that is short.
 pub fn suggest<'a>(typed: &str, known: impl IntoIterator<Item = &'a str>) -> String {
     let known: Vec<_> = known.into_iter().collect();
-    match known.iter().max_by(|a, b| likeness(typed, a).total_cmp(&likeness(typed, b))) {
-        Some(nearest) if is_alike(typed, nearest) => format!("did you mean `{nearest}`?"),
+    let typed = typed.to_lowercase().replace('-', "_");
+    let likeness =
+        |name: &str| strsim::jaro_winkler(&typed, &name.to_lowercase().replace('-', "_"));
+    match known.iter().max_by(|a, b| likeness(a).total_cmp(&likeness(b))) {
+        Some(nearest) if likeness(nearest) > 0.82 => format!("did you mean `{nearest}`?"),
         _ if known.len() > 50 => "there is none like it".into(),
         _ => format!("the choices are `{}`", known.join("`, `")),
     }
-}
-
-pub(super) fn is_alike(typed: &str, known: &str) -> bool {
-    likeness(typed, known) > 0.82
-}
-
-fn likeness(typed: &str, known: &str) -> f64 {
-    let [typed, known] = [typed, known].map(|name| name.to_lowercase().replace('-', "_"));
-    strsim::jaro_winkler(&typed, &known)
 }

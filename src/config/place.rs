@@ -44,7 +44,8 @@ impl Place<'_> {
             return Err(Error::new("a PEM block stands where the path of a file belongs"));
         }
         self.source.files.read(&self.source.resolve(path)).map_err(|error| {
-            let shown = self.source.resolve(redact::name(&typed).as_ref());
+            let shown = redact::name(&typed);
+            let shown = if shown == typed { self.source.resolve(path) } else { shown.into() };
             self.error(format!("cannot read {}: {error}", shown.display()))
         })
     }

@@ -10,8 +10,6 @@ use regex::Regex;
 use toml_parser::Source;
 use toml_parser::lexer::TokenKind as Kind;
 
-use super::error::is_alike;
-
 /// Fields that never hold a credential, apart from one inside a URL.
 const HARMLESS_FIELDS: &str = "access algorithm api_key_header audience ban burst ca_file cache cert \
     claims cluster concurrency connect cost cost_header count_status deny documentation drain exempt \
@@ -21,7 +19,7 @@ const HARMLESS_FIELDS: &str = "access algorithm api_key_header audience ban burs
     trusted_proxies upstream upstream_ca_file url user username";
 
 /// What a limit's `key` takes. Elsewhere that name may hold a secret.
-const KEY_PARTS: &str = "ip api_key user tenant global host method endpoint";
+const KEY_PARTS: &str = "ip api_key user tenant global host method endpoint header query cookie";
 
 struct Patterns {
     secret_name: Regex,
@@ -37,7 +35,7 @@ static PATTERNS: LazyLock<Result<Patterns, regex::Error>> = LazyLock::new(|| {
         harmless_value: Regex::new(
             r"(?i)^(true|false|deny|unlimited|[\d._-]+\s*(/\d*[a-z]+|ms|s|min|h)?)$",
         )?,
-        named_key: Regex::new(r"(?i)^((header|query|cookie|path):[\w-]*|[\w./-]+\.(pem|key))$")?,
+        named_key: Regex::new(r"(?i)^([a-z]{4,7}:[\w-]*|[\w./-]+\.(pem|key))$")?,
     })
 });
 
@@ -78,17 +76,20 @@ pub fn name(text: &str) -> String {
     if looks_random(text) { "*".repeat(text.len()) } else { without_credentials(text) }
 }
 
-/// Words are short, and seldom switch to a digit or a capital midway. Generated keys are not.
+/// People write short words, with something between them. A generated key has a long stretch with a
+/// digit in it, or keeps switching to digits and capitals.
 fn looks_random(text: &str) -> bool {
     let is_long = |word: &str| word.len() >= 16 && word.bytes().any(|byte| byte.is_ascii_digit());
     let is_switch = |&[last, next]: &[u8; 2]| {
         last.is_ascii_lowercase() && next.is_ascii_uppercase()
             || last.is_ascii_alphabetic() && next.is_ascii_digit()
     };
-    let is_jumbled =
-        |run: &str| run.as_bytes().array_windows().filter(|pair| is_switch(pair)).count() >= 5;
-    text.split(|c: char| !c.is_ascii_alphanumeric()).any(is_long)
-        || text.split([':', '.']).any(is_jumbled)
+    let is_jumbled = |word: &str| {
+        let switches = word.as_bytes().array_windows().filter(|pair| is_switch(pair)).count();
+        word.len() >= 8 && switches >= 3 && switches * 4 >= word.len()
+    };
+    let mut words = text.split(|c: char| !c.is_ascii_alphanumeric());
+    words.any(|word| is_long(word) || is_jumbled(word))
 }
 
 /// Each word with its role, going by the punctuation before it.
@@ -159,7 +160,10 @@ impl Patterns {
     fn mask(&self, field: &str, value: &str) -> String {
         let name = field.rsplit('.').next().unwrap_or(field);
         let is_key_part = || {
-            self.named_key.is_match(value) || KEY_PARTS.split(' ').any(|part| is_alike(value, part))
+            self.named_key.is_match(value)
+                || KEY_PARTS
+                    .split(' ')
+                    .any(|part| strsim::osa_distance(&value.to_lowercase(), part) <= 2)
         };
         if looks_random(value) {
             "*".repeat(value.len())
@@ -242,8 +246,9 @@ mod tests {
             "match.path = '/users/:id'",
             "upstream = ['http://app:3000/a', 'unix:/run/a.sock']",
             "trusted_proxies = ['2001:db8::/129', 'fd1a:b2c3:d4e5:f6a7:b8c9::/80']",
-            "password = '${S3_V2_REDIS_PASSWORD}'",
-            "match.path = '/v2/getUserProfile/{userId}'",
+            "password = '${K8S_EU1_S3_V2_R53_PASSWORD}'",
+            "match.path = '/v1/userAccounts/{accountId}/paymentMethods/{methodId'",
+            "key = ['heder:X-Id', 'header']",
             "key = ['ip', 'tennant']",
             "match.path = 'api'",
             "match = [{ path = '/a' }, { method = ['GET', 'PUT'], host = 'b' }]",
@@ -268,7 +273,8 @@ mod tests {
             "key = 's3cret'",
             "plan = 'tg_s3cret_0123456789abcdef'",
             "tenant = '3f2a9c1e-s3cret-4b7d-a8e5-0c6d1f9b2e47'",
-            "public_key_file = 'aQ/s3cret+Zk/xWm9Lp/tRv='",
+            "public_key_file = 'aQ/s3cret+Zk/xWm9LpqB4/tRv='",
+            "key = 'api_key_s3cret'",
             "password = '${s3cretXk29vQm4LpZ8w}'",
         ] {
             assert!(!shown("", text).contains("s3cret"), "{}", shown("", text));

@@ -35,7 +35,8 @@ pub fn build(
     let mut tenants = Tenants::default();
     add_tenants(root, sections, &mut tenants)?;
     if let Some(path) = file {
-        let at = root.key("tenants_file");
+        let identity = root.key("identity");
+        let at = identity.key("tenants_file");
         let source = at.read_toml(path)?;
         let file: TenantsFile = source.deserialize()?;
         add_tenants(&source.root(), file.tenants, &mut tenants)?;

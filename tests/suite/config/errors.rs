@@ -243,12 +243,22 @@ fn no_error_shows_a_credential() {
         "tenants.a = { plan = 5, api_keys = ['s3cret'] }",
         "identity.jwt.key = 's3cret'",
         "identity.jwt.public_key_file = 's3cretXk29vQm4LpZ8w'",
-        "tenants_file = 's3cretXk29vQm4LpZ8w'",
+        "identity.tenants_file = 's3cretXk29vQm4LpZ8w'",
         "admin.token = '${s3cretXk29vQm4LpZ8w}'",
         "limits.a = { rate = '1/s', replaces = 's3cretXk29vQm4LpZ8w' }",
     ] {
         assert!(!error(text).contains("s3cret"), "{}", error(text));
     }
+}
+
+#[test]
+fn a_file_that_cannot_be_read_is_named_with_its_line() {
+    let path = "/absent/k8s/prod-eu1/v2/oauth2/s3-tenants.toml";
+    let error = error(&format!("[identity]\ntenants_file = '{path}'"));
+    assert!(
+        error.contains(&format!("cannot read {path}")) && error.contains("| tenants_file"),
+        "{error}"
+    );
 }
 
 #[test]
