@@ -46,7 +46,7 @@ struct Applied {
 
 impl Decrees {
     pub fn new(store: Store) -> Self {
-        Self { board: Board::new(store.clone(), "overrides"), store, applied: Mutex::default() }
+        Self { board: Board::lasting(store.clone(), "overrides"), store, applied: Mutex::default() }
     }
 
     pub async fn sync(&self, snapshot: &Snapshot) -> Result<(), Unavailable> {

@@ -11,7 +11,7 @@ use std::time::Duration;
 use parking_lot::Mutex;
 use redis::{Cmd, cmd};
 
-use super::redis::Client;
+use super::redis::{Client, StateFile};
 use super::{Store, Unavailable};
 use crate::algorithm::Timestamp;
 use crate::clock;
@@ -58,6 +58,7 @@ pub struct Board {
     store: Store,
     name: &'static str,
     copy: Mutex<Replica>,
+    file: Option<Arc<StateFile>>,
 }
 
 #[derive(Default)]
@@ -93,7 +94,17 @@ impl Replica {
 
 impl Board {
     pub fn new(store: Store, name: &'static str) -> Self {
-        Self { store, name, copy: Mutex::default() }
+        Self { store, name, copy: Mutex::default(), file: None }
+    }
+
+    /// One whose copy is kept on disk too, and so stands through a restart while Redis is away.
+    pub fn lasting(store: Store, name: &'static str) -> Self {
+        let Store::Redis(client) = &store else { return Self::new(store, name) };
+        let (file, mut copy) = (client.state_file(name), Replica::default());
+        let fields =
+            file.text().lines().filter_map(|line| serde_json::from_str(line).ok()).collect();
+        copy.merge(fields, clock::now().as_micros() / 1000);
+        Self { store, name, copy: Mutex::new(copy), file: Some(file) }
     }
 
     /// As of the last [`Self::refresh`]. It is the same `Arc` until something changes.
@@ -116,6 +127,7 @@ impl Board {
             let copy = &mut *self.copy.lock();
             copy.entries.extend(Entry::read(stored).map(|entry| (name.into(), entry)));
             copy.stamp = None;
+            self.save(copy);
         } else if !span.is_zero()
             && self.notes().len() >= MAX_NOTES
             && !self.notes().contains_key(name)
@@ -141,12 +153,21 @@ impl Board {
             let copy = &mut *self.copy.lock();
             let lost = copy.merge(fields, redis_now);
             copy.stamp = lost.is_empty().then_some(stamp);
+            self.save(copy);
             lost
         };
         if lost.is_empty() {
             return Ok(());
         }
         client.fleet_query(self.command(client, "restore").arg(fastrand::u64(..)).arg(lost)).await
+    }
+
+    fn save(&self, copy: &Replica) {
+        let line =
+            |(name, entry): (_, &Entry)| format!("{}\n", serde_json::json!([name, entry.stored]));
+        if let Some(file) = &self.file {
+            file.save(&copy.entries.iter().map(line).collect::<String>());
+        }
     }
 
     fn command(&self, client: &Client, operation: &str) -> Cmd {

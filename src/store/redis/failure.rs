@@ -1,18 +1,13 @@
 //! The ways in which a call to Redis fails.
 
 use std::sync::Arc;
-use std::time::Duration;
 
 use futures_util::FutureExt;
 use futures_util::future::{BoxFuture, Shared};
 use redis::{ErrorKind, RedisError, ServerErrorKind};
 use tokio::time::error::Elapsed;
-use tokio::time::timeout;
 
 use super::script::Reply;
-
-/// How long a connection is kept for an answer that may never come.
-const AWAITED: Duration = Duration::from_secs(300);
 
 /// Why one request or command got no answer.
 #[derive(Clone, Debug, thiserror::Error)]
@@ -51,6 +46,8 @@ impl Miss {
     }
 }
 
+/// The rest of a call that timed out. It goes on only while it is awaited, and ends as
+/// [`Miss::Lost`] soon after its server has been reached again, or replaced.
 #[derive(Clone, Debug)]
 pub struct Late(Shared<BoxFuture<'static, Result<Reply, Miss>>>);
 
@@ -61,7 +58,8 @@ impl Late {
 
     pub async fn answer(mut self) -> Result<Reply, Miss> {
         loop {
-            match timeout(AWAITED, self.0).await.unwrap_or(Err(Miss::Lost)) {
+            match self.0.await {
+                // A request's timeout came first, and then the call's own.
                 Err(Miss::Late(later)) => self = later,
                 answer => return answer,
             }
@@ -75,6 +73,8 @@ pub enum Failure {
     Timeout,
     #[error("the script's answer was cut short")]
     Garbled,
+    #[error("the connection was closed")]
+    Closed,
     #[error("no primary is known")]
     NoPrimary,
     #[error("the sentinels know no master of that name")]
@@ -125,6 +125,7 @@ impl Failure {
     pub(super) fn kind(&self) -> &'static str {
         match self {
             Self::Timeout => "timeout",
+            Self::Closed => "connection",
             Self::NoPrimary => "unavailable",
             Self::Garbled | Self::UnknownMaster => "rejected",
             // A certificate that cannot be verified comes as an I/O error.
@@ -153,9 +154,11 @@ impl Failure {
 
     /// What this means for a charge that was in the call.
     pub(super) fn miss(&self) -> Miss {
-        match self.kind() {
-            "out_of_memory" | "read_only" | "unavailable" => Miss::Unsent,
-            _ => Miss::Lost,
+        let was_turned_away = matches!(self.kind(), "out_of_memory" | "read_only" | "unavailable");
+        if was_turned_away || matches!(self, Self::Closed) || self.redirect().is_some() {
+            Miss::Unsent
+        } else {
+            Miss::Lost
         }
     }
 

@@ -1,22 +1,17 @@
 //! The fleet's size on disk, for a start at which Redis cannot be asked.
 
-use std::fs;
-use std::io;
-use std::path::{Path, PathBuf};
+use std::sync::Arc;
 use std::time::Duration;
 
-use sha2::{Digest as _, Sha256};
-use tokio::task::spawn_blocking;
 use tokio::time::Instant;
-use tracing::warn;
 
-use super::Settings;
+use super::{Settings, StateFile};
 
 /// A fleet that is stopped one instance at a time is not remembered as a fleet of one.
 const SHRINK_AFTER: Duration = Duration::from_secs(60);
 
 pub struct Headcount {
-    file: Option<PathBuf>,
+    file: Arc<StateFile>,
     /// What the file says, or would if it could be written.
     kept: u32,
     /// Since when the fleet has been smaller than that, and its largest size since.
@@ -24,14 +19,9 @@ pub struct Headcount {
 }
 
 impl Headcount {
-    /// A file that cannot be read says no more than a missing one.
     pub fn load(settings: &Settings) -> Self {
-        let fleet = format!("{} {} {}", settings.servers, settings.login.db, settings.prefix);
-        let name = format!("fleet-{}", hex::encode(&Sha256::digest(fleet)[..8]));
-        let file = settings.state_dir.as_ref().map(|folder| folder.join(name));
-
-        let text = file.as_ref().and_then(|file| fs::read_to_string(file).ok());
-        let kept = text.and_then(|text| text.trim().parse().ok());
+        let file = StateFile::open(settings, "fleet");
+        let kept = file.text().trim().parse().ok();
         let kept = kept.filter(|kept| (1..=Settings::MAX_INSTANCES).contains(kept));
         Self { file, kept: kept.unwrap_or(1), smaller: None }
     }
@@ -41,17 +31,9 @@ impl Headcount {
     }
 
     pub fn note(&mut self, instances: u32, now: Instant) {
-        if !self.changes_to(instances, now) {
-            return;
+        if self.changes_to(instances, now) {
+            self.file.save(&format!("{}\n", self.kept));
         }
-        let (file, instances) = (self.file.clone(), self.kept);
-        // A slow disk must not hold up the heartbeat.
-        spawn_blocking(move || {
-            let file = file.ok_or_else(|| io::Error::other("there is no home folder"));
-            if let Err(cause) = file.and_then(|file| write(&file, instances)) {
-                warn!(%cause, "cannot save the fleet's size; set redis.state_dir");
-            }
-        });
     }
 
     fn changes_to(&mut self, mut instances: u32, now: Instant) -> bool {
@@ -68,21 +50,13 @@ impl Headcount {
     }
 }
 
-/// All at once, since other instances on this host share the file.
-fn write(file: &Path, instances: u32) -> io::Result<()> {
-    file.parent().map_or(Ok(()), fs::create_dir_all)?;
-    let draft = file.with_extension(format!("{:x}", fastrand::u64(..)));
-    fs::write(&draft, format!("{instances}\n"))?;
-    fs::rename(draft, file)
-}
-
 #[cfg(test)]
 mod tests {
     use super::*;
 
     #[test]
     fn growth_is_kept_at_once_and_a_smaller_fleet_only_once_it_has_lasted() {
-        let mut headcount = Headcount { file: None, kept: 1, smaller: None };
+        let mut headcount = Headcount { file: Arc::default(), kept: 1, smaller: None };
         let start = Instant::now();
         for (seconds, instances, changes) in [
             (0, 1, false),

@@ -16,6 +16,7 @@ mod health;
 mod local;
 pub mod script;
 mod settings;
+mod state_file;
 mod tab;
 mod wire;
 
@@ -30,6 +31,7 @@ use self::health::Health;
 pub(super) use self::local::Doubt;
 use self::local::{Arrivals, Crowded, Heard, Ledger};
 pub use self::settings::{Login, Server, Servers, Settings};
+pub(super) use self::state_file::StateFile;
 use self::wire::{Connection, Topology};
 use super::{Census, Memory};
 use crate::algorithm::Timestamp;

@@ -21,7 +21,7 @@ pub struct Settings {
     pub timeout: Duration,
     /// The fewest instances to assume until Redis has said.
     pub expected_instances: u32,
-    /// Where the fleet's size is kept for the next start.
+    /// Keeps the fleet's size, overrides and blocks for the next start.
     pub state_dir: Option<PathBuf>,
 }
 

@@ -1,5 +1,7 @@
 //! An operator's daily jobs, through the commands.
 
+use std::fs;
+
 use rustix::process::Signal;
 use serde_json::{Value, json};
 
@@ -141,6 +143,24 @@ fn decrees_reach_the_fleet_and_outlast_restarts_outages_and_a_redis_that_forgets
     eventually("it is put back", || redis.ask::<bool>("EXISTS tidegate:{fleet}:overrides"));
     drop((a, b));
     assert!(fleet(&upstream, &redis, "").iter().all(blocked));
+}
+
+#[test]
+fn a_block_stands_through_a_restart_during_an_outage() {
+    let (upstream, mut redis) = (Upstream::echo(), Redis::start());
+    let [mut a, b] = fleet(&upstream, &redis, "");
+    b.operate("block --ip 192.0.2.1 --for 1h --reason lifted");
+    b.operate("unblock --ip 192.0.2.1");
+    b.operate("block --ip 192.0.2.2 --for 1h --reason standing");
+    eventually("it is on disk", || {
+        let files = fs::read_dir(a.folder.path().join("tidegate")).into_iter().flatten().flatten();
+        let mut kept = files.map(|file| file.path()).filter(|path| path.extension().is_none());
+        kept.any(|path| fs::read_to_string(path).is_ok_and(|text| text.contains("standing")))
+    });
+
+    redis.kill();
+    a.restart();
+    assert_eq!(["192.0.2.1", "192.0.2.2"].map(|ip| a.get("/").from(ip).status()), [200, 403]);
 }
 
 #[test]

@@ -1,6 +1,6 @@
 //! What Redis is told after an outage, besides the requests that were admitted.
 
-use crate::support::{Call, Fleet, Gate, Redis, Wire, eventually, in_parallel};
+use crate::support::{Call, Fleet, Gate, Redis, Relay, Wire, eventually, in_parallel};
 
 /// A free request shows what is left without changing it.
 const TOKENS: &str = "[limits.a]
@@ -92,6 +92,62 @@ fn a_refund_that_fell_due_during_the_outage() {
     let newcomer = Gate::start(&fleet.upstream.url(), &fleet.config);
     eventually("it is back", || newcomer.get("/free").remaining() == 4);
     assert_eq!(newcomer.metric("fallback_decisions_total"), 0.0);
+}
+
+#[test]
+fn logins_that_succeed_during_the_outage_leave_room_and_no_ban() {
+    for algorithm in ["token-bucket", "fixed-window", "sliding-window", "sliding-log"] {
+        let redis = Redis::start();
+        let fleet =
+            Fleet::start(1, &format!("{LOGINS}algorithm = '{algorithm}'\n{}", redis.section()));
+        let gate = &fleet.gates[0];
+        let logins: Vec<_> = (0..4).map(|_| begin_login(gate)).collect();
+        run_out_of_memory(&redis);
+        for mut login in logins {
+            assert_eq!(login.send("x").receive().status(), 200);
+        }
+        eventually("there is room here", || gate.get("/").status() == 200);
+
+        recover(&redis);
+        let newcomer = Gate::start(&fleet.upstream.url(), &fleet.config);
+        eventually("there is room in Redis", || newcomer.get("/free").remaining() == 4);
+    }
+}
+
+#[test]
+fn what_was_admitted_after_the_connection_had_died() {
+    let mut redis = Redis::start();
+    let fleet = Fleet::start(1, &format!("{TOKENS}{}", redis.section()));
+    redis.kill();
+    assert_eq!(at_once(&fleet.gates[0], 20, "/"), 20);
+    redis.restart();
+    let newcomer = Gate::start(&fleet.upstream.url(), &fleet.config);
+    eventually("Redis has been told", || newcomer.get("/free").remaining() == 80);
+}
+
+#[test]
+fn but_no_refund_of_what_a_replaced_primary_charged() {
+    let [old, new] = [Redis::start(), Redis::start()];
+    let relay = Relay::to(old.port.address);
+    let limit =
+        "limits.a = { rate = '4/300days', algorithm = 'fixed-window', on_failure = 'closed' }";
+    let fleet = Fleet::start(1, &format!("{limit}\nredis.url = '{}'\n", relay.url()));
+    let gate = &fleet.gates[0];
+    old.freeze();
+    assert_eq!(in_parallel(4, |_| gate.get("/").status()), [503; 4]);
+    relay.point_at(new.port.address);
+    eventually("the new one decides", || gate.get("/").status() == 200);
+    eventually("it is used up", || gate.get("/").status() == 429);
+
+    // Heartbeats, a second apart, stand for the time that a wrong refund would have taken.
+    let pass_heartbeats = || {
+        let seen = new.calls("zadd");
+        eventually("two heartbeats pass", || new.calls("zadd") >= seen + 2);
+    };
+    pass_heartbeats();
+    old.thaw();
+    pass_heartbeats();
+    assert_eq!(gate.get("/").status(), 429);
 }
 
 #[test]

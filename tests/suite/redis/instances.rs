@@ -106,7 +106,7 @@ fn a_saved_size_that_is_junk_or_of_another_fleet_is_not_used() {
 fn a_size_that_cannot_be_saved_is_a_warning() {
     let redis = Redis::start();
     let fleet = Fleet::start(2, &format!("{LIMIT}{}state_dir = 'tidegate.toml'", redis.section()));
-    fleet.gates[0].process.line_with("cannot save the fleet's size");
+    fleet.gates[0].process.line_with("cannot save what a start without Redis needs");
     assert_eq!(fleet.admitted("/", Drill::CALLER, 40), 60);
 }
 

@@ -42,7 +42,7 @@ pub struct RedisSection {
     on_failure: Option<Text<OnFailure>>,
     /// The fewest instances to assume until Redis has been reached. Default: 1.
     expected_instances: Option<Within<1, { Settings::MAX_INSTANCES as u64 }>>,
-    /// Where the fleet's size is kept for the next start. Default: ~/.local/state/tidegate.
+    /// Keeps the fleet's size, overrides and blocks for the next start. Default: ~/.local/state/tidegate.
     state_dir: Option<PathBuf>,
 }
 

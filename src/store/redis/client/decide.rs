@@ -185,7 +185,8 @@ impl Client {
         for doubt in std::mem::take(&mut tab.doubts) {
             match tab.items.iter_mut().find(|item| item.position == doubt.position) {
                 Some(item) => item.doubt = Some(Box::new(doubt)),
-                None => doubt.resolve(self.shared.clone(), 0),
+                // It was refused, or let through uncounted.
+                None => doubt.resolve(&self.shared, 0),
             }
         }
 

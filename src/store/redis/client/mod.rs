@@ -16,10 +16,10 @@ use tokio::task::JoinHandle;
 use tokio::time::{Instant, sleep};
 
 use self::leases::{Leases, Renewal};
-use super::Shared;
 use super::failure::Miss;
 use super::script::{Operation, Order, Orders, Reply};
 use super::wire::Links;
+use super::{Shared, StateFile};
 use crate::algorithm::Check;
 
 const TIDY_INTERVAL: Duration = Duration::from_secs(1);
@@ -48,6 +48,10 @@ impl Client {
         );
     }
 
+    pub(in crate::store) fn state_file(&self, kind: &str) -> Arc<StateFile> {
+        StateFile::open(&self.shared.settings, kind)
+    }
+
     /// Announces this instance, and learns of the others.
     pub async fn join(&self) {
         self.shared.fleet.beat(self).await;
@@ -57,8 +61,6 @@ impl Client {
         self.shared.settling.close();
         self.shared.settling.wait().await;
         self.shared.ledger.pay(self).await;
-        // Paying may have sent refunds.
-        self.shared.settling.wait().await;
         self.shared.fleet.leave(self).await;
     }
 

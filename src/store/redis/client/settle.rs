@@ -13,7 +13,7 @@ use crate::store::redis::script::Operation;
 impl Client {
     pub(in crate::store) fn close(&self, mut item: Item, cost: u64) {
         if let Some(doubt) = item.doubt.take() {
-            doubt.resolve(self.shared.clone(), cost);
+            doubt.resolve(&self.shared, cost);
         }
 
         let (shared, check, now) = (&*self.shared, &item.check, clock::now());
@@ -65,7 +65,7 @@ impl Client {
         self.amend(check, operation);
     }
 
-    pub(in crate::store::redis) fn amend(&self, check: Check, operation: Operation) {
+    fn amend(&self, check: Check, operation: Operation) {
         self.shared.heard.doubt(&check, clock::now());
         let answer = self.send(&check, operation);
 
@@ -77,7 +77,12 @@ impl Client {
                         shared.heard.remember_change(&check, outcome, reply.now, clock::now());
                     }
                 }
-                Ok(Err(miss)) => miss.if_never_run(move || put_off(&shared, check, operation)),
+                Ok(Err(miss)) => {
+                    if let Operation::Refund(units, mark) = operation {
+                        shared.refund_unheard(&check, units, mark, clock::now());
+                    }
+                    miss.if_never_run(move || put_off(&shared, check, operation));
+                }
                 Err(_) => {}
             }
         });

@@ -1,5 +1,5 @@
-//! The keys whose slots Redis has just found taken. That refuses repeats without a call, but only
-//! for a moment, since nobody tells us when another instance frees one.
+//! The keys whose slots Redis has just found taken. That refuses repeats without a call, but at first
+//! only for a moment, since nobody tells us when another instance frees one.
 
 use std::time::Duration;
 
@@ -8,13 +8,16 @@ use crate::store::table::Table;
 use crate::store::worth::Worth;
 
 /// How long a refusal is repeated, and so how late a slot that is freed elsewhere can be noticed.
-const REFUSAL_STANDS: Duration = Duration::from_millis(100);
+/// That doubles for as long as Redis goes on refusing.
+const SHORTEST: Duration = Duration::from_millis(100);
+const LONGEST: Duration = Duration::from_secs(1);
 
 #[derive(Clone, Copy, Default)]
 struct Memo {
     /// When Redis was asked, or a slot was freed.
     at: Timestamp,
     refusal: Option<Refusal>,
+    stands: Duration,
 }
 
 #[derive(Clone, Copy)]
@@ -33,17 +36,17 @@ impl Crowded {
     /// Ignores an answer that a release has overtaken since it was `asked` for.
     pub fn remember(&self, check: &Check, outcome: Outcome, asked: Timestamp, now: Timestamp) {
         let refusal = Some(Refusal { capacity: check.quota.capacity(), outcome });
-        self.note(check, Memo { at: asked, refusal }, now);
+        self.note(check, asked, refusal, now);
     }
 
     /// This instance has freed a slot.
     pub fn release(&self, check: &Check, now: Timestamp) {
-        self.note(check, Memo { at: now, refusal: None }, now);
+        self.note(check, now, None, now);
     }
 
     pub fn recall(&self, check: &Check, now: Timestamp) -> Option<Outcome> {
-        let Memo { at, refusal } = *self.0.lock([check.key()]).get(0, now)?;
-        let Refusal { capacity, outcome } = refusal.filter(|_| at <= now)?;
+        let Memo { at, refusal, stands } = *self.0.lock([check.key()]).get(0, now)?;
+        let Refusal { capacity, outcome } = refusal.filter(|_| (at..at + stands).contains(&now))?;
         (capacity == check.quota.capacity() && outcome.remaining < check.need()).then_some(outcome)
     }
 
@@ -51,12 +54,18 @@ impl Crowded {
         self.0.sweep(now).await;
     }
 
-    fn note(&self, check: &Check, news: Memo, now: Timestamp) {
+    fn note(&self, check: &Check, at: Timestamp, refusal: Option<Refusal>, now: Timestamp) {
         self.0.lock([check.key()]).update(0, now, |memo| {
-            if news.refusal.is_none() || news.at > memo.at {
-                *memo = Memo { at: memo.at.max(news.at), ..news };
+            if refusal.is_none() || at > memo.at {
+                let stands = match memo.refusal.and(refusal) {
+                    Some(_) if at >= memo.at + memo.stands => LONGEST.min(memo.stands * 2),
+                    Some(_) => memo.stands,
+                    None => SHORTEST,
+                };
+                *memo = Memo { at: memo.at.max(at), refusal, stands };
             }
-            let reset = memo.at + REFUSAL_STANDS;
+            // Long enough to know a caller who is straight back.
+            let reset = memo.at + memo.stands * 2;
             let full = Outcome { wait: None, delay: Duration::ZERO, remaining: 0, reset };
             (Worth::of(full, check, reset, now), ())
         });
@@ -89,6 +98,18 @@ mod tests {
         let refused = |(slots, cost, now)| crowded.recall(&check(slots, cost), at(now)).is_some();
         let asked = [(5, 3, 99), (5, 2, 99), (5, 1, 99), (6, 3, 99), (5, 3, 100)];
         assert_eq!(asked.map(refused), [true, true, false, false, false]);
+    }
+
+    #[test]
+    fn a_caller_who_keeps_trying_comes_to_one_call_a_second() {
+        let (crowded, mut calls) = (Crowded::new(10), Vec::new());
+        for now in (0..4000).step_by(10) {
+            if crowded.recall(&check(5, 3), at(now)).is_none() {
+                refuse(&crowded, now, now);
+                calls.push(now);
+            }
+        }
+        assert_eq!(calls, [0, 100, 300, 700, 1500, 2500, 3500]);
     }
 
     #[test]

@@ -5,6 +5,8 @@
 
 use std::sync::Arc;
 
+use tokio::task::JoinHandle;
+
 use super::{Owed, Refund};
 use crate::algorithm::{Check, Timestamp};
 use crate::clock;
@@ -16,15 +18,17 @@ pub struct Doubt {
     /// Among the request's checks.
     pub position: usize,
     check: Check,
-    late: Late,
-    /// Among the call's checks, of which `enforced` says whether each could refuse it.
-    nth: usize,
-    enforced: Arc<[bool]>,
+    verdict: JoinHandle<Verdict>,
 }
 
+#[derive(Default)]
 enum Verdict {
-    Charged { mark: Timestamp },
+    Charged {
+        mark: Timestamp,
+    },
     NotCharged,
+    #[default]
+    Unknown,
 }
 
 impl Doubt {
@@ -32,43 +36,43 @@ impl Doubt {
     pub fn about(checks: &[Check], call: &Group, late: &Late) -> Vec<Self> {
         let enforced: Arc<[bool]> = call.iter().map(|&nth| checks[nth].enforced).collect();
         let doubt = |(nth, &position): (usize, &usize)| {
-            let check = checks[position].clone();
-            Self { position, check, late: late.clone(), nth, enforced: enforced.clone() }
+            let check = checks.get(position).filter(|check| check.cost > 0 && !check.is_slot())?;
+            let verdict = tokio::spawn(verdict(late.clone(), nth, enforced.clone()));
+            Some(Self { position, check: check.clone(), verdict })
         };
-        let matters = |Self { check, .. }: &Self| check.cost > 0 && !check.is_slot();
-        call.iter().enumerate().map(doubt).filter(matters).collect()
+        call.iter().enumerate().filter_map(doubt).collect()
     }
 
     /// Sees to it that of the up-front charge, Redis ends up with what the request's `cost` covers.
-    pub fn resolve(self, shared: Arc<Shared>, cost: u64) {
-        tokio::spawn(async move {
-            let (verdict, check) = (self.verdict().await, self.check);
-            match verdict {
-                Some(Verdict::Charged { mark }) if cost < check.cost => {
-                    shared.ledger.give_back(Refund { units: check.cost - cost, check, mark });
+    pub fn resolve(self, shared: &Arc<Shared>, cost: u64) {
+        let (Self { check, verdict, .. }, own) = (self, shared.clone());
+        shared.ledger.wait_for(async move {
+            match verdict.await.unwrap_or_default() {
+                Verdict::Charged { mark } if cost < check.cost => {
+                    own.ledger.give_back(Refund { units: check.cost - cost, check, mark });
                 }
-                Some(Verdict::NotCharged) => {
+                Verdict::NotCharged => {
                     let owed = Owed { admitted: cost.min(check.cost), ..Owed::default() };
-                    shared.ledger.owe(&shared, &check, owed, clock::now());
+                    own.ledger.owe(&own, &check, owed, clock::now());
                 }
-                Some(Verdict::Charged { .. }) | None => {}
+                Verdict::Charged { .. } | Verdict::Unknown => {}
             }
         });
     }
+}
 
-    async fn verdict(&self) -> Option<Verdict> {
-        let outcomes = match self.late.clone().answer().await {
-            Ok(reply) => reply.outcomes,
-            Err(Miss::Lost) => return None,
-            Err(_) => return Some(Verdict::NotCharged),
-        };
-        let own = (*outcomes.get(self.nth)?)?;
-        let waits = outcomes.iter().map(|outcome| outcome.and_then(|outcome| outcome.wait));
-        let refused =
-            waits.zip(&*self.enforced).any(|(wait, &enforced)| enforced && wait.is_some());
-        Some(match own.wait {
-            None if !refused => Verdict::Charged { mark: own.reset },
-            _ => Verdict::NotCharged,
-        })
+/// On the `nth` of a call's checks, of which `enforced` says whether each could refuse it.
+async fn verdict(late: Late, nth: usize, enforced: Arc<[bool]>) -> Verdict {
+    let outcomes = match late.answer().await {
+        Ok(reply) => reply.outcomes,
+        Err(Miss::Lost) => return Verdict::Unknown,
+        Err(_) => return Verdict::NotCharged,
+    };
+    let waits = outcomes.iter().map(|outcome| outcome.and_then(|outcome| outcome.wait));
+    let refused = waits.zip(&*enforced).any(|(wait, &enforced)| enforced && wait.is_some());
+    match outcomes.get(nth).copied().flatten() {
+        Some(own) if own.wait.is_none() && !refused => Verdict::Charged { mark: own.reset },
+        Some(_) => Verdict::NotCharged,
+        None => Verdict::Unknown,
     }
 }

@@ -11,6 +11,7 @@ use futures_util::future::join_all;
 use parking_lot::Mutex;
 use tokio::sync::Notify;
 use tokio::time::{sleep, timeout};
+use tokio_util::task::TaskTracker;
 
 use crate::algorithm::{Algorithm, Check, Key, Outcome, Portion, Scope, Timestamp};
 use crate::clock;
@@ -25,6 +26,8 @@ const INTERVAL: Duration = Duration::from_secs(1);
 const MIN_INTERVAL: Duration = Duration::from_millis(100);
 /// After an outage, the time that every instance has to reconnect and pay.
 const CATCHING_UP: Duration = Duration::from_secs(1);
+/// The longest that a payment waits for late answers.
+const PATIENCE: Duration = Duration::from_millis(250);
 /// Payments under way at once.
 const BATCH: usize = 512;
 
@@ -82,6 +85,8 @@ pub struct Ledger {
     debts: Table<Option<Box<Debt>>>,
     /// No more than the requests that were under way when an outage began.
     refunds: Mutex<Vec<Refund>>,
+    /// Entries that are still to come.
+    awaited: TaskTracker,
     hurried: Notify,
     /// When a server last came back, in microseconds.
     resumed: AtomicU64,
@@ -89,7 +94,11 @@ pub struct Ledger {
 
 impl Ledger {
     pub fn new(max_keys: usize) -> Self {
+        let awaited = TaskTracker::new();
+        // A closed tracker still takes tasks, and can be waited for whenever it has none.
+        awaited.close();
         Self {
+            awaited,
             debts: Table::new(max_keys),
             refunds: Mutex::default(),
             hurried: Notify::new(),
@@ -105,6 +114,11 @@ impl Ledger {
     pub fn give_back(&self, refund: Refund) {
         self.refunds.lock().push(refund);
         self.hurried.notify_one();
+    }
+
+    /// Runs `entry`, which may add a refund that a debt should not overtake.
+    pub fn wait_for(&self, entry: impl Future<Output = ()> + Send + 'static) {
+        self.awaited.spawn(entry);
     }
 
     /// Notes that a server has come back.
@@ -157,8 +171,9 @@ impl Ledger {
         if !client.links.reaches_any() {
             return false;
         }
-        // First, since they make room for the debts.
-        let refunded = self.pay_refunds(client);
+        // Redis forgives what it has no room for, so the refunds that make room go first.
+        let _ = timeout(PATIENCE, self.awaited.wait()).await;
+        let refunded = self.pay_refunds(client).await;
         if self.debts.is_empty() {
             return refunded;
         }
@@ -174,14 +189,16 @@ impl Ledger {
         true
     }
 
-    fn pay_refunds(&self, client: &Client) -> bool {
+    async fn pay_refunds(&self, client: &Client) -> bool {
         let payable = |refund: &mut Refund| client.links.reaches(refund.check.caller);
         let refunds: Vec<_> = self.refunds.lock().extract_if(.., payable).collect();
-        let any = !refunds.is_empty();
-        for Refund { check, units, mark } in refunds {
-            client.amend(check, Operation::Refund(units, mark));
-        }
-        any
+        let pay = async |Refund { check, units, mark }| {
+            let keep = move |shared: &Shared, check| {
+                shared.ledger.give_back(Refund { check, units, mark })
+            };
+            tell(client, &check, Operation::Refund(units, mark), keep).await;
+        };
+        !join_all(refunds.into_iter().map(pay)).await.is_empty()
     }
 
     async fn pay_one(&self, client: &Client, &Debt { ref check, mut owed }: &Debt) {
@@ -200,22 +217,33 @@ impl Ledger {
             ),
         ];
         for (operation, part) in payments.into_iter().filter(|(_, part)| !part.is_nothing()) {
-            match client.send(check, operation).await {
-                Ok(Ok(reply)) => {
-                    for outcome in reply.outcomes.into_iter().flatten() {
-                        shared.heard.remember_change(check, outcome, reply.now, clock::now());
-                        keep_within_fleet(shared, check, outcome, clock::now());
-                    }
-                }
-                Ok(Err(miss)) => {
-                    let (shared, check) = (client.shared.clone(), check.clone());
-                    miss.if_never_run(move || {
-                        shared.ledger.owe(&shared, &check, part, clock::now())
-                    });
-                }
-                Err(_) => {}
+            let keep =
+                move |shared: &Shared, check| shared.ledger.owe(shared, &check, part, clock::now());
+            tell(client, check, operation, keep).await;
+        }
+    }
+}
+
+/// `keep` is for a payment that turns out not to have been made.
+async fn tell(
+    client: &Client,
+    check: &Check,
+    operation: Operation,
+    keep: impl FnOnce(&Shared, Check) + Send + 'static,
+) {
+    let shared = client.shared.clone();
+    match client.send(check, operation).await {
+        Ok(Ok(reply)) => {
+            for outcome in reply.outcomes.into_iter().flatten() {
+                shared.heard.remember_change(check, outcome, reply.now, clock::now());
+                keep_within_fleet(&shared, check, outcome, clock::now());
             }
         }
+        Ok(Err(miss)) => {
+            let check = check.clone();
+            miss.if_never_run(move || keep(&shared, check));
+        }
+        Err(_) => {}
     }
 }
 

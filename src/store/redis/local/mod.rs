@@ -23,7 +23,7 @@ pub use self::ledger::{Ledger, Owed, Refund};
 use super::Shared;
 use super::tab::{Group, Tab};
 use crate::algorithm::{
-    Answer, Check, OnFailure, Outcome, Portion, Ration, Scope, Share, Timestamp,
+    Algorithm, Answer, Check, OnFailure, Outcome, Portion, Ration, Scope, Share, Timestamp,
 };
 use crate::store::receipt::Via;
 
@@ -116,6 +116,27 @@ impl Shared {
             self.local.add(&portion.check, units.saturating_mul(portion.scale), now);
             self.ledger.owe(self, check, Owed { further: units, ..Owed::default() }, now);
         }
+    }
+
+    /// Gives this instance's share back what Redis charged, and has not confirmed the refund of.
+    pub(super) fn refund_unheard(
+        &self,
+        check: &Check,
+        units: u64,
+        mark: Timestamp,
+        now: Timestamp,
+    ) {
+        let Some(Portion { check: own, .. }) = self.portion(check, now) else { return };
+        // The share has taken that answer in, and would take the charge from it again.
+        self.heard.forget(check.count_key());
+        // A log that was rebuilt from an answer has no entry at the mark.
+        let mark = match check.quota.algorithm() {
+            Algorithm::SlidingLog if mark > now => {
+                self.local.peek(&Check { ban: None, ..own.clone() }, now).reset
+            }
+            _ => mark,
+        };
+        self.local.settle(&Check { cost: units, ..own }, mark, 0, now);
     }
 
     fn charge_here(&self, tab: &mut Tab<'_>, claims: impl Iterator<Item = Claim>, now: Timestamp) {

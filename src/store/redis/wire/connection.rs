@@ -1,8 +1,10 @@
 //! One connection to Redis, known to be able to run the script.
 
+use std::pin::pin;
 use std::sync::LazyLock;
 use std::time::Duration;
 
+use futures_util::future::poll_immediate;
 use redis::aio::MultiplexedConnection;
 use redis::{
     AsyncConnectionConfig, Cmd, ConnectionAddr, ErrorKind, FromRedisValue, RedisResult, Script,
@@ -91,7 +93,8 @@ impl Connection {
             command.arg(script);
             script::encode(command, holder, requests)
         };
-        let packed: Vec<u8> = match self.query(&call("EVALSHA", SCRIPT.get_hash()), asking).await {
+        let answer = unless_closed(self.query(&call("EVALSHA", SCRIPT.get_hash()), asking)).await?;
+        let packed: Vec<u8> = match answer {
             // The script did not run, so sending it again is safe.
             Err(error) if error.kind() == ErrorKind::Server(ServerErrorKind::NoScript) => {
                 self.query(&call("EVAL", &script::SOURCE), asking).await?
@@ -119,6 +122,19 @@ impl Connection {
 
     pub async fn ping(&mut self) -> Result<(), Failure> {
         Ok(self.query(&cmd("PING"), false).await?)
+    }
+}
+
+/// Tells a query that was never sent from one that was cut off, for which the redis crate has one
+/// error. Sending takes a turn of its task, so only the first kind fails on the spot.
+async fn unless_closed<T>(
+    query: impl Future<Output = RedisResult<T>>,
+) -> Result<RedisResult<T>, Failure> {
+    let mut query = pin!(query);
+    match poll_immediate(&mut query).await {
+        Some(Err(error)) if error.is_io_error() => Err(Failure::Closed),
+        Some(answer) => Ok(answer),
+        None => Ok(query.await),
     }
 }
 

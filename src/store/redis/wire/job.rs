@@ -8,6 +8,7 @@ use futures_util::FutureExt;
 use futures_util::future::{BoxFuture, pending};
 use tokio::sync::{mpsc, oneshot};
 use tokio::time::Instant;
+use tokio_util::sync::CancellationToken;
 
 use super::connection::Connection;
 use crate::store::redis::Failure;
@@ -48,17 +49,23 @@ impl Job {
 pub type Queue = mpsc::UnboundedReceiver<Job>;
 
 /// Jobs that share a run of the script.
-pub struct Call {
+pub struct Call<'s> {
     jobs: Vec<Job>,
     answer: BoxFuture<'static, Result<Vec<Reply>, Failure>>,
+    written_off: &'s CancellationToken,
 }
 
-impl Call {
-    pub fn new(mut connection: Connection, holder: u64, mut jobs: Vec<Job>) -> Self {
+impl<'s> Call<'s> {
+    pub fn new(
+        mut connection: Connection,
+        holder: u64,
+        mut jobs: Vec<Job>,
+        written_off: &'s CancellationToken,
+    ) -> Self {
         let asking = jobs.first().is_some_and(|job| job.manner.asking);
         let orders: Vec<_> = jobs.iter_mut().map(|job| take(&mut job.orders)).collect();
         let answer = async move { connection.charge(holder, &orders, asking).await };
-        Self { jobs, answer: answer.boxed() }
+        Self { jobs, answer: answer.boxed(), written_off }
     }
 
     /// Hands out the replies. After a failure, that is left to [`Self::fail`].
@@ -77,14 +84,16 @@ impl Call {
     }
 }
 
-/// A call that is given up keeps its connection, for as long as any job cares for the answer.
-impl Drop for Call {
+/// A call that is given up keeps its connection while any job awaits it, until it is written off.
+impl Drop for Call<'_> {
     fn drop(&mut self) {
         if self.jobs.is_empty() {
             return;
         }
         let answer = replace(&mut self.answer, pending().boxed());
-        let answer = answer.map(|answer| answer.map(Arc::new).map_err(|failure| failure.miss()));
+        let answer = self.written_off.clone().run_until_cancelled_owned(answer).map(|answer| {
+            answer.ok_or(Miss::Lost)?.map(Arc::new).map_err(|failure| failure.miss())
+        });
         let answer = answer.shared();
         for (nth, job) in self.jobs.drain(..).enumerate() {
             let own =

@@ -9,9 +9,11 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use arc_swap::{ArcSwap, ArcSwapOption};
+use futures_util::FutureExt;
 use redis::ConnectionAddr;
 use tokio::sync::mpsc;
-use tokio::time::{Instant, sleep_until};
+use tokio::time::{Instant, sleep, sleep_until};
+use tokio_util::sync::{CancellationToken, DropGuard};
 use tokio_util::task::AbortOnDropHandle;
 
 use super::connection::Connection;
@@ -25,6 +27,9 @@ use crate::store::redis::script::{Orders, Reply};
 use crate::store::redis::{Failure, Shared};
 
 const RECONNECT_INTERVAL: Duration = Duration::from_millis(250);
+/// A server that thaws answers its backlog at once. What comes later than this after a new
+/// connection may be from a primary that has been replaced, whose charges do not count.
+const STRAGGLERS: Duration = Duration::from_millis(500);
 
 pub struct Link {
     pub node: ConnectionAddr,
@@ -58,6 +63,7 @@ impl Link {
             line: line.clone(),
             waiting: Some(queue),
             down: None,
+            last_calls: None,
         };
         Self { node, line, _task: AbortOnDropHandle::new(tokio::spawn(keeper.run())) }
     }
@@ -94,6 +100,8 @@ struct Keeper {
     /// The requests that came before the first connection. Dropping it sends them away.
     waiting: Option<Queue>,
     down: Option<Down>,
+    /// Dropping it writes off the calls that the last session left unanswered.
+    last_calls: Option<DropGuard>,
 }
 
 impl Keeper {
@@ -122,7 +130,14 @@ impl Keeper {
             queue
         });
         self.line.connection.store(Some(Arc::new(connection.clone())));
-        Session::new(&self.shared, &self.node, connection, self.holder).serve(queue).await
+
+        let written_off = CancellationToken::new();
+        if let Some(earlier) = self.last_calls.replace(written_off.clone().drop_guard()) {
+            tokio::spawn(sleep(STRAGGLERS).map(|()| drop(earlier)));
+        }
+        Session::new(&self.shared, &self.node, connection, self.holder, written_off)
+            .serve(queue)
+            .await
     }
 
     async fn connect(&mut self) -> Result<Connection, Failure> {

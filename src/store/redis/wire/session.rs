@@ -9,6 +9,7 @@ use futures_util::stream::FuturesUnordered;
 use futures_util::{StreamExt, TryFutureExt};
 use redis::ConnectionAddr;
 use tokio::time::{Instant, MissedTickBehavior, interval_at, sleep};
+use tokio_util::sync::CancellationToken;
 
 use super::connection::{Connection, probe};
 use super::job::{Call, Job, Manner, Queue};
@@ -34,6 +35,7 @@ pub struct Session<'l> {
     connection: Connection,
     holder: u64,
     opened: Instant,
+    written_off: CancellationToken,
 }
 
 impl<'l> Session<'l> {
@@ -42,8 +44,9 @@ impl<'l> Session<'l> {
         node: &'l ConnectionAddr,
         connection: Connection,
         holder: u64,
+        written_off: CancellationToken,
     ) -> Self {
-        Self { shared, node, connection, holder, opened: Instant::now() }
+        Self { shared, node, connection, holder, opened: Instant::now(), written_off }
     }
 
     /// Runs until the first failure, which ends every job that is waiting or under way.
@@ -111,7 +114,7 @@ impl<'l> Session<'l> {
 
     async fn call(&self, jobs: Vec<Job>) -> Result<(), Failure> {
         let is_shared = jobs.len() > 1;
-        let mut call = Call::new(self.connection.clone(), self.holder, jobs);
+        let mut call = Call::new(self.connection.clone(), self.holder, jobs, &self.written_off);
         let Err(failure) = call.run().await else { return Ok(()) };
 
         let redirect = match failure.redirect().filter(|_| self.shared.settings.is_cluster()) {
