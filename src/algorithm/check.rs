@@ -95,6 +95,8 @@ pub struct Check {
 }
 
 impl Check {
+    pub const TENANT_BREADTH: u8 = 8;
+
     /// For one unit, with nothing special about it.
     pub fn new(name: &str, caller: Digest, quota: Quota) -> Self {
         Self {
@@ -134,6 +136,11 @@ impl Check {
     /// Room that this request cannot use, or not at once.
     pub fn withheld(&self) -> u64 {
         self.reserved + self.quota.queue()
+    }
+
+    /// Whether the key is no broader than a tenant.
+    pub fn is_one_callers(&self) -> bool {
+        self.breadth <= Self::TENANT_BREADTH
     }
 
     pub fn is_slot(&self) -> bool {

@@ -19,13 +19,15 @@ const HARMLESS_FIELDS: &str = "access algorithm api_key_header audience ban burs
     trusted_proxies upstream upstream_ca_file url user username";
 
 /// What a limit's `key` takes. Elsewhere that name may hold a secret.
-const KEY_PARTS: &str = "ip api_key user tenant global host method endpoint header query cookie";
+const KEY_PARTS: &str =
+    "ip api_key user tenant global host method endpoint header query cookie path";
+const NAMED_KEY_PARTS: &str = "header query cookie path";
 
 struct Patterns {
     secret_name: Regex,
     variable: Regex,
     harmless_value: Regex,
-    named_key: Regex,
+    key_file: Regex,
 }
 
 static PATTERNS: LazyLock<Result<Patterns, regex::Error>> = LazyLock::new(|| {
@@ -35,7 +37,7 @@ static PATTERNS: LazyLock<Result<Patterns, regex::Error>> = LazyLock::new(|| {
         harmless_value: Regex::new(
             r"(?i)^(true|false|deny|unlimited|[\d._-]+\s*(/\d*[a-z]+|ms|s|min|h)?)$",
         )?,
-        named_key: Regex::new(r"(?i)^([a-z]{4,7}:[\w-]*|[\w./-]+\.(pem|key))$")?,
+        key_file: Regex::new(r"(?i)^[\w./-]+\.(pem|key)$")?,
     })
 });
 
@@ -86,10 +88,11 @@ fn looks_random(text: &str) -> bool {
     };
     let is_jumbled = |word: &str| {
         let switches = word.as_bytes().array_windows().filter(|pair| is_switch(pair)).count();
-        word.len() >= 8 && switches >= 3 && switches * 4 >= word.len()
+        switches >= 5 || word.len() >= 8 && switches >= 3 && switches * 4 >= word.len()
     };
-    let mut words = text.split(|c: char| !c.is_ascii_alphanumeric());
-    words.any(|word| is_long(word) || is_jumbled(word))
+    let words: Vec<_> = text.split(|c: char| !c.is_ascii_alphanumeric()).collect();
+    let has_uuid = words.array_windows().any(|&five| five.map(str::len) == [8, 4, 4, 4, 12]);
+    has_uuid || words.iter().any(|word| is_long(word) || is_jumbled(word))
 }
 
 /// Each word with its role, going by the punctuation before it.
@@ -152,6 +155,15 @@ fn tokens(text: &str) -> Vec<(Kind, Range<usize>)> {
     tokens
 }
 
+/// Allowing for a slip or two, though for only one before a colon: `user:password` is no part.
+fn is_key_part(value: &str) -> bool {
+    let (word, parts, slips) = match value.split_once(':') {
+        Some((kind, _)) => (kind, NAMED_KEY_PARTS, 1),
+        None => (value, KEY_PARTS, 2),
+    };
+    parts.split(' ').any(|part| strsim::osa_distance(&word.to_lowercase(), part) <= slips)
+}
+
 fn is_harmless(name: &str) -> bool {
     HARMLESS_FIELDS.split(' ').any(|harmless| harmless == name)
 }
@@ -159,16 +171,10 @@ fn is_harmless(name: &str) -> bool {
 impl Patterns {
     fn mask(&self, field: &str, value: &str) -> String {
         let name = field.rsplit('.').next().unwrap_or(field);
-        let is_key_part = || {
-            self.named_key.is_match(value)
-                || KEY_PARTS
-                    .split(' ')
-                    .any(|part| strsim::osa_distance(&value.to_lowercase(), part) <= 2)
-        };
         if looks_random(value) {
             "*".repeat(value.len())
         } else if self.variable.is_match(value)
-            || name == "key" && is_key_part()
+            || name == "key" && (self.key_file.is_match(value) || is_key_part(value))
             || !self.secret_name.is_match(name) && self.harmless_value.is_match(value)
         {
             value.into()
@@ -275,6 +281,8 @@ mod tests {
             "tenant = '3f2a9c1e-s3cret-4b7d-a8e5-0c6d1f9b2e47'",
             "public_key_file = 'aQ/s3cret+Zk/xWm9LpqB4/tRv='",
             "key = 'api_key_s3cret'",
+            "key = 'user:s3cret'",
+            "plan = '12345678-1234-1234-1234-s3cret123456'",
             "password = '${s3cretXk29vQm4LpZ8w}'",
         ] {
             assert!(!shown("", text).contains("s3cret"), "{}", shown("", text));

@@ -34,10 +34,8 @@ impl<'p> Verdict<'p> {
     pub fn limit(&self) -> Option<&'p Limit> {
         match *self {
             Self::Admit { standing, .. } => standing.map(|standing| standing.limit),
-            Self::Refuse(Standing { limit, .. }, _)
-            | Self::Deny(Denial::Limit(limit))
-            | Self::Unavailable(limit) => Some(limit),
-            Self::Deny(Denial::Caller) => None,
+            Self::Refuse(Standing { limit, .. }, _) | Self::Unavailable(limit) => Some(limit),
+            Self::Deny(denial) => denial.limit(),
         }
     }
 }

@@ -43,13 +43,15 @@ pub enum Denial<'p> {
     /// By `client.deny`, or by a block.
     Caller,
     Limit(&'p Limit),
+    /// The request could fall in too many of this limit's buckets.
+    Ambiguous(&'p Limit),
 }
 
 impl<'p> Denial<'p> {
     pub fn limit(self) -> Option<&'p Limit> {
         match self {
             Self::Caller => None,
-            Self::Limit(limit) => Some(limit),
+            Self::Limit(limit) | Self::Ambiguous(limit) => Some(limit),
         }
     }
 }
@@ -117,7 +119,14 @@ pub fn plan<'p>(
         let reserve =
             reserve.filter(|reserve| !reserve.matches.hold(request, caller, Effect::Loosens));
         let reserved = reserve.map_or(0, |reserve| reserve.units(quota));
-        for digest in limit.key.digests(&limit.matches, request, caller) {
+        let Some(digests) = limit.key.digests(&limit.matches, request, caller) else {
+            if limit.is_enforced() {
+                return Plan::denied(Denial::Ambiguous(limit));
+            }
+            plan.would_deny.push(limit);
+            continue;
+        };
+        for digest in digests {
             plan.limits.push(limit);
             plan.checks.push(limit.check(digest, quota, cost, reserved));
         }

@@ -8,8 +8,10 @@ use sha2::{Digest as _, Sha256};
 use smallvec::{SmallVec, smallvec};
 
 use super::{Caller, Hit, KeyPart, Matchers, Request, Subject, client_network};
-use crate::algorithm::Digest;
+use crate::algorithm::{Check, Digest};
 
+/// How many ways one reading of a path may combine with those of a key's other parts.
+const MAX_COMBINATIONS: usize = 16;
 const STANDARD_METHODS: [&str; 8] =
     ["GET", "HEAD", "POST", "PUT", "PATCH", "DELETE", "OPTIONS", "TRACE"];
 
@@ -38,7 +40,7 @@ impl KeySpec {
         let breadth = |part: &KeyPart| match part {
             KeyPart::Global => 16,
             KeyPart::Host | KeyPart::Method | KeyPart::Endpoint | KeyPart::Capture(_) => 12,
-            KeyPart::Tenant => 8,
+            KeyPart::Tenant => Check::TENANT_BREADTH,
             _ => 4,
         };
         let narrowest: u8 = self.parts.iter().map(breadth).min().unwrap_or(0);
@@ -46,34 +48,35 @@ impl KeySpec {
     }
 
     /// The buckets that a request falls in. There are several only if backends could differ on
-    /// what it says: charging each leaves the caller nothing to gain by that.
+    /// what it says: charging each leaves the caller nothing to gain by that. `None` if there are
+    /// too many.
     pub fn digests(
         &self,
         matchers: &Matchers,
         request: &Request<'_>,
         caller: &Caller,
-    ) -> SmallVec<[Digest; 1]> {
+    ) -> Option<SmallVec<[Digest; 1]>> {
         let mut digests = SmallVec::new();
         if self.parts.iter().any(|part| matches!(part, KeyPart::Endpoint | KeyPart::Capture(_))) {
             for hit in matchers.hits(request, caller) {
-                self.add_digests(request, caller, hit, &mut digests);
+                digests.extend(self.digests_at(hit, request, caller)?);
             }
         }
         if digests.is_empty() {
-            self.add_digests(request, caller, Hit::default(), &mut digests);
+            digests = self.digests_at(Hit::default(), request, caller)?;
         }
         digests.sort_unstable();
         digests.dedup();
-        digests
+        Some(digests)
     }
 
     /// The bucket of a caller who is described rather than seen. Fails with the part that is
-    /// missing: `address`, and `value` for each part in turn, give what is known besides the names.
+    /// missing: `address` and `value` give what is known besides the caller's names.
     pub fn digest_of<'a>(
         &self,
         caller: &Caller,
         address: Option<IpAddr>,
-        mut value: impl FnMut(&KeyPart) -> Option<Cow<'a, [u8]>>,
+        value: impl Fn(&KeyPart) -> Option<Cow<'a, [u8]>>,
     ) -> Result<Digest, &KeyPart> {
         // Digests name keys in Redis, so the bytes that are hashed here are a stored format. Each
         // field goes in with its kind and length, so no two lists of fields give the same bytes.
@@ -118,10 +121,14 @@ impl KeySpec {
         STANDARD_METHODS.into_iter().chain(self.methods.iter().map(Method::as_str))
     }
 
-    /// The request's own method, and any that it asks to be taken for.
+    /// The request's own method, or the GET that covers it, and any that it asks to be taken for.
     fn methods_of<'a>(&'a self, request: &'a Request<'_>) -> SmallVec<[&'a str; 2]> {
         let mut methods = smallvec![request.method.as_str()];
         if self.parts.iter().any(|part| matches!(part, KeyPart::Method | KeyPart::Endpoint)) {
+            let names = |method| self.methods.contains(&method);
+            if request.method == Method::HEAD && names(Method::GET) && !names(Method::HEAD) {
+                return smallvec!["GET"];
+            }
             let asked: Vec<_> = request.method_overrides().collect();
             let is_asked =
                 |own: &&str| asked.iter().any(|method| method.eq_ignore_ascii_case(own.as_bytes()));
@@ -131,25 +138,30 @@ impl KeySpec {
     }
 
     /// One for each way to combine the readings of the parts.
-    fn add_digests(
+    fn digests_at(
         &self,
+        hit: Hit<'_>,
         request: &Request<'_>,
         caller: &Caller,
-        hit: Hit<'_>,
-        digests: &mut SmallVec<[Digest; 1]>,
-    ) {
+    ) -> Option<SmallVec<[Digest; 1]>> {
         let methods = self.methods_of(request);
-        let readings: SmallVec<[_; 2]> =
-            self.parts.iter().map(|part| part.readings(request, hit, &methods)).collect();
-        for mut combination in 0..readings.iter().map(SmallVec::len).product() {
-            let mut values = readings.iter().map(|own| {
-                let value = own.get(combination % own.len())?.as_deref();
-                combination /= own.len();
-                value.map(Cow::Borrowed)
-            });
-            // With an address, nothing can be missing.
-            digests.extend(self.digest_of(caller, Some(caller.ip), |_| values.next()?).ok());
+        // Combinations are numbered like an odometer, on which each part has its step.
+        let (mut wheels, mut combinations) = (SmallVec::<[_; 2]>::new(), 1);
+        for part in &self.parts {
+            let (readings, step) = (part.readings(request, hit, &methods), combinations);
+            combinations = Some(step * readings.len()).filter(|&all| all <= MAX_COMBINATIONS)?;
+            wheels.push((part, readings, step));
         }
+
+        let digest = |number: usize| {
+            let value = |part: &KeyPart| {
+                let (_, readings, step) = wheels.iter().find(|(own, ..)| *own == part)?;
+                readings.get(number / step % readings.len())?.as_deref().map(Cow::Borrowed)
+            };
+            // With an address, nothing can be missing.
+            self.digest_of(caller, Some(caller.ip), value).ok()
+        };
+        (0..combinations).map(digest).collect()
     }
 
     /// The name by which this key knows a caller. If it has none, the caller's best known.

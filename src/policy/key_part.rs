@@ -124,6 +124,8 @@ fn choices<'a>(
         return [all.pop()].into();
     }
     let as_named: Vec<_> = as_named.into_iter().collect();
-    let ends = [None, all.first(), all.last(), as_named.first(), as_named.last()];
+    let mut ends = vec![None, all.first(), all.last(), as_named.first(), as_named.last()];
+    ends.sort_unstable();
+    ends.dedup();
     ends.into_iter().map(Option::<&Value<'a>>::cloned).collect()
 }

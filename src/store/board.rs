@@ -141,6 +141,7 @@ impl Board {
 
     pub async fn refresh(&self) -> Result<(), Unavailable> {
         let Store::Redis(client) = &self.store else { return Ok(()) };
+        self.file.iter().for_each(StateFile::mend);
         let seen = self.copy.lock().stamp.clone();
         let mut command = self.command(client, "read");
         command.arg(seen.as_deref().unwrap_or_default());

@@ -154,10 +154,19 @@ mod tests {
     #[test]
     fn a_key_that_one_request_exhausted_outlasts_a_flood_of_keys_with_room() {
         let memory = Memory::new(100);
-        let (once, roomy) = (Limit::new("once", 1, 3600), Limit::new("roomy", 3, 3600));
+        let (once, roomy) = (Limit::new("once", 1, 3600), Limit::new("roomy", 5, 3600));
         assert!(once.admits(&memory, 0, 0));
         assert!((2..10_000).all(|request| roomy.admits(&memory, request / 2, request)));
         assert!(!once.admits(&memory, 0, 10_000));
+    }
+
+    #[test]
+    fn a_key_that_is_nearly_spent_outlasts_a_flood_of_keys_that_one_request_exhausts() {
+        let memory = Memory::new(100);
+        let (ten, once) = (Limit::new("ten", 10, 3600), Limit::new("once", 1, 3600));
+        assert!((0..9).all(|_| ten.admits(&memory, 0, 0)));
+        assert!((1..5_000).all(|caller| once.admits(&memory, caller, caller)));
+        assert!(ten.admits(&memory, 0, 5_000) && !ten.admits(&memory, 0, 5_000));
     }
 
     #[test]

@@ -4,7 +4,7 @@ use crate::algorithm::{Check, Outcome, Timestamp, Usage, micros};
 
 const REPEATED: f32 = 1e3;
 const EXHAUSTED: f32 = 1e6;
-const REFUSED: f32 = 1e12;
+const REFUSED: f32 = 1e9;
 
 /// How long a key matters, and how much.
 #[derive(Clone, Copy)]
@@ -16,21 +16,22 @@ pub struct Worth {
 
 impl Worth {
     /// Keys rank by the share of their capacity in use rather than by time to recovery, or a flood
-    /// on a daily limit would push out everyone who is exhausted on a per-minute one. Keys with no
-    /// room left rank above all others, and a caller who is being refused higher still. A flood is
-    /// mostly made of keys with one request each, so those with more come first among their like.
-    /// The steps are large because worth fades while a window stays shut.
+    /// on a daily limit would push out everyone who is exhausted on a per-minute one. A flood is
+    /// mostly made of keys with one request each, so those with more rank higher, and a caller who
+    /// is exhausted or being refused higher still. The steps are large because worth fades while a
+    /// window stays shut.
     pub fn of(outcome: Outcome, check: &Check, expires: Timestamp, now: Timestamp) -> Self {
         let capacity = check.quota.capacity();
         let used = capacity.saturating_sub(outcome.remaining);
         let has_room = outcome.remaining >= check.need().max(1);
-        let share = if has_room { used as f32 / capacity as f32 } else { EXHAUSTED };
-        let weight = if outcome.wait.is_some() || check.is_slot() {
-            REFUSED
-        } else if used > check.cost {
-            share * REPEATED
-        } else {
-            share
+        let share = used as f32 / capacity as f32;
+        let weight = match (used > check.cost, has_room) {
+            _ if outcome.wait.is_some() || check.is_slot() => REFUSED,
+            (true, false) => EXHAUSTED,
+            (true, true) => share * REPEATED,
+            // Such keys are as cheap to flood with as any, so they yield to one that is half spent.
+            (false, false) => REPEATED / 2.0,
+            (false, true) => share,
         };
         Self::weighing(weight, check, expires, now)
     }
@@ -39,14 +40,14 @@ impl Worth {
     pub fn of_usage(usage: &Usage, outcome: Outcome, check: &Check, now: Timestamp) -> Self {
         let expires = usage.expires(outcome.reset, check, now);
         if expires > outcome.reset && outcome.wait.is_none() && !check.is_slot() {
-            return Self::weighing(EXHAUSTED * REPEATED, check, expires, now);
+            return Self::weighing(EXHAUSTED, check, expires, now);
         }
         Self::of(outcome, check, expires, now)
     }
 
     fn weighing(weight: f32, check: &Check, expires: Timestamp, now: Timestamp) -> Self {
         // A limit that is only being tried out must not push out one that is enforced.
-        let weight = if check.enforced { weight } else { weight / 1e18 };
+        let weight = if check.enforced { weight } else { weight / 1e15 };
         Self { expires, slope: weight / micros(expires.since(now)).max(1) as f32 }
     }
 }

@@ -22,6 +22,8 @@ pub struct Report<'a> {
     route: Option<&'a str>,
     upstream: Vec<String>,
     denied: bool,
+    #[serde(skip)]
+    is_ambiguous: bool,
     limits: Vec<LimitReport<'a>>,
 }
 
@@ -66,6 +68,7 @@ impl<'a> Report<'a> {
             route: route.map(|route| &*route.name),
             upstream: targets.map(|target| target.origin.to_string()).collect(),
             denied: plan.denial.is_some() && unchecked.is_none(),
+            is_ambiguous: matches!(plan.denial, Some(Denial::Ambiguous(_))),
             limits: limits.map(limit).collect(),
         }
     }
@@ -83,7 +86,8 @@ impl<'a> Report<'a> {
             None => writeln!(out, "Route   none: the answer is 404, and nothing is charged")?,
         }
         if self.denied {
-            writeln!(out, "The request is refused with 403.")?;
+            let status = if self.is_ambiguous { "400, for its conflicting values" } else { "403" };
+            writeln!(out, "The request is refused with {status}.")?;
         }
         if let Some(why) = self.unchecked {
             writeln!(out, "The request is refused, and nothing is charged. {why}")?;
@@ -182,6 +186,10 @@ fn terms(limit: &Limit, plan: &Plan<'_>, caller: &Caller) -> String {
         format!("{}: {} ({}).", words::who(limit), words::amount(allowance), tier.name());
     if let Some(check) = plan.check_of(limit) {
         terms += &format!(" This request costs {}.", check.cost);
+        let buckets = plan.limits.iter().filter(|own| own.index == limit.index).count();
+        if buckets > 1 {
+            terms += &format!(" It is charged to each of {buckets} buckets.");
+        }
         if check.reserved > 0 {
             terms += &format!(" The last {} are reserved for others.", check.reserved);
         }

@@ -108,6 +108,9 @@ impl<'p> Problem<'p> {
             }
             Self::BadRequest(why) => (S::BAD_REQUEST, "bad_request", why),
             Self::Unsupported(why) => (S::NOT_IMPLEMENTED, "not_implemented", why),
+            Self::Denied(Denial::Ambiguous(_)) => {
+                (S::BAD_REQUEST, "bad_request", "The request has too many conflicting values.")
+            }
             Self::Denied(_) => (S::FORBIDDEN, "forbidden", "This request is not allowed."),
             Self::Unchecked(why) => {
                 let status = match why {

@@ -31,6 +31,7 @@ impl Headcount {
     }
 
     pub fn note(&mut self, instances: u32, now: Instant) {
+        self.file.mend();
         if self.changes_to(instances, now) {
             self.file.save(&format!("{}\n", self.kept));
         }

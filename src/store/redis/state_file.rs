@@ -5,6 +5,7 @@ use std::io::{self, Write};
 use std::os::unix::fs::OpenOptionsExt;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
 use parking_lot::Mutex;
 use sha2::{Digest as _, Sha256};
@@ -19,6 +20,7 @@ pub struct StateFile {
     /// What the file says, or soon will.
     text: Mutex<Arc<str>>,
     writing: Mutex<()>,
+    failed: AtomicBool,
 }
 
 impl StateFile {
@@ -41,16 +43,27 @@ impl StateFile {
 
     /// Returns at once, so that a slow disk holds up nothing.
     pub fn save(self: &Arc<Self>, text: &str) {
-        if *std::mem::replace(&mut *self.text.lock(), text.into()) == *text {
-            return;
+        if *std::mem::replace(&mut *self.text.lock(), text.into()) != *text {
+            self.write_soon();
         }
+    }
+
+    /// Tries again if the last write failed.
+    pub fn mend(self: &Arc<Self>) {
+        if self.failed.load(Relaxed) {
+            self.write_soon();
+        }
+    }
+
+    fn write_soon(self: &Arc<Self>) {
         let file = self.clone();
         spawn_blocking(move || {
             // Whichever write comes last has the latest text.
             let _turn = file.writing.lock();
             let path =
                 file.path.as_ref().ok_or_else(|| io::Error::other("there is no home folder"));
-            if let Err(cause) = path.and_then(|path| write(path, &file.text())) {
+            let written = path.and_then(|path| write(path, &file.text()));
+            if let (false, Err(cause)) = (file.failed.swap(written.is_err(), Relaxed), written) {
                 warn!(%cause, "cannot save what a start without Redis needs; set redis.state_dir");
             }
         });

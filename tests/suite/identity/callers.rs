@@ -235,7 +235,7 @@ fn values_that_the_caller_chooses_fall_back_to_the_address() {
 #[test]
 fn a_decoy_beside_a_value_does_not_get_out_of_its_bucket() {
     let config = "limits.backstop = { key = 'global', rate = '100/hour' }
-                  limits.a = { key = ['query:u', 'cookie:c'], rate = '1/hour' }";
+                  limits.a = { key = ['query:u', 'cookie:c', 'method'], rate = '1/hour' }";
     on_both_stores(config, |Stack { gate, .. }| {
         let status = |target, cookie| gate.get(target).header("cookie", cookie).status();
         assert_eq!(status("/?u=a", "c=1"), 200);
@@ -243,6 +243,8 @@ fn a_decoy_beside_a_value_does_not_get_out_of_its_bucket() {
             assert_eq!([status(target, "c=1"), status(target, "c=9; c=1")], [429, 429], "{target}");
         }
         assert_eq!(status("/?u=y&u=z", "c=1"), 200);
+        let overridden = gate.call("POST", "/?U=a&u=b&u=c&U=d&_method=PUT");
+        assert_eq!(overridden.header("cookie", "c=1; c=2").status(), 400);
     });
 }
 
@@ -253,6 +255,13 @@ fn a_method_override_is_charged_to_that_methods_bucket() {
     assert_eq!(gate.call("PUT", "/e").status(), 200);
     assert_eq!(gate.call("POST", "/e").header("X-HTTP-Method-Override", "put").status(), 429);
     assert_eq!(gate.call("POST", "/e").status(), 200);
+}
+
+#[test]
+fn a_head_shares_the_bucket_of_the_get_that_covers_it() {
+    let config = "limits.a = { key = 'method', rate = '1/hour', match.method = 'GET' }";
+    let Stack { gate, .. } = &Stack::in_memory(config);
+    assert_eq!(["GET", "HEAD"].map(|method| gate.call(method, "/").status()), [200, 429]);
 }
 
 #[test]

@@ -115,6 +115,21 @@ fn logins_that_succeed_during_the_outage_leave_room_and_no_ban() {
 }
 
 #[test]
+fn but_a_ban_that_redis_began_for_a_dearer_request_stands() {
+    let redis = Redis::start();
+    let limit = LOGINS.replace("'/free', cost = 0", "'/dear', cost = 4");
+    let fleet = Fleet::start(1, &format!("{limit}{}", redis.section()));
+    let gate = &fleet.gates[0];
+    let mut login = begin_login(gate);
+    assert_eq!(gate.get("/").header("x-status", "401").status(), 401);
+    assert_eq!(gate.get("/dear").status(), 429);
+    run_out_of_memory(&redis);
+    assert_eq!(login.send("x").receive().status(), 200);
+    gate.wait_for_metric("store_up", 0.0);
+    assert_eq!(gate.get("/").status(), 429);
+}
+
+#[test]
 fn what_was_admitted_after_the_connection_had_died() {
     let mut redis = Redis::start();
     let fleet = Fleet::start(1, &format!("{TOKENS}{}", redis.section()));

@@ -62,15 +62,19 @@ impl LimitSection {
             refund_status: self.refund_status,
         };
         let mut costs = costs.build(at, &allowances, context)?;
-        let priced = costs.special.iter_mut().map(|(requests, _)| requests);
-        matcher::let_get_cover_head([&mut matches, &mut except].into_iter().chain(priced));
 
-        let reserve = match self.reserve {
+        let mut reserve = match self.reserve {
             Some(reserve) => {
                 Some(reserve.build(&at.key("reserve"), &allowances, &costs, context)?)
             }
             None => None,
         };
+        let priced = costs.special.iter_mut().map(|(requests, _)| requests);
+        let reserved = reserve.iter_mut().map(|reserve| &mut reserve.matches);
+        matcher::let_get_cover_head(
+            [&mut matches, &mut except].into_iter().chain(priced).chain(reserved),
+        );
+
         let adaptive = self.adaptive.map(|adaptive| adaptive.build(&at.key("adaptive")));
         let status = self.status.and_then(|Within(code)| StatusCode::from_u16(code as u16).ok());
         let on_failure = self.on_failure.map(|Text(mode)| mode).or(context.on_failure);

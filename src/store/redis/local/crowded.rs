@@ -8,7 +8,8 @@ use crate::store::table::Table;
 use crate::store::worth::Worth;
 
 /// How long a refusal is repeated, and so how late a slot that is freed elsewhere can be noticed.
-/// That doubles for as long as Redis goes on refusing.
+/// For one caller's key, that doubles for as long as Redis goes on refusing. On a key that strangers
+/// share, it would leave all the slots to the instance that has them.
 const SHORTEST: Duration = Duration::from_millis(100);
 const LONGEST: Duration = Duration::from_secs(1);
 
@@ -58,7 +59,9 @@ impl Crowded {
         self.0.lock([check.key()]).update(0, now, |memo| {
             if refusal.is_none() || at > memo.at {
                 let stands = match memo.refusal.and(refusal) {
-                    Some(_) if at >= memo.at + memo.stands => LONGEST.min(memo.stands * 2),
+                    Some(_) if at >= memo.at + memo.stands && check.is_one_callers() => {
+                        LONGEST.min(memo.stands * 2)
+                    }
                     Some(_) => memo.stands,
                     None => SHORTEST,
                 };

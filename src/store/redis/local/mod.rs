@@ -126,6 +126,11 @@ impl Shared {
         mark: Timestamp,
         now: Timestamp,
     ) {
+        // Only Redis knows what caused a ban of its own, and so whether this lifts it.
+        let free = Check { cost: 0, ..check.clone() };
+        if self.heard.usage(check, now).is_some_and(|usage| usage.peek(&free, now).wait.is_some()) {
+            return;
+        }
         let Some(Portion { check: own, .. }) = self.portion(check, now) else { return };
         // The share has taken that answer in, and would take the charge from it again.
         self.heard.forget(check.count_key());
@@ -136,6 +141,7 @@ impl Shared {
             }
             _ => mark,
         };
+        // Unscaled, since the charge was the fleet's and only a share of it is ours.
         self.local.settle(&Check { cost: units, ..own }, mark, 0, now);
     }
 
