@@ -94,9 +94,14 @@ impl Turns {
 
     /// Which bound kept a request with so many `keys` from its turn.
     pub fn bound_hit(&self, paced: Option<IpAddr>, keys: u32) -> Unchecked {
-        let pacer = self.pacer.lock();
+        // A line can fill before its turns are taken, and may have moved a little since.
+        let is_crowded = |address| {
+            let lines = self.by_address.lock();
+            lines.get(&address).is_some_and(|&(_, length)| length > MAX_WAITING_PER_ADDRESS / 2)
+        };
+        let (crowded, pacer) = (paced.is_some_and(is_crowded), self.pacer.lock());
         // An address with one turn in hand may have come by it this instant.
-        match paced.filter(|&address| !pacer.address_wait(address, 2).is_zero()) {
+        match paced.filter(|&address| crowded || !pacer.address_wait(address, 2).is_zero()) {
             Some(address) => Unchecked::AddressBusy(pacer.address_wait(address, keys)),
             None => Unchecked::InstanceBusy,
         }
@@ -143,5 +148,19 @@ impl Line {
         while let Some(wait) = Some(left()).filter(|wait| !wait.is_zero()) {
             let _ = timeout(wait, self.refunded.notified()).await;
         }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn an_address_that_fills_its_line_is_to_blame_though_it_has_turns_left() {
+        let (turns, address) = (Turns::new(), Some(IpAddr::from([192, 0, 2, 1])));
+        assert!(matches!(turns.bound_hit(address, 1), Unchecked::InstanceBusy));
+        let line: Vec<_> = std::iter::from_fn(|| turns.join(address)).collect();
+        assert_eq!(line.len(), MAX_WAITING_PER_ADDRESS);
+        assert!(matches!(turns.bound_hit(address, 1), Unchecked::AddressBusy(_)));
     }
 }
