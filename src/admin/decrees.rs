@@ -15,7 +15,7 @@ use crate::config::{Amounts, Parse, RateSpec};
 use crate::engine::Overrides;
 use crate::policy::{Allowance, Limit, Policy, Subject};
 use crate::proxy::Snapshot;
-use crate::store::{Board, Note, Notes, Store, Unavailable};
+use crate::store::{Board, Note, Notes, Shelf, Store, Unavailable};
 
 /// Long enough for every instance that can reach Redis to hear of a reset.
 const RESET_NOTICE: Duration = Duration::from_secs(60);
@@ -45,8 +45,9 @@ struct Applied {
 }
 
 impl Decrees {
-    pub fn new(store: Store) -> Self {
-        Self { board: Board::lasting(store.clone(), "overrides"), store, applied: Mutex::default() }
+    pub fn new(store: Store, shelf: Option<Shelf>) -> Self {
+        let board = Board::lasting(store.clone(), "overrides", shelf);
+        Self { board, store, applied: Mutex::default() }
     }
 
     pub async fn sync(&self, snapshot: &Snapshot) -> Result<(), Unavailable> {

@@ -30,7 +30,7 @@ use self::fleet::Fleet;
 use crate::config::suggest;
 use crate::policy::Limit;
 use crate::proxy::{Proxy, Snapshot};
-use crate::store::Store;
+use crate::store::{Shelf, Store};
 use crate::telemetry::Metrics;
 
 pub struct Admin {
@@ -49,10 +49,11 @@ impl Admin {
     pub async fn start(
         proxy: Arc<Proxy>,
         store: Store,
+        shelf: Option<Shelf>,
         metrics: Arc<Metrics>,
         listen: Option<SocketAddr>,
     ) -> Self {
-        let decrees = Decrees::new(store.clone());
+        let decrees = Decrees::new(store.clone(), shelf);
         let fleet = Fleet::new(store.clone(), listen);
         let admin = Self { metrics, proxy, store, decrees, fleet, draining: false.into() };
         admin.sync().await;

@@ -5,12 +5,14 @@
 
 use std::time::Duration;
 
+use serde::{Deserialize, Serialize};
+
 use super::{MAX_USED, Meter, Quota, Timestamp, micros};
 
 /// Longer waits are reported as this, which keeps every timestamp exact in Lua.
 const CENTURY_MICROS: u64 = 36_500 * 86_400 * 1_000_000;
 
-#[derive(Clone, Copy, Debug, Default, PartialEq)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Bucket {
     /// Tokens missing, counting the one that is on its way back. Beyond `capacity`, it is a debt.
     used: u64,

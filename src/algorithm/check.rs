@@ -3,13 +3,14 @@
 use std::sync::Arc;
 use std::time::Duration;
 
+use serde::{Deserialize, Serialize};
 use sha2::{Digest as _, Sha256};
 use smallvec::SmallVec;
 
 use super::{Algorithm, Quota, Timestamp};
 
 /// Stands for whoever is counted. 96 bits put forging another caller's digest out of reach.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
 pub struct Digest(pub [u8; 12]);
 
 impl From<Sha256> for Digest {
@@ -20,7 +21,7 @@ impl From<Sha256> for Digest {
 }
 
 /// One limit's set of counters. It depends on the name and algorithm alone, so it outlives reloads.
-#[derive(Debug)]
+#[derive(Debug, Serialize, Deserialize)]
 pub struct Counter {
     name: Box<str>,
     id: [u8; 8],
@@ -42,14 +43,14 @@ impl Counter {
 }
 
 /// One caller's usage of one limit.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
 pub struct Key {
     pub counter: [u8; 8],
     pub caller: Digest,
 }
 
 /// What a limit does while the shared store is out of reach.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub enum OnFailure {
     /// Carry on counting in this instance.
     #[default]
@@ -61,7 +62,7 @@ pub enum OnFailure {
 }
 
 /// Who shares a limit's allowance.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub enum Scope {
     /// The fleet, through the shared store.
     #[default]
@@ -73,7 +74,7 @@ pub enum Scope {
 }
 
 /// A request's claim on one limit.
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Check {
     pub counter: Arc<Counter>,
     pub caller: Digest,

@@ -1,9 +1,11 @@
 //! A count that starts again with each period of the clock.
 
+use serde::{Deserialize, Serialize};
+
 use super::periods::Window;
 use super::{MAX_USED, Meter, Quota, Timestamp};
 
-#[derive(Clone, Copy, Debug, Default, PartialEq)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct FixedWindow {
     used: u64,
     at: Timestamp,

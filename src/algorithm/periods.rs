@@ -6,6 +6,8 @@ use std::borrow::Cow;
 use std::iter::successors;
 use std::mem;
 
+use serde::{Deserialize, Serialize};
+
 use super::{Meter, Period, Quota, Timestamp};
 
 pub trait Window: Meter + Clone + Default {
@@ -17,7 +19,7 @@ pub trait Window: Meter + Clone + Default {
 ///
 /// A period that is new to the key starts from that count, so that a reload or a change of plan does
 /// not refill it. Counts that run out keep their place, so that this happens only once.
-#[derive(Clone, Debug, PartialEq)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Periods<M> {
     period: Period,
     count: M,

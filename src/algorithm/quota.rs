@@ -2,6 +2,8 @@
 
 use std::time::Duration;
 
+use serde::{Deserialize, Serialize};
+
 use super::{Period, Rate};
 
 /// The largest count, capacity or cost.
@@ -10,7 +12,7 @@ pub const MAX_UNITS: u64 = 1_000_000_000_000;
 pub const MAX_LOG_COUNT: u64 = 10_000;
 
 /// The numbers are the script's names for them.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub enum Algorithm {
     #[default]
     TokenBucket = 1,
@@ -47,7 +49,7 @@ impl Algorithm {
     }
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub struct Quota {
     algorithm: Algorithm,
     rate: Rate,

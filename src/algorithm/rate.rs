@@ -7,6 +7,7 @@ use std::time::Duration;
 
 use jiff::civil::{Date, Time};
 use jiff::tz::Offset;
+use serde::{Deserialize, Serialize};
 
 use super::{MAX_UNITS, Timestamp, micros};
 
@@ -16,7 +17,7 @@ const WEEK: u64 = 7 * DAY;
 /// In microseconds; `None` is a calendar month.
 pub(super) type Period = Option<NonZeroU64>;
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub struct Rate {
     count: NonZeroU64,
     pub(super) period: Period,

@@ -2,10 +2,12 @@
 
 use std::collections::VecDeque;
 
+use serde::{Deserialize, Serialize};
+
 use super::periods::Window;
 use super::{Meter, Quota, Timestamp};
 
-#[derive(Clone, Debug, Default, PartialEq)]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct SlidingLog {
     entries: VecDeque<Entry>,
     /// The running total before the first entry.
@@ -13,7 +15,7 @@ pub struct SlidingLog {
     at: Timestamp,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq)]
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
 struct Entry {
     at: Timestamp,
     /// Of this and all earlier charges. Running totals make every question a binary search.

@@ -1,8 +1,10 @@
 //! Requests in flight. In Redis each holder has a lease on its own; here a count is enough.
 
+use serde::{Deserialize, Serialize};
+
 use super::{Meter, Quota, Timestamp};
 
-#[derive(Clone, Copy, Debug, Default, PartialEq)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Slots(u64);
 
 impl Meter for Slots {
@@ -23,6 +25,6 @@ impl Meter for Slots {
     }
 
     fn expires(&self, _: Timestamp, _: Quota, now: Timestamp) -> Timestamp {
-        if self.0 == 0 { now } else { Timestamp::from_micros(u64::MAX) }
+        if self.0 == 0 { now } else { Timestamp::NEVER }
     }
 }

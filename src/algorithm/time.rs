@@ -3,12 +3,15 @@
 use std::ops::{Add, Sub};
 use std::time::Duration;
 
+use serde::{Deserialize, Serialize};
+
 /// Microseconds since the Unix epoch: the finest unit that Lua's doubles hold exactly.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 pub struct Timestamp(u64);
 
 impl Timestamp {
     pub const EPOCH: Self = Self(0);
+    pub const NEVER: Self = Self(u64::MAX);
 
     pub const fn from_micros(micros: u64) -> Self {
         Self(micros)
@@ -21,6 +24,10 @@ impl Timestamp {
     /// Rounded down.
     pub const fn unix_seconds(self) -> u64 {
         self.0 / 1_000_000
+    }
+
+    pub const fn unix_millis(self) -> u64 {
+        self.0 / 1000
     }
 
     pub const fn unix_seconds_up(self) -> u64 {

@@ -2,6 +2,8 @@
 
 use std::time::Duration;
 
+use serde::{Deserialize, Serialize};
+
 use super::bucket::Bucket;
 use super::fixed_window::FixedWindow;
 use super::periods::Periods;
@@ -10,11 +12,11 @@ use super::sliding_window::SlidingWindow;
 use super::slots::Slots;
 use super::{Algorithm, Check, Meter, Outcome, Quota, Timestamp};
 
-#[derive(Clone, Debug, Default, PartialEq)]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Usage(State);
 
 /// What is large or rare is boxed, so that it costs other keys nothing.
-#[derive(Clone, Debug, Default, PartialEq)]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 enum State {
     #[default]
     Unused,
@@ -26,7 +28,7 @@ enum State {
     Banned(Box<Ban>),
 }
 
-#[derive(Clone, Debug, PartialEq)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 struct Ban {
     since: Timestamp,
     /// The numbers that the refused request went by, and the room that it lacked.

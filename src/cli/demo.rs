@@ -34,7 +34,7 @@ impl Demo {
             let token = hex::encode(random);
             let text = config(self.listen, upstream.local_addr()?, &token);
             tokio::spawn(greet(upstream));
-            let running = Running::start(Config::parse(Path::new("demo"), &text)?).await?;
+            let running = Running::start(Config::parse(Path::new("demo"), &text)?, None).await?;
             stdout().write_all(tour(&running, &token).as_bytes())?;
             running.wait(None).await
         })

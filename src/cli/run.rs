@@ -41,6 +41,9 @@ impl Run {
             let (path, files) = (file.path(), Files::default());
             (Config::load(&path, &files)?, Some((path, files)))
         };
-        block_on(async { Running::start(config).await?.wait(source).await })
+        block_on(async {
+            let file = source.as_ref().map(|(path, _)| path.as_path());
+            Running::start(config, file).await?.wait(source).await
+        })
     }
 }

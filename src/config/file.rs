@@ -45,6 +45,8 @@ pub struct File {
     tls: Option<TlsSection>,
     /// Threads that serve requests. Default: the usable cores.
     workers: Option<Within<1, 1024>>,
+    /// Keeps counts, overrides and blocks for the next start. Default: ~/.local/state/tidegate.
+    state_dir: Option<PathBuf>,
     /// By name. A request is charged to all that match it, or to none.
     limits: BTreeMap<String, LimitSection>,
     /// How the client's address is found, and addresses that are treated apart.
@@ -140,6 +142,10 @@ impl File {
             privacy: self.log.privacy(),
             redis: self.redis.map(|redis| redis.build(&at.key("redis"))).transpose()?,
             max_keys: self.memory.max_keys(),
+            state_dir: self
+                .state_dir
+                .map(|path| source.resolve(&path))
+                .or_else(server::default_state_dir),
         };
         let rules = Rules {
             policy: Policy::new(limits, deny, exempt, preflights),

@@ -1,6 +1,8 @@
 //! The settings that are fixed when the process starts.
 
+use std::env;
 use std::net::SocketAddr;
+use std::path::PathBuf;
 
 use super::Error;
 use super::place::Place;
@@ -19,6 +21,8 @@ pub struct Server {
     pub privacy: Privacy,
     pub redis: Option<redis::Settings>,
     pub max_keys: usize,
+    /// `None` if the config names none, and there is no home folder.
+    pub state_dir: Option<PathBuf>,
 }
 
 impl Server {
@@ -34,6 +38,7 @@ impl Server {
             privacy,
             redis,
             max_keys,
+            state_dir,
         } = self;
         let same_log = *log_format == other.log_format
             && *access_log == other.access_log
@@ -46,6 +51,7 @@ impl Server {
             ("[log]", same_log),
             ("[redis]", *redis == other.redis),
             ("memory.max_keys", *max_keys == other.max_keys),
+            ("state_dir", *state_dir == other.state_dir),
         ];
         same.into_iter().filter(|(_, same)| !same).map(|(setting, _)| setting)
     }
@@ -73,4 +79,33 @@ pub fn check_ports(
         }
     }
     Ok(())
+}
+
+pub fn default_state_dir() -> Option<PathBuf> {
+    users_state_dir(env::var_os("XDG_STATE_HOME").map(PathBuf::from), env::home_dir())
+}
+
+/// A service's user may have the variable and no home folder.
+fn users_state_dir(named: Option<PathBuf>, home: Option<PathBuf>) -> Option<PathBuf> {
+    let named = named.filter(|path| path.is_absolute());
+    Some(named.or_else(|| Some(home?.join(".local/state")))?.join("tidegate"))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn state_goes_to_an_absolute_xdg_folder_or_else_under_the_home_folder() {
+        for (named, home, expected) in [
+            (Some("/var/lib"), None, Some("/var/lib/tidegate")),
+            (Some("/var/lib"), Some("/me"), Some("/var/lib/tidegate")),
+            (Some("here"), Some("/me"), Some("/me/.local/state/tidegate")),
+            (None, None, None),
+        ] {
+            let [named, home, expected] =
+                [named, home, expected].map(|path| path.map(PathBuf::from));
+            assert_eq!(users_state_dir(named, home), expected);
+        }
+    }
 }

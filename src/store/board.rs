@@ -11,7 +11,8 @@ use std::time::Duration;
 use parking_lot::Mutex;
 use redis::{Cmd, cmd};
 
-use super::redis::{Client, StateFile};
+use super::disk::{Shelf, StateFile};
+use super::redis::Client;
 use super::{Store, Unavailable};
 use crate::algorithm::Timestamp;
 use crate::clock;
@@ -97,13 +98,13 @@ impl Board {
         Self { store, name, copy: Mutex::default(), file: None }
     }
 
-    /// One whose copy is kept on disk too, and so stands through a restart while Redis is away.
-    pub fn lasting(store: Store, name: &'static str) -> Self {
-        let Store::Redis(client) = &store else { return Self::new(store, name) };
-        let (file, mut copy) = (client.state_file(name), Replica::default());
+    /// Keeps the copy on disk too, so that it stands through a restart with no Redis to ask.
+    pub fn lasting(store: Store, name: &'static str, shelf: Option<Shelf>) -> Self {
+        let Some(shelf) = shelf else { return Self::new(store, name) };
+        let (file, mut copy) = (StateFile::open(shelf, name), Replica::default());
         let fields =
             file.text().lines().filter_map(|line| serde_json::from_str(line).ok()).collect();
-        copy.merge(fields, clock::now().as_micros() / 1000);
+        copy.merge(fields, clock::now().unix_millis());
         Self { store, name, copy: Mutex::new(copy), file: Some(file) }
     }
 
@@ -118,30 +119,38 @@ impl Board {
 
     /// A `span` of zero takes the note down.
     pub async fn pin(&self, name: &str, text: &str, span: Duration) -> Result<(), Unavailable> {
-        if let Store::Redis(client) = &self.store {
-            let mut command = self.command(client, "pin");
-            command.arg(fastrand::u64(..)).arg(MAX_NOTES);
-            command.arg(name).arg(span.as_millis() as u64).arg(text);
-            let stored = client.fleet_query(&command).await?;
+        let stored = match &self.store {
+            Store::Memory(_) => self.date(name, text, span)?,
+            Store::Redis(client) => {
+                let mut command = self.command(client, "pin");
+                command.arg(fastrand::u64(..)).arg(MAX_NOTES);
+                command.arg(name).arg(span.as_millis() as u64).arg(text);
+                client.fleet_query(&command).await?
+            }
+        };
 
-            let copy = &mut *self.copy.lock();
-            copy.entries.extend(Entry::read(stored).map(|entry| (name.into(), entry)));
-            copy.stamp = None;
-            self.save(copy);
-        } else if !span.is_zero()
-            && self.notes().len() >= MAX_NOTES
-            && !self.notes().contains_key(name)
-        {
-            return Err(Unavailable("there are too many already".into()));
-        }
+        let copy = &mut *self.copy.lock();
+        copy.entries.extend(Entry::read(stored).map(|entry| (name.into(), entry)));
+        copy.stamp = None;
+        self.save(copy);
         let note = Note { text: text.into(), expires: clock::now() + span };
-        Arc::make_mut(&mut self.copy.lock().notes).insert(name.into(), note);
+        Arc::make_mut(&mut copy.notes).insert(name.into(), note);
         Ok(())
     }
 
+    /// Does the script's part where there is no Redis: makes room, and gives the note its time.
+    fn date(&self, name: &str, text: &str, span: Duration) -> Result<String, Unavailable> {
+        let (entries, now) = (&mut self.copy.lock().entries, clock::now());
+        entries.retain(|_, entry| entry.expires > now.unix_millis());
+        if !span.is_zero() && entries.len() >= MAX_NOTES && !entries.contains_key(name) {
+            return Err(Unavailable("there are too many already".into()));
+        }
+        Ok(format!("{} {text}", (now + span).unix_millis()))
+    }
+
     pub async fn refresh(&self) -> Result<(), Unavailable> {
-        let Store::Redis(client) = &self.store else { return Ok(()) };
         self.file.iter().for_each(StateFile::mend);
+        let Store::Redis(client) = &self.store else { return Ok(()) };
         let seen = self.copy.lock().stamp.clone();
         let mut command = self.command(client, "read");
         command.arg(seen.as_deref().unwrap_or_default());

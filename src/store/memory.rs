@@ -1,9 +1,11 @@
 //! Counts kept in this process.
 
 use std::cmp::Ordering;
+use std::io;
 
 use smallvec::SmallVec;
 
+use super::disk::{Reader, Writer};
 use super::table::{Census, Locked, Table};
 use super::worth::Worth;
 use crate::algorithm::{Answer, Answers, Check, Key, Outcome, Timestamp, Usage};
@@ -86,6 +88,18 @@ impl Memory {
 
     pub async fn sweep(&self, now: Timestamp) -> Census {
         self.table.sweep(now).await
+    }
+
+    pub(super) fn is_empty(&self) -> bool {
+        self.table.is_empty()
+    }
+
+    pub(super) fn save(&self, writer: &mut Writer) -> io::Result<()> {
+        self.table.save(writer)
+    }
+
+    pub(super) fn restore(&self, reader: &mut Reader, now: Timestamp) -> io::Result<()> {
+        self.table.restore(reader, now)
     }
 
     fn change(&self, check: &Check, now: Timestamp, how: impl FnOnce(&mut Usage) -> Outcome) {

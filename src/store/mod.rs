@@ -1,6 +1,7 @@
 //! Where counts live. A store charges a request's checks atomically: all of them, or none.
 
 mod board;
+mod disk;
 mod memory;
 mod operate;
 mod receipt;
@@ -11,6 +12,7 @@ mod worth;
 use std::sync::Arc;
 
 pub use board::{Board, Note, Notes};
+pub use disk::{Counts, Shelf};
 pub use memory::Memory;
 pub use operate::Unavailable;
 pub use receipt::Receipt;

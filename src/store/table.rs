@@ -5,6 +5,7 @@
 //! slack in a hash table would.
 
 use std::hash::BuildHasher;
+use std::io;
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 use std::time::Duration;
 
@@ -12,9 +13,12 @@ use foldhash::HashMap;
 use foldhash::quality::RandomState;
 use hashbrown::HashTable;
 use parking_lot::{Mutex, MutexGuard};
+use serde::de::DeserializeOwned;
+use serde::{Deserialize, Serialize};
 use smallvec::SmallVec;
 use tokio::time::sleep;
 
+use super::disk::{Reader, Writer};
 use super::worth::Worth;
 use crate::algorithm::{Key, Timestamp, micros};
 
@@ -33,6 +37,7 @@ const SWEEP_PAUSE: Duration = Duration::from_millis(1);
 pub type Census = HashMap<[u8; 8], usize>;
 
 /// A [`Worth`] is held as its two fields, which saves its padding.
+#[derive(Serialize, Deserialize)]
 struct Entry<V> {
     key: Key,
     expires: Timestamp,
@@ -169,6 +174,28 @@ impl<V: Default> Table<V> {
         for position in 0..entries.len() as u32 {
             index.insert_unique(hash(&position), position, hash);
         }
+    }
+}
+
+impl<V: Default + Serialize + DeserializeOwned> Table<V> {
+    pub fn save(&self, writer: &mut Writer) -> io::Result<()> {
+        writer.put(&self.shards.len())?;
+        self.shards.iter().try_for_each(|shard| writer.put(&shard.lock().entries))
+    }
+
+    pub fn restore(&self, reader: &mut Reader, now: Timestamp) -> io::Result<()> {
+        for _ in 0..reader.take::<usize>()? {
+            for Entry { key, expires, slope, value } in reader.take::<Vec<Entry<V>>>()? {
+                // What never expires is held by a request, and those have ended.
+                if now < expires && expires < Timestamp::NEVER {
+                    self.lock([key]).update(0, now, |own| {
+                        *own = value;
+                        (Worth { expires, slope }, ())
+                    });
+                }
+            }
+        }
+        Ok(())
     }
 }
 

@@ -2,29 +2,32 @@
 
 mod listen;
 mod reload;
+mod shelves;
 mod stop;
 
 use std::convert::Infallible;
 use std::net::{SocketAddr, TcpListener};
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::time::Duration;
 
 use anyhow::Context;
 use tokio::signal::unix::{Signal, SignalKind, signal};
+use tokio::task::spawn_blocking;
 use tokio::time::{sleep, timeout};
 use tracing::{info, warn};
 
 pub use self::listen::DEFAULT_ADMIN;
 use self::listen::Listener;
 use self::reload::Reloader;
+use self::shelves::Shelves;
 use self::stop::Stop;
 use crate::admin::Admin;
 use crate::algorithm::Dial;
 use crate::clock;
 use crate::config::{Config, Files, Server};
 use crate::proxy::{Proxy, Scheme, Workers};
-use crate::store::{Backend, Memory, Store, redis};
+use crate::store::{Backend, Counts, Memory, Store, redis};
 use crate::telemetry::log::Log;
 use crate::telemetry::{AccessLog, Metrics};
 
@@ -38,6 +41,7 @@ pub struct Running {
     pub admin_address: Option<SocketAddr>,
     server: Server,
     store: Store,
+    counts: Option<Arc<Counts>>,
     proxy: Arc<Proxy>,
     workers: Workers,
     admin: Arc<Admin>,
@@ -47,7 +51,9 @@ pub struct Running {
 }
 
 impl Running {
-    pub async fn start(Config { server, rules, warnings }: Config) -> anyhow::Result<Self> {
+    /// `file` is where the config came from.
+    pub async fn start(config: Config, file: Option<&Path>) -> anyhow::Result<Self> {
+        let Config { server, rules, warnings } = config;
         let (stop, hangup) = (Stop::new()?, signal(SignalKind::hangup())?);
         let metrics = Arc::new(Metrics::new(&server.privacy)?);
         let log = Log::start(server.log_format, &metrics)?;
@@ -57,7 +63,8 @@ impl Running {
         metrics.max_keys.set(server.max_keys as i64);
         listen::claim_descriptors();
 
-        let backend = open_store(&server, &metrics).await?;
+        let shelves = Shelves::of(&server, file)?;
+        let backend = open_store(&server, &shelves, &metrics).await?;
         let store = backend.clone().attach().await;
         if let Store::Redis(client) = &store {
             client.join().await;
@@ -66,15 +73,20 @@ impl Running {
             server.access_log.as_ref().map(|settings| AccessLog::open(settings, &metrics));
         let access_log =
             access_log.transpose().context("cannot open the file named by log.access")?;
-        let proxy =
-            Arc::new(Proxy::new(rules, backend, metrics.clone(), access_log, server.workers).await);
+        let proxy = Proxy::new(rules, backend.clone(), metrics.clone(), access_log, server.workers);
+        let proxy = Arc::new(proxy.await);
         let workers = Workers::start(&proxy).await?;
 
         let listeners = listen::bind_public(&server)?;
         let first = listeners.first().map(|listener| listener.address);
-        let admin = Arc::new(Admin::start(proxy.clone(), store.clone(), metrics, first).await);
+        let admin =
+            Admin::start(proxy.clone(), store.clone(), shelves.for_decrees(), metrics, first);
+        let admin = Arc::new(admin.await);
         let admin_listener = listen::bind_admin(server.admin_listen)?;
         let admin_address = admin_listener.as_ref().map(TcpListener::local_addr).transpose()?;
+        // Restoring uses the file up, so it comes after whatever may stop the start.
+        let counts = shelves.instance.map(|shelf| Arc::new(Counts::new(backend, shelf)));
+        counts.iter().for_each(|counts| counts.restore(clock::now()));
         if let Some((listener, address)) = admin_listener.zip(admin_address) {
             tokio::spawn(admin.clone().serve(listener.try_into()?));
             info!(%address, "serving metrics and health");
@@ -92,6 +104,7 @@ impl Running {
             admin_address,
             server,
             store,
+            counts,
             proxy,
             workers,
             admin,
@@ -104,7 +117,7 @@ impl Running {
     /// Serves until the process is told to stop, and then drains. `source` is the config's file,
     /// and all that was read with it.
     pub async fn wait(self, source: Option<(PathBuf, Files)>) -> anyhow::Result<()> {
-        let Self { server, store, proxy, workers, admin, mut stop, hangup, _log, .. } = self;
+        let Self { server, store, counts, proxy, workers, admin, mut stop, hangup, .. } = self;
         let reloading = async {
             let Some((path, files)) = source else { return std::future::pending().await };
             let (proxy, metrics) = (proxy.clone(), admin.metrics.clone());
@@ -117,6 +130,8 @@ impl Running {
         let serving = async {
             stop.requested().await;
             admin.begin_draining();
+            // A successor can start once the listeners close, and SIGKILL may end the drain.
+            save(counts.clone()).await;
             info!(connections = workers.connections(), "draining");
             tokio::select! {
                 _ = timeout(proxy.timeouts().drain, workers.drain()) => {}
@@ -144,6 +159,7 @@ impl Running {
         if let Store::Redis(client) = &store {
             let _ = timeout(FAREWELL, async { tokio::join!(client.leave(), admin.leave()) }).await;
         }
+        save(counts).await;
         info!(connections_cut, "stopped");
         if let Some(log) = proxy.access_log() {
             log.flush();
@@ -159,12 +175,20 @@ async fn every(interval: Duration, task: impl AsyncFn()) -> Infallible {
     }
 }
 
-async fn open_store(server: &Server, metrics: &Metrics) -> anyhow::Result<Backend> {
-    let Some(settings) = server.redis.clone() else {
+async fn save(counts: Option<Arc<Counts>>) {
+    let _ = spawn_blocking(move || counts.map(|counts| counts.save())).await;
+}
+
+async fn open_store(
+    server: &Server,
+    shelves: &Shelves,
+    metrics: &Metrics,
+) -> anyhow::Result<Backend> {
+    let Some((settings, shelf)) = server.redis.clone().zip(shelves.fleet.clone()) else {
         return Ok(Backend::Memory(Arc::new(Memory::new(server.max_keys))));
     };
     let address = settings.servers.to_string();
-    let shared = redis::Shared::new(settings, server.max_keys, metrics.registry())?;
+    let shared = redis::Shared::new(settings, server.max_keys, shelf, metrics.registry())?;
     shared.verify().await.with_context(|| format!("{address} turned us away"))?;
     Ok(Backend::Redis(Arc::new(shared)))
 }

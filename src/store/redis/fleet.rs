@@ -12,16 +12,23 @@ use tracing::{info, warn};
 use super::failure::Miss;
 use super::headcount::Headcount;
 use super::health::Health;
-use super::{Client, Settings};
+use super::{Client, Settings, script};
 use crate::algorithm::Share;
+use crate::store::Shelf;
 
-const SCRIPT: &str = include_str!("../../../lua/fleet.lua");
+const SCRIPT: &str = include_str!("../../../lua/roll.lua");
 pub const TAG: &str = "fleet";
 const HEARTBEAT: Duration = Duration::from_secs(1);
 /// How long a silent instance is still counted.
 const LIFETIME: Duration = Duration::from_secs(10);
 /// After an outage the others need a moment to report again, so the count does not fall at once.
 const REGATHER: Duration = Duration::from_secs(3);
+
+/// The answer of `lua/roll.lua`.
+pub struct Roll {
+    pub was_listed: bool,
+    pub listed: Vec<String>,
+}
 
 pub struct Fleet {
     id: String,
@@ -40,11 +47,11 @@ struct State {
 }
 
 impl Fleet {
-    pub fn new(settings: &Settings, registry: &Registry) -> prometheus::Result<Self> {
+    pub fn new(settings: &Settings, shelf: Shelf, registry: &Registry) -> prometheus::Result<Self> {
         let instances = IntGauge::new("fleet_instances", "Instances that share this one's Redis.")?;
         registry.register(Box::new(instances.clone()))?;
 
-        let headcount = Headcount::load(settings);
+        let headcount = Headcount::load(shelf);
         let expected = headcount.instances().max(settings.expected_instances);
         instances.set(expected.into());
         // Until Redis tells us our rank, a random one makes the odd units come out right on average.
@@ -72,7 +79,7 @@ impl Fleet {
 
     pub async fn beat(&self, client: &Client) {
         match self.report(client, LIFETIME).await {
-            Ok((known, living)) => self.update(known, living, Instant::now()),
+            Ok(roll) => self.update(roll, Instant::now()),
             Err(miss) => self.missed_beat(&miss, &client.shared.health),
         }
     }
@@ -102,25 +109,31 @@ impl Fleet {
         let _ = self.report(client, Duration::ZERO).await;
     }
 
-    async fn report(
-        &self,
-        client: &Client,
-        lifetime: Duration,
-    ) -> Result<(bool, Vec<String>), Miss> {
-        let key = client.fleet_key("instances");
-        let mut command = cmd("EVAL");
-        command.arg(SCRIPT).arg(1).arg(key).arg(&self.id).arg(lifetime.as_millis() as u64);
-        client.links.query(TAG, &command).await
+    async fn report(&self, client: &Client, lifetime: Duration) -> Result<Roll, Miss> {
+        self.sign(client, slot(), &client.fleet_key("instances"), lifetime).await
     }
 
-    /// `known` says whether Redis still had us from the last heartbeat.
-    fn update(&self, known: bool, mut living: Vec<String>, now: Instant) {
-        living.sort_unstable();
-        let rank = living.binary_search(&self.id).unwrap_or_default();
-        let share = Share { rank: rank as u32, instances: living.len().max(1) as u32 };
+    /// Lists this instance on the roll at `key`, for `lifetime` from now.
+    pub async fn sign(
+        &self,
+        client: &Client,
+        slot: u16,
+        key: &str,
+        lifetime: Duration,
+    ) -> Result<Roll, Miss> {
+        let mut command = cmd("EVAL");
+        command.arg(SCRIPT).arg(1).arg(key).arg(&self.id).arg(lifetime.as_millis() as u64);
+        let (was_listed, listed) = client.links.query(slot, &command).await?;
+        Ok(Roll { was_listed, listed })
+    }
+
+    fn update(&self, Roll { was_listed, mut listed }: Roll, now: Instant) {
+        listed.sort_unstable();
+        let rank = listed.binary_search(&self.id).unwrap_or_default();
+        let share = Share { rank: rank as u32, instances: listed.len().max(1) as u32 };
 
         let state = &mut *self.state.lock();
-        let steady_since = state.steady_since.filter(|_| known).unwrap_or(now);
+        let steady_since = state.steady_since.filter(|_| was_listed).unwrap_or(now);
         state.steady_since = Some(steady_since);
 
         let regathering = !std::mem::take(&mut state.starting) && now < steady_since + REGATHER;
@@ -133,4 +146,9 @@ impl Fleet {
             self.instances.set(share.instances.into());
         }
     }
+}
+
+/// Where a Cluster has the keys that are tagged as the fleet's.
+pub fn slot() -> u16 {
+    script::slot_of_tag(TAG.as_bytes())
 }

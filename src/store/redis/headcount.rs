@@ -5,7 +5,8 @@ use std::time::Duration;
 
 use tokio::time::Instant;
 
-use super::{Settings, StateFile};
+use super::Settings;
+use crate::store::disk::{Shelf, StateFile};
 
 /// A fleet that is stopped one instance at a time is not remembered as a fleet of one.
 const SHRINK_AFTER: Duration = Duration::from_secs(60);
@@ -19,8 +20,8 @@ pub struct Headcount {
 }
 
 impl Headcount {
-    pub fn load(settings: &Settings) -> Self {
-        let file = StateFile::open(settings, "fleet");
+    pub fn load(shelf: Shelf) -> Self {
+        let file = StateFile::open(shelf, "fleet");
         let kept = file.text().trim().parse().ok();
         let kept = kept.filter(|kept| (1..=Settings::MAX_INSTANCES).contains(kept));
         Self { file, kept: kept.unwrap_or(1), smaller: None }

@@ -16,7 +16,6 @@ mod health;
 mod local;
 pub mod script;
 mod settings;
-mod state_file;
 mod tab;
 mod wire;
 
@@ -31,9 +30,8 @@ use self::health::Health;
 pub(super) use self::local::Doubt;
 use self::local::{Arrivals, Crowded, Heard, Ledger};
 pub use self::settings::{Login, Server, Servers, Settings};
-pub(super) use self::state_file::StateFile;
 use self::wire::{Connection, Topology};
-use super::{Census, Memory};
+use super::{Census, Memory, Shelf};
 use crate::algorithm::Timestamp;
 
 /// What the clients of all threads have in common.
@@ -56,12 +54,13 @@ impl Shared {
     pub fn new(
         settings: Settings,
         max_keys: usize,
+        shelf: Shelf,
         registry: &Registry,
     ) -> prometheus::Result<Self> {
         Ok(Self {
             topology: Topology::new(&settings),
             health: Health::new(registry)?,
-            fleet: Fleet::new(&settings, registry)?,
+            fleet: Fleet::new(&settings, shelf, registry)?,
             heard: Heard::new(max_keys),
             crowded: Crowded::new(max_keys),
             local: Memory::new(max_keys),

@@ -1,7 +1,6 @@
 //! Where Redis is, and how to get in.
 
 use std::fmt;
-use std::path::PathBuf;
 use std::time::Duration;
 
 use redis::io::tcp::TcpSettings;
@@ -21,8 +20,6 @@ pub struct Settings {
     pub timeout: Duration,
     /// The fewest instances to assume until Redis has said.
     pub expected_instances: u32,
-    /// Keeps the fleet's size, overrides and blocks for the next start.
-    pub state_dir: Option<PathBuf>,
 }
 
 #[derive(Clone, PartialEq)]
@@ -51,6 +48,11 @@ pub struct Login {
 
 impl Settings {
     pub const MAX_INSTANCES: u32 = 10_000;
+
+    /// Tells this fleet's files from those of another.
+    pub fn fleet_name(&self) -> String {
+        format!("{} {} {}", self.servers, self.login.db, self.prefix)
+    }
 
     pub(super) fn is_cluster(&self) -> bool {
         matches!(self.servers, Servers::Cluster(_))

@@ -153,9 +153,8 @@ fn a_block_stands_through_a_restart_during_an_outage() {
     b.operate("unblock --ip 192.0.2.1");
     b.operate("block --ip 192.0.2.2 --for 1h --reason standing");
     eventually("it is on disk", || {
-        let files = fs::read_dir(a.folder.path().join("tidegate")).into_iter().flatten().flatten();
-        let mut kept = files.map(|file| file.path()).filter(|path| path.extension().is_none());
-        kept.any(|path| fs::read_to_string(path).is_ok_and(|text| text.contains("standing")))
+        let mut files = a.state_files("overrides").into_iter();
+        files.any(|path| fs::read_to_string(path).is_ok_and(|text| text.contains("standing")))
     });
 
     redis.kill();

@@ -8,3 +8,4 @@ mod lifecycle;
 mod metrics;
 mod naming;
 mod prometheus;
+mod restarts;

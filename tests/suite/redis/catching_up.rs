@@ -1,6 +1,6 @@
 //! What Redis is told after an outage, besides the requests that were admitted.
 
-use crate::support::{Call, Fleet, Gate, Redis, Relay, Wire, eventually, in_parallel};
+use crate::support::{ADMIN, Call, Fleet, Gate, Redis, Relay, Wire, eventually, in_parallel};
 
 /// A free request shows what is left without changing it.
 const TOKENS: &str = "[limits.a]
@@ -203,18 +203,45 @@ fn but_no_ban_for_running_out_of_a_share() {
     after(run_out_of_memory, 2, BANNING, get_banned, |gate| gate.get("/free").remaining() == 2);
 }
 
+/// How many instances Redis has heard ban the caller.
+fn votes(redis: &Redis) -> u64 {
+    redis.keys("*:a:b").iter().map(|key| redis.ask::<u64>(&format!("ZCARD {key}"))).sum()
+}
+
+#[test]
+fn a_ban_that_every_instance_began() {
+    let redis = Redis::start();
+    let limit = BANNING.replace("'4/300days'", "'4/s'");
+    let fleet = Fleet::start(2, &format!("{ADMIN}{limit}{}", redis.section()));
+    let is_banned = |gate: &Gate| gate.get("/free").status() == 429;
+    run_out_of_memory(&redis);
+    for gate in &fleet.gates {
+        eventually("it is banned", || at_once(gate, 8, "/") == 0 && is_banned(gate));
+    }
+
+    recover(&redis);
+    eventually("Redis has been told", || votes(&redis) == 2);
+    let newcomer = Gate::start(&fleet.upstream.url(), &fleet.config);
+    eventually("the ban is the fleet's", || is_banned(&newcomer));
+
+    // After a reset, the old votes do not count towards another.
+    newcomer.operate("reset --ip 127.0.0.1");
+    assert_eq!(votes(&redis), 0);
+}
+
 #[test]
 fn a_refund_lifts_a_ban_that_redis_was_told_of_meanwhile() {
     let redis = Redis::start();
-    let limit = "limits.a = { rate = '1/day', count_status = 401, ban = '1day' }\n";
-    let fleet = Fleet::start(1, &format!("{limit}{}", redis.section()));
-    let gate = &fleet.gates[0];
+    let limit = "limits.a = { rate = '2/day', count_status = 401, ban = '1day' }\n";
+    let fleet = Fleet::start(2, &format!("{limit}{}", redis.section()));
+    let [gate, other] = [&fleet.gates[0], &fleet.gates[1]];
     run_out_of_memory(&redis);
     let mut login = begin_login(gate);
-    assert_eq!(gate.get("/").status(), 429);
+    assert_eq!(other.get("/").header("x-status", "401").status(), 401);
+    assert_eq!([gate, other].map(|gate| gate.get("/").status()), [429; 2]);
 
     recover(&redis);
-    gate.wait_for_metric("store_up", 1.0);
+    fleet.wait_for_metric("store_up", 1.0);
     // The second byte of the value says whether there is a ban.
     let is_banned = |key: &String| redis.ask::<Vec<u8>>(&format!("GETRANGE {key} 1 1")) != [0];
     eventually("Redis has the ban", || redis.keys("*:a:t").iter().any(is_banned));

@@ -85,7 +85,7 @@ fn instances_that_restart_during_an_outage_keep_to_their_shares() {
 #[test]
 fn a_saved_size_that_is_junk_or_of_another_fleet_is_not_used() {
     let mut redis = Redis::start();
-    let config = format!("{LIMIT}{}state_dir = 'kept'\n", redis.section());
+    let config = format!("state_dir = 'kept'\n{LIMIT}{}", redis.section());
     let mut fleet = Fleet::start(2, &config);
     let gate = &mut fleet.gates[0];
     let file = saved(gate, "kept", "2");
@@ -105,8 +105,9 @@ fn a_saved_size_that_is_junk_or_of_another_fleet_is_not_used() {
 #[test]
 fn a_size_that_cannot_be_saved_is_a_warning() {
     let redis = Redis::start();
-    let fleet = Fleet::start(2, &format!("{LIMIT}{}state_dir = 'tidegate.toml'", redis.section()));
-    fleet.gates[0].process.line_with("cannot save what a start without Redis needs");
+    let fleet =
+        Fleet::start(2, &format!("state_dir = 'tidegate.toml'\n{LIMIT}{}", redis.section()));
+    fleet.gates[0].process.line_with("cannot save the fleet");
     assert_eq!(fleet.admitted("/", Drill::CALLER, 40), 60);
 }
 

@@ -1,7 +1,9 @@
 //! The real `tidegate` binary.
 
+use std::ffi::OsStr;
 use std::fs;
 use std::net::SocketAddr;
+use std::path::PathBuf;
 use std::process::Command;
 
 use rustix::process::Signal;
@@ -42,16 +44,32 @@ impl Gate {
         Self { process, address, admin, folder, preamble }
     }
 
-    fn spawn(command: &mut Command, folder: &TempDir) -> Process {
+    pub fn spawn(command: &mut Command, folder: &TempDir) -> Process {
         Process::spawn(command.arg("run").current_dir(folder).env("XDG_STATE_HOME", folder.path()))
     }
 
-    /// Kills it, and starts it again in the same folder.
+    /// Kills it unless it has stopped, and starts it again in the same folder.
     pub fn restart(&mut self) {
         self.process.kill();
         self.process = Self::spawn(&mut tidegate(), &self.folder);
         self.address = Self::announced(&self.process, "listening");
         self.admin = Self::announced(&self.process, "serving metrics");
+    }
+
+    /// As a service manager would.
+    pub fn stop(&mut self) {
+        self.process.signal(Signal::TERM);
+        assert!(self.process.wait().success());
+    }
+
+    /// The files of one kind in the default `state_dir`.
+    pub fn state_files(&self, kind: &str) -> Vec<PathBuf> {
+        let files = fs::read_dir(self.folder.path().join("tidegate")).into_iter().flatten();
+        let paths = files.map(|file| file.unwrap().path());
+        let is_of_kind = |name: &OsStr| name.to_str().unwrap().starts_with(kind);
+        let is_wanted =
+            |path: &PathBuf| path.extension().is_none() && path.file_name().is_some_and(is_of_kind);
+        paths.filter(is_wanted).collect()
     }
 
     /// Replaces the config file, as an editor would.

@@ -2,7 +2,6 @@
 
 mod addresses;
 
-use std::env;
 use std::path::PathBuf;
 use std::time::Duration;
 
@@ -42,8 +41,6 @@ pub struct RedisSection {
     on_failure: Option<Text<OnFailure>>,
     /// The fewest instances to assume until Redis has been reached. Default: 1.
     expected_instances: Option<Within<1, { Settings::MAX_INSTANCES as u64 }>>,
-    /// Keeps the fleet's size, overrides and blocks for the next start. Default: ~/.local/state/tidegate.
-    state_dir: Option<PathBuf>,
 }
 
 impl RedisSection {
@@ -96,17 +93,8 @@ impl RedisSection {
             prefix,
             timeout: self.timeout.map_or(Duration::from_millis(200), |Text(span)| span),
             expected_instances: self.expected_instances.map_or(1, |Within(count)| count as u32),
-            state_dir: self.state_dir.map(|path| at.source.resolve(&path)).or_else(|| {
-                users_state_dir(env::var_os("XDG_STATE_HOME").map(PathBuf::from), env::home_dir())
-            }),
         })
     }
-}
-
-/// A service's user may have the variable and no home folder.
-fn users_state_dir(named: Option<PathBuf>, home: Option<PathBuf>) -> Option<PathBuf> {
-    let named = named.filter(|path| path.is_absolute());
-    Some(named.or_else(|| Some(home?.join(".local/state")))?.join("tidegate"))
 }
 
 fn given_once(
@@ -128,24 +116,5 @@ impl Parse for OnFailure {
     fn parse(text: &str) -> Result<Self, String> {
         let modes = [("local", Self::Local), ("open", Self::Open), ("closed", Self::Closed)];
         word(text, "failure mode", &modes)
-    }
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[test]
-    fn state_goes_to_an_absolute_xdg_folder_or_else_under_the_home_folder() {
-        for (named, home, expected) in [
-            (Some("/var/lib"), None, Some("/var/lib/tidegate")),
-            (Some("/var/lib"), Some("/me"), Some("/var/lib/tidegate")),
-            (Some("here"), Some("/me"), Some("/me/.local/state/tidegate")),
-            (None, None, None),
-        ] {
-            let [named, home, expected] =
-                [named, home, expected].map(|path| path.map(PathBuf::from));
-            assert_eq!(users_state_dir(named, home), expected);
-        }
     }
 }

@@ -16,10 +16,10 @@ use tokio::task::JoinHandle;
 use tokio::time::{Instant, sleep};
 
 use self::leases::{Leases, Renewal};
+use super::Shared;
 use super::failure::Miss;
 use super::script::{Operation, Order, Orders, Reply};
 use super::wire::Links;
-use super::{Shared, StateFile};
 use crate::algorithm::Check;
 
 const TIDY_INTERVAL: Duration = Duration::from_secs(1);
@@ -46,10 +46,6 @@ impl Client {
             fleet.keep_up(self),
             ledger.keep_paying(self)
         );
-    }
-
-    pub(in crate::store) fn state_file(&self, kind: &str) -> Arc<StateFile> {
-        StateFile::open(&self.shared.settings, kind)
     }
 
     /// Announces this instance, and learns of the others.

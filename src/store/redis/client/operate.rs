@@ -24,6 +24,9 @@ impl Client {
     }
 
     pub(in crate::store) async fn reset(&self, check: &Check) -> Result<(), Unavailable> {
+        if check.ban.is_some() {
+            self.clear_ban_roll(check).await.map_err(|miss| Unavailable(miss.to_string()))?;
+        }
         self.run(check, Operation::Reset).await.map(drop)
     }
 
@@ -50,7 +53,7 @@ impl Client {
         &self,
         command: &Cmd,
     ) -> Result<T, Unavailable> {
-        self.links.query(fleet::TAG, command).await.map_err(|miss| Unavailable(miss.to_string()))
+        self.links.query(fleet::slot(), command).await.map_err(|miss| Unavailable(miss.to_string()))
     }
 
     async fn run(&self, check: &Check, operation: Operation) -> Result<Outcome, Unavailable> {

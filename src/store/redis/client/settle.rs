@@ -1,6 +1,7 @@
 //! Makes charges final, wherever they were made. Nothing waits for Redis to hear of it.
 
 use std::cmp::Ordering;
+use std::sync::Arc;
 
 use super::Client;
 use crate::algorithm::{Check, Timestamp};
@@ -11,7 +12,7 @@ use crate::store::redis::local::{Owed, Refund};
 use crate::store::redis::script::Operation;
 
 impl Client {
-    pub(in crate::store) fn close(&self, mut item: Item, cost: u64) {
+    pub(in crate::store) fn close(self: &Arc<Self>, mut item: Item, cost: u64) {
         if let Some(doubt) = item.doubt.take() {
             doubt.resolve(&self.shared, cost);
         }
@@ -21,11 +22,11 @@ impl Client {
             Via::Memory => shared.local.settle(check, item.mark, cost, now),
             Via::Share { portion, owed } => {
                 let scaled = cost.saturating_mul(portion.scale);
-                let is_banned = || shared.ban_left(check, now).is_some();
-                let was_banned = shared.passes_on_bans(check) && is_banned();
+                let is_banned = || shared.outage_ban_left(check, now).is_some();
+                let was_banned = is_banned();
                 shared.local.settle(&portion.check, item.mark, scaled, now);
                 if was_banned && !is_banned() {
-                    self.amend(check.clone(), Operation::Pardon);
+                    self.pardon(check.clone());
                 }
                 if !check.is_slot() {
                     // A call that got no answer may have charged, but never more than the estimate.
@@ -41,6 +42,16 @@ impl Client {
         if let Some(at_most) = self.leases.release(check) {
             self.free_slots(item, at_most, now);
         }
+    }
+
+    /// Lifts a ban in Redis that stood on the one which has just ended here.
+    fn pardon(self: &Arc<Self>, check: Check) {
+        let client = self.clone();
+        self.shared.settling.spawn(async move {
+            if client.withdraw_ban(&check).await {
+                client.amend(check, Operation::Pardon);
+            }
+        });
     }
 
     fn free_slots(&self, Item { check, mark, .. }: Item, at_most: u64, now: Timestamp) {

@@ -2,11 +2,14 @@
 //! carries on from.
 
 use std::hash::BuildHasher;
+use std::io;
 use std::time::Duration;
 
 use foldhash::quality::FixedState;
+use serde::{Deserialize, Serialize};
 
 use crate::algorithm::{Check, Key, Outcome, Timestamp, Usage};
+use crate::store::disk::{Reader, Writer};
 use crate::store::table::{Census, Table};
 use crate::store::worth::Worth;
 
@@ -15,7 +18,7 @@ const REFUSAL_STANDS: Duration = Duration::from_secs(1);
 /// One request asks again just before that, so that a flood does not all arrive at Redis at once.
 const RENEW_AFTER: Duration = Duration::from_millis(900);
 
-#[derive(Clone, Copy, Default)]
+#[derive(Clone, Copy, Default, Serialize, Deserialize)]
 struct Memo {
     /// When the answer arrived, by our clock. Counting from here errs on the strict side.
     at: Timestamp,
@@ -30,7 +33,7 @@ struct Memo {
 }
 
 /// What Redis was asked. It is packed so that a memo has no padding.
-#[derive(Clone, Copy, Default)]
+#[derive(Clone, Copy, Default, Serialize, Deserialize)]
 #[repr(Rust, packed)]
 struct Question {
     /// Stands for the quota, the ban and the rest of the need: a refusal says nothing of others.
@@ -172,6 +175,18 @@ impl Heard {
 
     pub fn forget(&self, key: Key) {
         self.0.forget(key);
+    }
+
+    pub fn is_empty(&self) -> bool {
+        self.0.is_empty()
+    }
+
+    pub fn save(&self, writer: &mut Writer) -> io::Result<()> {
+        self.0.save(writer)
+    }
+
+    pub fn restore(&self, reader: &mut Reader, now: Timestamp) -> io::Result<()> {
+        self.0.restore(reader, now)
     }
 
     pub async fn sweep(&self, now: Timestamp) -> Census {

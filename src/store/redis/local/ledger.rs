@@ -4,11 +4,13 @@
 //! allowance again. For partitioned limits, the answer shows what the fleet has left, so that an
 //! instance which joins late does not bring a fresh share.
 
+use std::io;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 use std::time::Duration;
 
 use futures_util::future::join_all;
 use parking_lot::Mutex;
+use serde::{Deserialize, Serialize};
 use tokio::sync::Notify;
 use tokio::time::{sleep, timeout};
 use tokio_util::task::TaskTracker;
@@ -16,6 +18,7 @@ use tokio_util::task::TaskTracker;
 use crate::algorithm::{Algorithm, Check, Key, Outcome, Portion, Scope, Timestamp};
 use crate::clock;
 use crate::store::Memory;
+use crate::store::disk::{Reader, Writer};
 use crate::store::redis::script::Operation;
 use crate::store::redis::{Client, Shared};
 use crate::store::table::Table;
@@ -32,7 +35,7 @@ const PATIENCE: Duration = Duration::from_millis(250);
 const BATCH: usize = 512;
 
 /// What there is to tell of one key.
-#[derive(Clone, Copy, Default)]
+#[derive(Clone, Copy, Default, Serialize, Deserialize)]
 pub struct Owed {
     /// What was charged up front. Shares can add up to more than there was, which is forgiven.
     pub admitted: u64,
@@ -69,6 +72,7 @@ impl Owed {
     }
 }
 
+#[derive(Serialize, Deserialize)]
 struct Debt {
     check: Check,
     owed: Owed,
@@ -109,6 +113,23 @@ impl Ledger {
     pub fn forget(&self, key: Key) {
         self.debts.forget(key);
         self.refunds.lock().retain(|refund| refund.check.key() != key);
+    }
+
+    pub fn is_empty(&self) -> bool {
+        self.debts.is_empty()
+    }
+
+    /// Not the refunds: what is saved may yet be paid too, and those would be given twice.
+    pub fn save(&self, writer: &mut Writer) -> io::Result<()> {
+        self.debts.save(writer)
+    }
+
+    pub fn restore(&self, reader: &mut Reader, now: Timestamp) -> io::Result<()> {
+        self.debts.restore(reader, now)?;
+        if !self.is_empty() {
+            self.resume(now);
+        }
+        Ok(())
     }
 
     pub fn give_back(&self, refund: Refund) {
@@ -207,19 +228,25 @@ impl Ledger {
             owed.trim(&shared.local, &portion, clock::now());
         }
         let Owed { admitted, further, ban } = owed;
-        let ban_left = ban.then(|| shared.ban_left(check, clock::now())).flatten();
+        let keep = |part| {
+            move |shared: &Shared, check| shared.ledger.owe(shared, &check, part, clock::now())
+        };
         let payments = [
             (Operation::Absorb(admitted), Owed { admitted, ..nothing }),
             (Operation::Add(further), Owed { further, ..nothing }),
-            (
-                Operation::Ban(ban_left.unwrap_or_default()),
-                Owed { ban: ban_left.is_some(), ..nothing },
-            ),
         ];
         for (operation, part) in payments.into_iter().filter(|(_, part)| !part.is_nothing()) {
-            let keep =
-                move |shared: &Shared, check| shared.ledger.owe(shared, &check, part, clock::now());
-            tell(client, check, operation, keep).await;
+            tell(client, check, operation, keep(part)).await;
+        }
+
+        // A refund may lift the ban at any point.
+        let ban_left = || ban.then(|| shared.ban_left(check, clock::now())).flatten();
+        let Some(left) = ban_left() else { return };
+        let keep = keep(Owed { ban, ..nothing });
+        match (client.vote_for_ban(check, left).await, ban_left()) {
+            (Ok(true), Some(left)) => tell(client, check, Operation::Ban(left), keep).await,
+            (Ok(_), _) => {}
+            (Err(_), _) => keep(shared, check.clone()),
         }
     }
 }

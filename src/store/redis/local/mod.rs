@@ -2,15 +2,16 @@
 //!
 //! It goes by what it remembers: Redis's last answers (`heard.rs`), slots that were taken
 //! (`crowded.rs`), and when rationed keys came (`arrivals.rs`). `ledger.rs` tells Redis afterwards,
-//! and `doubt.rs` finds out what it made of the calls that timed out.
+//! `doubt.rs` finds out what it made of the calls that timed out, and `bans.rs` which bans stand.
+//! `saved.rs` carries all that over a restart.
 
 mod arrivals;
+mod bans;
 mod crowded;
 mod doubt;
 mod heard;
 mod ledger;
-
-use std::time::Duration;
+mod saved;
 
 use smallvec::SmallVec;
 
@@ -178,24 +179,6 @@ impl Shared {
             };
             tab.spent(nth, via);
         }
-    }
-
-    /// A caller who has only run out of a share may well be within the limit, so that ban ends with
-    /// the outage.
-    pub(super) fn passes_on_bans(&self, check: &Check) -> bool {
-        check.ban.is_some() && check.scope == Scope::Shared && self.fleet.share() == Share::WHOLE
-    }
-
-    fn owe_any_new_ban(&self, check: &Check, now: Timestamp) {
-        if self.passes_on_bans(check) && self.ban_left(check, now) == check.ban {
-            self.ledger.owe(self, check, Owed { ban: true, ..Owed::default() }, now);
-        }
-    }
-
-    /// Of a ban that this instance holds by itself.
-    pub(super) fn ban_left(&self, check: &Check, now: Timestamp) -> Option<Duration> {
-        // Only a ban makes a free request wait.
-        self.local.peek(&Check { cost: 0, ..check.clone() }, now).wait
     }
 
     /// This instance's part of a check, or the refusal if it has none or must wait for its ration.

@@ -94,8 +94,8 @@ impl Links {
         }
     }
 
-    /// Runs a command whose keys all have the hash tag `tag`.
-    pub async fn query<T: FromRedisValue>(&self, tag: &str, command: &Cmd) -> Result<T, Miss> {
+    /// Runs a command whose keys are all in `slot`.
+    pub async fn query<T: FromRedisValue>(&self, slot: u16, command: &Cmd) -> Result<T, Miss> {
         let attempt = |link: &Link, asking| {
             let connection = link.connection();
             async move {
@@ -107,7 +107,7 @@ impl Links {
             }
         };
         let allowed = self.shared.settings.timeout.max(MIN_QUERY_TIMEOUT);
-        let following = self.follow(script::slot_of_tag(tag.as_bytes()), Miss::TryAgain, attempt);
+        let following = self.follow(slot, Miss::TryAgain, attempt);
         patiently(allowed, following).await.unwrap_or(Err(Miss::Lost))
     }
 

@@ -1,0 +1,75 @@
+//! Which of the bans that begin in an outage outlast it.
+//!
+//! A caller who has run out of one share may well be within the limit. So each instance that bans a
+//! key signs a roll in Redis afterwards, and the ban becomes the fleet's when they all have.
+
+use std::time::Duration;
+
+use redis::cmd;
+
+use super::Owed;
+use crate::algorithm::{Check, Scope, Timestamp};
+use crate::store::redis::failure::Miss;
+use crate::store::redis::fleet::Roll;
+use crate::store::redis::{Client, Shared, script};
+
+impl Shared {
+    /// Of a ban that this instance holds by itself.
+    pub(in crate::store::redis) fn ban_left(
+        &self,
+        check: &Check,
+        now: Timestamp,
+    ) -> Option<Duration> {
+        // Only a ban makes a free request wait.
+        self.local.peek(&Check { cost: 0, ..check.clone() }, now).wait
+    }
+
+    /// The same, if it is one that Redis is to hear of.
+    pub(in crate::store::redis) fn outage_ban_left(
+        &self,
+        check: &Check,
+        now: Timestamp,
+    ) -> Option<Duration> {
+        check.ban.filter(|_| check.scope == Scope::Shared).and_then(|_| self.ban_left(check, now))
+    }
+
+    pub(super) fn owe_any_new_ban(&self, check: &Check, now: Timestamp) {
+        if self.outage_ban_left(check, now).is_some_and(|left| Some(left) == check.ban) {
+            self.ledger.owe(self, check, Owed { ban: true, ..Owed::default() }, now);
+        }
+    }
+}
+
+impl Client {
+    /// Returns whether the whole fleet has now banned the key.
+    pub(super) async fn vote_for_ban(&self, check: &Check, left: Duration) -> Result<bool, Miss> {
+        let Roll { listed, .. } = self.sign_ban_roll(check, left).await?;
+        Ok(self.is_everyone(listed.len()))
+    }
+
+    /// Returns whether the whole fleet had banned the key until now.
+    pub(in crate::store::redis) async fn withdraw_ban(&self, check: &Check) -> bool {
+        let roll = self.sign_ban_roll(check, Duration::ZERO).await;
+        roll.is_ok_and(|roll| roll.was_listed && self.is_everyone(roll.listed.len() + 1))
+    }
+
+    pub(in crate::store::redis) async fn clear_ban_roll(&self, check: &Check) -> Result<(), Miss> {
+        // The smallest ACL has no DEL.
+        let mut command = cmd("PEXPIRE");
+        command.arg(self.ban_roll(check)).arg(0);
+        self.links.query(script::slot(check.caller), &command).await
+    }
+
+    async fn sign_ban_roll(&self, check: &Check, left: Duration) -> Result<Roll, Miss> {
+        let (slot, key) = (script::slot(check.caller), self.ban_roll(check));
+        self.shared.fleet.sign(self, slot, &key, left).await
+    }
+
+    fn ban_roll(&self, check: &Check) -> String {
+        script::key(&self.shared.settings.prefix, check.caller, check.counter.name(), ":b").into()
+    }
+
+    fn is_everyone(&self, instances: usize) -> bool {
+        instances >= self.shared.fleet.share().instances as usize
+    }
+}
