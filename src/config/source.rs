@@ -13,6 +13,9 @@ use super::redact;
 use super::variables::substitute;
 use super::{Files, meaning};
 
+/// TOML takes these for fields of whichever table they are typed below.
+const ABOVE_TABLES: [&str; 5] = ["listen", "upstream", "upstream_ca_file", "workers", "state_dir"];
+
 pub struct Source<'f> {
     path: PathBuf,
     text: String,
@@ -80,8 +83,11 @@ impl<'f> Source<'f> {
         let explained = if message.starts_with("unknown field") {
             let mut names = message.split('`').skip(1).step_by(2);
             let typed = names.next().unwrap_or_default();
-            Error::new(format!("unknown field `{}`", redact::name(typed)))
-                .help(suggest(typed, names))
+            let help = match ABOVE_TABLES.contains(&typed) {
+                true => "move it to the top of the config file, above the first table".into(),
+                false => suggest(typed, names),
+            };
+            Error::new(format!("unknown field `{}`", redact::name(typed))).help(help)
         } else if message.starts_with("invalid type") || message.starts_with("invalid value") {
             let expected = message.rsplit_once(", expected ").map_or("", |(_, expected)| expected);
             Error::new(format!("expected {}", expected.replace("a map", "a table")))

@@ -114,6 +114,7 @@ impl fmt::Display for KeyPart {
 
 /// The value, if `all` agree on one. Otherwise a backend takes the first or the last, of all or of
 /// those spelt `as_named`. An extra value must not buy a new bucket, so the address is charged too.
+/// An empty one names nobody, and strangers would share its bucket.
 fn choices<'a>(
     all: impl Iterator<Item = Value<'a>>,
     as_named: impl IntoIterator<Item = Value<'a>>,
@@ -121,10 +122,11 @@ fn choices<'a>(
     let mut all: SmallVec<[_; 2]> = all.collect();
     all.dedup();
     if all.len() <= 1 {
-        return [all.pop()].into();
+        return [all.pop().filter(|value| !value.is_empty())].into();
     }
     let as_named: Vec<_> = as_named.into_iter().collect();
     let mut ends = vec![None, all.first(), all.last(), as_named.first(), as_named.last()];
+    ends.retain(|end| !end.is_some_and(|value| value.is_empty()));
     ends.sort_unstable();
     ends.dedup();
     ends.into_iter().map(Option::<&Value<'a>>::cloned).collect()

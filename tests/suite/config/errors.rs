@@ -63,6 +63,7 @@ fn mistakes_in_a_limit() {
         "[limits.a]\nrate = '1/s'\n",
         &[
             ("Burst = 5", "did you mean `burst`?"),
+            ("state_dir = 'state'", "above the first table"),
             ("burst = 0", "from 1 to"),
             ("burst = 1.5", "whole number"),
             ("rate = '2/s'", "duplicate key"),

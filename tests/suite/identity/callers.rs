@@ -233,6 +233,19 @@ fn values_that_the_caller_chooses_fall_back_to_the_address() {
 }
 
 #[test]
+fn strangers_do_not_share_the_bucket_of_an_empty_value() {
+    let config = "limits.backstop = { key = 'global', rate = '100/hour' }
+                  limits.a = { key = ['header:x-a', 'query:b', 'cookie:c'], rate = '1/hour' }";
+    let Stack { gate, .. } = &Stack::in_memory(config);
+    let empty = |target| gate.get(target).header("x-a", "").header("cookie", "c=");
+    assert_buckets(&[
+        &[empty("/?b="), empty("/?b"), gate.get("/")],
+        &[empty("/?b=").from("192.0.2.1")],
+        &[empty("/?b=&b=1").from("192.0.2.2")],
+    ]);
+}
+
+#[test]
 fn a_decoy_beside_a_value_does_not_get_out_of_its_bucket() {
     let config = "limits.backstop = { key = 'global', rate = '100/hour' }
                   limits.a = { key = ['query:u', 'cookie:c', 'method'], rate = '1/hour' }";
