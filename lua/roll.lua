@@ -2,8 +2,8 @@
 -- roll, and the instances that banned a key in an outage are another.
 --
 -- KEYS[1]  a sorted set of instances, scored by when each drops off
--- ARGV     this instance's id, and for how many milliseconds to list it; 0 to leave
--- reply    1 if this instance was listed already, and the ids of all that now are
+-- ARGV     this instance's name there, and for how many milliseconds to list it; 0 to leave
+-- reply    1 if this instance was listed already, and the names of all that now are
 
 local time = redis.call('TIME')
 local now = time[1] * 1000 + math.floor(time[2] / 1000)

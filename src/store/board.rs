@@ -10,6 +10,7 @@ use std::time::Duration;
 
 use parking_lot::Mutex;
 use redis::{Cmd, cmd};
+use tracing::warn;
 
 use super::disk::{Shelf, StateFile};
 use super::redis::Client;
@@ -102,8 +103,9 @@ impl Board {
     pub fn lasting(store: Store, name: &'static str, shelf: Option<Shelf>) -> Self {
         let Some(shelf) = shelf else { return Self::new(store, name) };
         let (file, mut copy) = (StateFile::open(shelf, name), Replica::default());
-        let fields =
-            file.text().lines().filter_map(|line| serde_json::from_str(line).ok()).collect();
+        let damaged = |cause: &_| warn!(%cause, "cannot restore one of the {name} of the last run");
+        let read = |line: &str| serde_json::from_str(line).inspect_err(damaged).ok();
+        let fields = file.text().lines().filter_map(read).collect();
         copy.merge(fields, clock::now().unix_millis());
         Self { store, name, copy: Mutex::new(copy), file: Some(file) }
     }

@@ -86,7 +86,9 @@ impl Running {
         let admin_address = admin_listener.as_ref().map(TcpListener::local_addr).transpose()?;
         // Restoring uses the file up, so it comes after whatever may stop the start.
         let counts = shelves.instance.map(|shelf| Arc::new(Counts::new(backend, shelf)));
-        counts.iter().for_each(|counts| counts.restore(clock::now()));
+        if let Some(counts) = &counts {
+            counts.restore(clock::now());
+        }
         if let Some((listener, address)) = admin_listener.zip(admin_address) {
             tokio::spawn(admin.clone().serve(listener.try_into()?));
             info!(%address, "serving metrics and health");
@@ -176,7 +178,9 @@ async fn every(interval: Duration, task: impl AsyncFn()) -> Infallible {
 }
 
 async fn save(counts: Option<Arc<Counts>>) {
-    let _ = spawn_blocking(move || counts.map(|counts| counts.save())).await;
+    if let Some(counts) = counts {
+        let _ = spawn_blocking(move || counts.save()).await;
+    }
 }
 
 async fn open_store(
@@ -184,10 +188,11 @@ async fn open_store(
     shelves: &Shelves,
     metrics: &Metrics,
 ) -> anyhow::Result<Backend> {
-    let Some((settings, shelf)) = server.redis.clone().zip(shelves.fleet.clone()) else {
+    let Some(settings) = server.redis.clone() else {
         return Ok(Backend::Memory(Arc::new(Memory::new(server.max_keys))));
     };
     let address = settings.servers.to_string();
+    let shelf = shelves.fleet.clone().unwrap_or_default();
     let shared = redis::Shared::new(settings, server.max_keys, shelf, metrics.registry())?;
     shared.verify().await.with_context(|| format!("{address} turned us away"))?;
     Ok(Backend::Redis(Arc::new(shared)))

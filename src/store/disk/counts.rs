@@ -4,18 +4,18 @@
 //! wrapped in gzip for the checksum alone: digests do not compress.
 
 use std::fs::{self, File};
-use std::io::ErrorKind::{NotADirectory, NotFound};
 use std::io::{self, BufReader, Seek, Write};
-use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+use std::time::SystemTime;
 
 use flate2::Compression;
 use flate2::read::GzDecoder;
 use flate2::write::GzEncoder;
+use parking_lot::Mutex;
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 use tracing::{info, warn};
 
-use super::Shelf;
+use super::{Shelf, is_missing};
 use crate::algorithm::Timestamp;
 use crate::store::Backend;
 
@@ -56,18 +56,20 @@ impl Reader {
 pub struct Counts {
     backend: Backend,
     shelf: Shelf,
-    saved: AtomicBool,
+    /// When our file was written, which tells it from a successor's.
+    saved: Mutex<Option<SystemTime>>,
 }
 
 impl Counts {
     pub fn new(backend: Backend, shelf: Shelf) -> Self {
-        Self { backend, shelf, saved: AtomicBool::new(false) }
+        Self { backend, shelf, saved: Mutex::default() }
     }
 
     /// Does nothing once a successor has taken what an earlier call saved.
     pub fn save(&self) {
-        let is_taken =
-            self.saved.load(Relaxed) && !self.shelf.path(KIND).is_ok_and(|path| path.exists());
+        let written = || self.shelf.path(KIND).and_then(|path| path.metadata()?.modified()).ok();
+        let saved = &mut *self.saved.lock();
+        let is_taken = saved.is_some() && *saved != written();
         let is_empty = match &self.backend {
             Backend::Memory(memory) => memory.is_empty(),
             Backend::Redis(shared) => shared.is_empty(),
@@ -76,8 +78,10 @@ impl Counts {
             return;
         }
         match self.shelf.write(KIND, |file| self.write(file)) {
-            Ok(()) => self.saved.store(true, Relaxed),
-            Err(cause) => warn!(%cause, "cannot save the counts for the next start; set state_dir"),
+            Ok(()) => *saved = written(),
+            Err(cause) => {
+                warn!(%cause, "cannot save the counts for the next start; check state_dir")
+            }
         }
     }
 
@@ -85,8 +89,12 @@ impl Counts {
     pub fn restore(&self, now: Timestamp) {
         match self.read(now) {
             Ok(()) => info!("restored the counts of the last run"),
-            Err(cause) if matches!(cause.kind(), NotFound | NotADirectory) => {}
+            Err(cause) if is_missing(&cause) => {}
             Err(cause) => warn!(%cause, "cannot restore the counts of the last run"),
+        }
+        // At the stop it would be too late to say.
+        if let Err(cause) = self.shelf.try_writing() {
+            warn!(%cause, "cannot write to state_dir, so a restart will lose what Redis does not hold");
         }
     }
 

@@ -7,7 +7,7 @@ mod counts;
 mod state_file;
 
 use std::fs::{self, File, OpenOptions};
-use std::io;
+use std::io::{self, ErrorKind};
 use std::os::unix::fs::OpenOptionsExt;
 use std::path::{Path, PathBuf};
 
@@ -32,8 +32,14 @@ impl Shelf {
     }
 
     fn path(&self, kind: &str) -> io::Result<PathBuf> {
-        let homeless = || io::Error::new(io::ErrorKind::NotFound, "there is no home folder");
+        let homeless = || io::Error::new(ErrorKind::NotFound, "there is no home folder");
         Ok(self.folder.as_ref().ok_or_else(homeless)?.join(format!("{kind}-{}", self.owner)))
+    }
+
+    fn try_writing(&self) -> io::Result<()> {
+        let kind = format!("trial-{:x}", fastrand::u64(..));
+        self.write(&kind, |_| Ok(()))?;
+        fs::remove_file(self.path(&kind)?)
     }
 
     /// All at once, since others may be reading the file. It is private, since it may name callers.
@@ -45,4 +51,8 @@ impl Shelf {
         let written = fill(file).and_then(|()| fs::rename(&draft, path));
         written.inspect_err(|_| drop(fs::remove_file(&draft)))
     }
+}
+
+fn is_missing(error: &io::Error) -> bool {
+    matches!(error.kind(), ErrorKind::NotFound | ErrorKind::NotADirectory)
 }

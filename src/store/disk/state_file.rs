@@ -9,7 +9,7 @@ use parking_lot::Mutex;
 use tokio::task::spawn_blocking;
 use tracing::warn;
 
-use super::Shelf;
+use super::{Shelf, is_missing};
 
 #[derive(Default)]
 pub struct StateFile {
@@ -22,9 +22,13 @@ pub struct StateFile {
 }
 
 impl StateFile {
-    /// One that cannot be read says no more than a missing one.
     pub fn open(shelf: Shelf, kind: &'static str) -> Arc<Self> {
-        let text = shelf.path(kind).and_then(fs::read_to_string).unwrap_or_default();
+        let text = shelf.path(kind).and_then(fs::read_to_string).unwrap_or_else(|cause| {
+            if !is_missing(&cause) {
+                warn!(%cause, "cannot restore the {kind} of the last run");
+            }
+            String::new()
+        });
         Arc::new(Self { shelf, kind, text: Mutex::new(text.into()), ..Self::default() })
     }
 
@@ -54,7 +58,7 @@ impl StateFile {
             let text = this.text();
             let written = this.shelf.write(this.kind, |mut file| file.write_all(text.as_bytes()));
             if let (false, Err(cause)) = (this.failed.swap(written.is_err(), Relaxed), written) {
-                warn!(%cause, "cannot save the {} for the next start; set state_dir", this.kind);
+                warn!(%cause, "cannot save the {} for the next start; check state_dir", this.kind);
             }
         });
     }

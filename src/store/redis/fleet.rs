@@ -5,18 +5,18 @@ use std::time::Duration;
 
 use parking_lot::Mutex;
 use prometheus::{IntGauge, Registry};
-use redis::cmd;
+use serde::{Deserialize, Serialize};
 use tokio::time::{Instant, sleep};
 use tracing::{info, warn};
 
 use super::failure::Miss;
 use super::headcount::Headcount;
 use super::health::Health;
+use super::roll::Roll;
 use super::{Client, Settings, script};
 use crate::algorithm::Share;
 use crate::store::Shelf;
 
-const SCRIPT: &str = include_str!("../../../lua/roll.lua");
 pub const TAG: &str = "fleet";
 const HEARTBEAT: Duration = Duration::from_secs(1);
 /// How long a silent instance is still counted.
@@ -24,10 +24,12 @@ const LIFETIME: Duration = Duration::from_secs(10);
 /// After an outage the others need a moment to report again, so the count does not fall at once.
 const REGATHER: Duration = Duration::from_secs(3);
 
-/// The answer of `lua/roll.lua`.
-pub struct Roll {
-    pub was_listed: bool,
-    pub listed: Vec<String>,
+/// An instance's place in one particular set of instances. It can outlast the process, and the set.
+#[derive(Clone, Copy, Serialize, Deserialize)]
+pub struct Seat {
+    /// The same for all who counted the same instances.
+    pub roster: u64,
+    pub share: Share,
 }
 
 pub struct Fleet {
@@ -38,7 +40,7 @@ pub struct Fleet {
 }
 
 struct State {
-    share: Share,
+    seat: Seat,
     headcount: Headcount,
     /// When our heartbeats last began to get through without a gap.
     steady_since: Option<Instant>,
@@ -56,7 +58,8 @@ impl Fleet {
         instances.set(expected.into());
         // Until Redis tells us our rank, a random one makes the odd units come out right on average.
         let share = Share { rank: fastrand::u32(..expected), instances: expected };
-        let state = Mutex::new(State { share, headcount, steady_since: None, starting: true });
+        let seat = Seat { roster: fastrand::u64(..), share };
+        let state = Mutex::new(State { seat, headcount, steady_since: None, starting: true });
         Ok(Self {
             id: format!("{:016x}", fastrand::u64(..)),
             state,
@@ -66,8 +69,20 @@ impl Fleet {
     }
 
     /// During an outage, this is what it last was.
+    pub fn seat(&self) -> Seat {
+        self.state.lock().seat
+    }
+
     pub fn share(&self) -> Share {
-        self.state.lock().share
+        self.seat().share
+    }
+
+    /// Takes the seat of the last run, unless Redis has given out another or the size is in doubt.
+    pub fn inherit(&self, seat: Seat) {
+        let state = &mut *self.state.lock();
+        if state.steady_since.is_none() && seat.share.instances == state.seat.share.instances {
+            state.seat = seat;
+        }
     }
 
     pub async fn keep_up(&self, client: &Client) {
@@ -89,7 +104,7 @@ impl Fleet {
         state.steady_since = None;
         if std::mem::take(&mut state.starting) {
             warn!(
-                instances = state.share.instances,
+                instances = state.seat.share.instances,
                 "starting without Redis; until it answers, shares go by the fleet's last known size \
                  or redis.expected_instances"
             );
@@ -110,38 +125,29 @@ impl Fleet {
     }
 
     async fn report(&self, client: &Client, lifetime: Duration) -> Result<Roll, Miss> {
-        self.sign(client, slot(), &client.fleet_key("instances"), lifetime).await
-    }
-
-    /// Lists this instance on the roll at `key`, for `lifetime` from now.
-    pub async fn sign(
-        &self,
-        client: &Client,
-        slot: u16,
-        key: &str,
-        lifetime: Duration,
-    ) -> Result<Roll, Miss> {
-        let mut command = cmd("EVAL");
-        command.arg(SCRIPT).arg(1).arg(key).arg(&self.id).arg(lifetime.as_millis() as u64);
-        let (was_listed, listed) = client.links.query(slot, &command).await?;
-        Ok(Roll { was_listed, listed })
+        Roll::sign(client, slot(), &client.fleet_key("instances"), &self.id, lifetime).await
     }
 
     fn update(&self, Roll { was_listed, mut listed }: Roll, now: Instant) {
         listed.sort_unstable();
         let rank = listed.binary_search(&self.id).unwrap_or_default();
         let share = Share { rank: rank as u32, instances: listed.len().max(1) as u32 };
+        // Ids are random, so their sum stands for the set.
+        let ids = listed.iter().filter_map(|id| u64::from_str_radix(id, 16).ok());
+        let roster = ids.fold(0, u64::wrapping_add);
 
         let state = &mut *self.state.lock();
         let steady_since = state.steady_since.filter(|_| was_listed).unwrap_or(now);
         state.steady_since = Some(steady_since);
 
         let regathering = !std::mem::take(&mut state.starting) && now < steady_since + REGATHER;
-        if regathering && share.instances < state.share.instances {
+        if regathering && share.instances < state.seat.share.instances {
             return;
         }
         state.headcount.note(share.instances, now);
-        if std::mem::replace(&mut state.share, share).instances != share.instances {
+        if std::mem::replace(&mut state.seat, Seat { roster, share }).share.instances
+            != share.instances
+        {
             info!(instances = share.instances, "the fleet's size has changed");
             self.instances.set(share.instances.into());
         }

@@ -5,8 +5,8 @@
 //! - `local/` decides without Redis: repeat refusals, unshared limits, and everything in an outage.
 //!
 //! They meet in `tab.rs`, a request's answers so far, and `script.rs`, what Redis is asked.
-//! `fleet.rs` counts the instances, and `headcount.rs` remembers that across restarts. `failure.rs`
-//! names what goes wrong, and `health.rs` reports it.
+//! `fleet.rs` counts the instances on a `roll.rs`, and `headcount.rs` remembers that across
+//! restarts. `failure.rs` names what goes wrong, and `health.rs` reports it.
 
 mod client;
 mod failure;
@@ -14,18 +14,20 @@ mod fleet;
 mod headcount;
 mod health;
 mod local;
+mod roll;
 pub mod script;
 mod settings;
 mod tab;
 mod wire;
 
 use futures_util::future::join_all;
+use parking_lot::Mutex;
 use prometheus::Registry;
 use tokio_util::task::TaskTracker;
 
 pub use self::client::Client;
 pub use self::failure::Failure;
-use self::fleet::Fleet;
+use self::fleet::{Fleet, Seat};
 use self::health::Health;
 pub(super) use self::local::Doubt;
 use self::local::{Arrivals, Crowded, Heard, Ledger};
@@ -46,6 +48,8 @@ pub struct Shared {
     local: Memory,
     arrivals: Arrivals,
     ledger: Ledger,
+    /// From which this instance last voted for a ban.
+    last_vote: Mutex<Option<Seat>>,
     /// Costs and freed slots on their way to Redis, which a stop waits for.
     settling: TaskTracker,
 }
@@ -66,6 +70,7 @@ impl Shared {
             local: Memory::new(max_keys),
             arrivals: Arrivals::new(max_keys),
             ledger: Ledger::new(max_keys),
+            last_vote: Mutex::default(),
             settling: TaskTracker::new(),
             settings,
         })

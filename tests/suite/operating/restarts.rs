@@ -92,18 +92,22 @@ fn an_outage_that_begins_between_stop_and_start_carries_on_from_the_last_answer(
 }
 
 #[test]
-fn a_successor_need_not_wait_for_the_drain() {
+fn a_successor_need_not_wait_for_the_drain_and_has_the_last_word() {
     let Stack { gate, .. } = &mut Stack::in_memory(LIMIT);
     assert_eq!(gate.get("/").admitted(4), 4);
     let stream = gate.get("/").hold();
     gate.process.signal(Signal::TERM);
     gate.process.line_with("draining");
 
-    let successor = Gate::spawn(&mut tidegate(), &gate.folder);
+    let mut successor = Gate::spawn(&mut tidegate(), &gate.folder);
     assert_eq!(Call::new(Gate::announced(&successor, "listening"), "GET", "/").admitted(20), 7);
+    successor.signal(Signal::TERM);
+    assert!(successor.wait().success());
+
     stream.reset();
     assert!(gate.process.wait().success());
-    assert!(gate.state_files("counts").is_empty());
+    gate.restart();
+    assert_eq!(gate.get("/").status(), 429);
 }
 
 #[test]
@@ -160,15 +164,29 @@ fn the_file_is_private_and_a_damaged_one_is_a_warning() {
 }
 
 #[test]
+fn so_is_a_damaged_file_of_blocks() {
+    let Stack { gate, .. } = &mut Stack::in_memory(&format!("{ADMIN}{LIMIT}"));
+    gate.operate("block --ip 192.0.2.1 --for 1h --reason abuse");
+    gate.stop();
+    for damage in [b"\xff\xfe", b"[\""] {
+        fs::write(&gate.state_files("overrides")[0], damage).unwrap();
+        gate.restart();
+        gate.process.line_with("overrides of the last run");
+    }
+}
+
+#[test]
 fn what_cannot_be_saved_is_a_warning_and_is_tried_again() {
     let Stack { gate, .. } = &mut Stack::in_memory(&format!("{ADMIN}{LIMIT}"));
     let obstacle = gate.folder.path().join("tidegate");
+    fs::remove_dir(&obstacle).unwrap();
     fs::write(&obstacle, "").unwrap();
     assert_eq!(gate.get("/").status(), 200);
     gate.stop();
     gate.process.line_with("cannot save the counts");
 
     gate.restart();
+    gate.process.line_with("cannot write to state_dir");
     gate.operate("block --ip 192.0.2.1 --for 1h --reason abuse");
     gate.process.line_with("cannot save the overrides");
     fs::remove_file(obstacle).unwrap();

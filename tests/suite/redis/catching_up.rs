@@ -230,6 +230,74 @@ fn a_ban_that_every_instance_began() {
 }
 
 #[test]
+fn a_restart_that_finds_a_larger_fleet_forgives_neither_usage_nor_a_ban() {
+    let redis = Redis::start();
+    let mut fleet = Fleet::start(1, &format!("{BANNING}{}", redis.section()));
+    let gate = &mut fleet.gates[0];
+    run_out_of_memory(&redis);
+    get_banned(gate);
+    assert_eq!(gate.get("/").from("192.0.2.1").admitted(4), 4);
+    gate.stop();
+
+    recover(&redis);
+    let newcomer = Gate::start(&fleet.upstream.url(), &fleet.config);
+    gate.restart();
+    eventually("Redis has been told", || {
+        newcomer.get("/free").status() == 429
+            && newcomer.get("/free").from("192.0.2.1").remaining() == 0
+    });
+}
+
+#[test]
+fn a_restart_that_finds_itself_alone_does_not_speak_for_the_fleet() {
+    let redis = Redis::start();
+    let mut fleet = Fleet::start(2, &format!("{BANNING}{}", redis.section()));
+    run_out_of_memory(&redis);
+    get_banned(&fleet.gates[0]);
+    fleet.gates.iter_mut().for_each(Gate::stop);
+
+    redis.ask::<()>("FLUSHALL");
+    recover(&redis);
+    fleet.gates[0].restart();
+    eventually("it has voted", || votes(&redis) == 1);
+    fleet.gates[0].stop();
+    assert_eq!(Gate::start(&fleet.upstream.url(), &fleet.config).get("/").admitted(9), 2);
+}
+
+#[test]
+fn an_instance_keeps_its_vote_through_a_restart_in_the_outage() {
+    let redis = Redis::start();
+    let mut fleet = Fleet::start(2, &format!("{BANNING}{}", redis.section()));
+    run_out_of_memory(&redis);
+    for gate in &mut fleet.gates {
+        assert_eq!(gate.get("/").status(), 200);
+        gate.stop();
+        gate.restart();
+        get_banned(gate);
+    }
+
+    recover(&redis);
+    let newcomer = Gate::start(&fleet.upstream.url(), &fleet.config);
+    eventually("the ban is the fleet's", || newcomer.get("/free").status() == 429);
+}
+
+#[test]
+fn the_vote_of_an_instance_that_has_been_replaced_does_not_count() {
+    let redis = Redis::start();
+    let mut fleet = Fleet::start(2, &format!("{BANNING}{}", redis.section()));
+    for round in [1, 2] {
+        run_out_of_memory(&redis);
+        get_banned(&fleet.gates[0]);
+        recover(&redis);
+        eventually("it has voted", || votes(&redis) == round);
+        fleet.gates.remove(0).stop();
+        fleet.wait_until_counted();
+        fleet.grow(1);
+    }
+    assert_eq!(fleet.gates[1].get("/free").status(), 200);
+}
+
+#[test]
 fn a_refund_lifts_a_ban_that_redis_was_told_of_meanwhile() {
     let redis = Redis::start();
     let limit = "limits.a = { rate = '2/day', count_status = 401, ban = '1day' }\n";

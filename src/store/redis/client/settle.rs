@@ -32,7 +32,7 @@ impl Client {
                     // A call that got no answer may have charged, but never more than the estimate.
                     let admitted = if *owed { cost.min(check.cost) } else { 0 };
                     let further = cost.saturating_sub(check.cost);
-                    shared.ledger.owe(shared, check, Owed { admitted, further, ban: false }, now);
+                    shared.ledger.owe(shared, check, Owed { admitted, further, ban: None }, now);
                 }
             }
             Via::Redis if check.is_slot() => shared.local.settle(check, item.mark, 0, now),

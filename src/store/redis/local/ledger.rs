@@ -4,6 +4,7 @@
 //! allowance again. For partitioned limits, the answer shows what the fleet has left, so that an
 //! instance which joins late does not bring a fresh share.
 
+use std::cmp::min_by_key;
 use std::io;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 use std::time::Duration;
@@ -15,10 +16,11 @@ use tokio::sync::Notify;
 use tokio::time::{sleep, timeout};
 use tokio_util::task::TaskTracker;
 
-use crate::algorithm::{Algorithm, Check, Key, Outcome, Portion, Scope, Timestamp};
+use crate::algorithm::{Algorithm, Check, Key, Outcome, Portion, Scope, Share, Timestamp};
 use crate::clock;
 use crate::store::Memory;
 use crate::store::disk::{Reader, Writer};
+use crate::store::redis::fleet::Seat;
 use crate::store::redis::script::Operation;
 use crate::store::redis::{Client, Shared};
 use crate::store::table::Table;
@@ -41,19 +43,20 @@ pub struct Owed {
     pub admitted: u64,
     /// What requests turned out to cost beyond that, which may leave the caller in debt.
     pub further: u64,
-    /// A ban has begun here.
-    pub ban: bool,
+    /// Set if a ban has begun here.
+    pub ban: Option<Seat>,
 }
 
 impl Owed {
     fn add(&mut self, more: Self) {
         self.admitted = self.admitted.saturating_add(more.admitted);
         self.further = self.further.saturating_add(more.further);
-        self.ban |= more.ban;
+        self.ban = more.ban.or(self.ban);
     }
 
     /// What has come back meanwhile is owed no longer.
-    fn trim(&mut self, local: &Memory, Portion { check, scale, .. }: &Portion, now: Timestamp) {
+    fn trim(&mut self, local: &Memory, check: &Check, share: Share, now: Timestamp) {
+        let Some(Portion { check, scale, .. }) = share.of(check) else { return };
         // With room for anything, a debt shows too.
         let quota = check.quota.bottomless();
         let left = local.peek(&Check { quota, ban: None, ..check.clone() }, now).remaining;
@@ -61,14 +64,14 @@ impl Owed {
         // A log records no charge as more than its capacity, so a full one may stand for more.
         let is_capped =
             quota.algorithm() == Algorithm::SlidingLog && used >= check.quota.capacity();
-        let in_use = if is_capped { used } else { used.div_ceil(*scale) };
-        let share = check.quota.capacity().div_ceil(*scale);
+        let in_use = if is_capped { used } else { used.div_ceil(scale) };
+        let ours = check.quota.capacity().div_ceil(scale);
         self.further = self.further.min(in_use);
-        self.admitted = self.admitted.min(share).min(in_use - self.further);
+        self.admitted = self.admitted.min(ours).min(in_use - self.further);
     }
 
     fn is_nothing(self) -> bool {
-        self.admitted == 0 && self.further == 0 && !self.ban
+        self.admitted == 0 && self.further == 0 && self.ban.is_none()
     }
 }
 
@@ -76,6 +79,8 @@ impl Owed {
 struct Debt {
     check: Check,
     owed: Owed,
+    /// The largest that it was spent from. By a later, smaller one, part of it would seem served out.
+    share: Share,
 }
 
 /// Of a charge that Redis made.
@@ -155,20 +160,25 @@ impl Ledger {
     }
 
     pub fn owe(&self, shared: &Shared, check: &Check, owed: Owed, now: Timestamp) {
-        let portion = shared.fleet.share().of(check).filter(|_| !owed.is_nothing());
+        self.owe_from(shared.fleet.share(), shared, check, owed, now);
+    }
+
+    fn owe_from(&self, share: Share, shared: &Shared, check: &Check, owed: Owed, now: Timestamp) {
+        let portion = share.of(check).filter(|_| !owed.is_nothing());
         let Some(portion) = portion else { return };
         let outcome = shared.local.peek(&portion.check, now);
 
         let fresh = self.debts.lock([check.count_key()]).update(0, now, |debt| {
             let fresh = debt.is_none();
-            let new = || Box::new(Debt { check: check.clone(), owed: Owed::default() });
+            let new = || Box::new(Debt { check: check.clone(), owed: Owed::default(), share });
             let debt = debt.get_or_insert_with(new);
-            if owed.ban {
+            if owed.ban.is_some() {
                 // Redis is to know which request was refused.
                 debt.check = check.clone();
             }
             debt.owed.add(owed);
-            debt.owed.trim(&shared.local, &portion, now);
+            debt.share = min_by_key(share, debt.share, |share| share.instances);
+            debt.owed.trim(&shared.local, check, debt.share, now);
             (Worth::of(outcome, &portion.check, outcome.reset, now), fresh)
         });
 
@@ -222,14 +232,14 @@ impl Ledger {
         !join_all(refunds.into_iter().map(pay)).await.is_empty()
     }
 
-    async fn pay_one(&self, client: &Client, &Debt { ref check, mut owed }: &Debt) {
+    async fn pay_one(&self, client: &Client, &Debt { ref check, mut owed, share }: &Debt) {
         let (shared, nothing) = (&*client.shared, Owed::default());
-        if let Some(portion) = shared.fleet.share().of(check) {
-            owed.trim(&shared.local, &portion, clock::now());
-        }
+        owed.trim(&shared.local, check, share, clock::now());
         let Owed { admitted, further, ban } = owed;
         let keep = |part| {
-            move |shared: &Shared, check| shared.ledger.owe(shared, &check, part, clock::now())
+            move |shared: &Shared, check| {
+                shared.ledger.owe_from(share, shared, &check, part, clock::now())
+            }
         };
         let payments = [
             (Operation::Absorb(admitted), Owed { admitted, ..nothing }),
@@ -240,10 +250,10 @@ impl Ledger {
         }
 
         // A refund may lift the ban at any point.
-        let ban_left = || ban.then(|| shared.ban_left(check, clock::now())).flatten();
-        let Some(left) = ban_left() else { return };
+        let ban_left = || ban.and_then(|_| shared.ban_left(check, clock::now()));
+        let Some((seat, left)) = ban.zip(ban_left()) else { return };
         let keep = keep(Owed { ban, ..nothing });
-        match (client.vote_for_ban(check, left).await, ban_left()) {
+        match (client.vote_for_ban(check, seat, left).await, ban_left()) {
             (Ok(true), Some(left)) => tell(client, check, Operation::Ban(left), keep).await,
             (Ok(_), _) => {}
             (Err(_), _) => keep(shared, check.clone()),
@@ -289,7 +299,7 @@ fn keep_within_fleet(shared: &Shared, check: &Check, fleet: Outcome, now: Timest
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::algorithm::{Digest, Quota, Rate, Share};
+    use crate::algorithm::{Digest, Quota, Rate};
 
     #[test]
     fn a_debt_shrinks_as_it_is_served_out() {
@@ -303,8 +313,8 @@ mod tests {
             let (local, check) = (Memory::new(9), Check::new("a", Digest([0; 12]), quota.unwrap()));
             local.add(&check, 300, at(0));
             let owed_after = |seconds| {
-                let mut owed = Owed { admitted: 1, further: 299, ban: false };
-                owed.trim(&local, &Share::WHOLE.of(&check).unwrap(), at(seconds));
+                let mut owed = Owed { admitted: 1, further: 299, ban: None };
+                owed.trim(&local, &check, Share::WHOLE, at(seconds));
                 owed.admitted + owed.further
             };
             assert_eq!([0, 15, 30].map(owed_after), left, "{quota:?}");

@@ -14,6 +14,7 @@ impl Shared {
 
     /// Redis's last answers too, since it may be gone by the next start.
     pub(in crate::store) fn save(&self, writer: &mut Writer) -> io::Result<()> {
+        writer.put(&self.fleet.seat())?;
         self.local.save(writer)?;
         self.heard.save(writer)?;
         self.arrivals.save(writer)?;
@@ -21,6 +22,7 @@ impl Shared {
     }
 
     pub(in crate::store) fn restore(&self, reader: &mut Reader, now: Timestamp) -> io::Result<()> {
+        self.fleet.inherit(reader.take()?);
         self.local.restore(reader, now)?;
         self.heard.restore(reader, now)?;
         self.arrivals.restore(reader, now)?;
@@ -41,7 +43,8 @@ mod tests {
     use tempfile::TempDir;
 
     use super::*;
-    use crate::algorithm::{Algorithm, Check, Digest, Quota, Rate, Ration};
+    use crate::algorithm::{Algorithm, Check, Digest, Quota, Rate, Ration, Share};
+    use crate::store::redis::fleet::Seat;
     use crate::store::redis::local::Owed;
     use crate::store::redis::{Login, Servers, Settings};
     use crate::store::{Backend, Counts, Shelf};
@@ -65,6 +68,8 @@ mod tests {
     fn busy() -> Arc<Shared> {
         let (shared, rate) = (empty(), Rate::new(3, HOUR).unwrap());
         let windows = Algorithm::RATES.map(|algorithm| Quota::window(algorithm, rate));
+        let seat = Seat { roster: 9, share: Share::WHOLE };
+        shared.fleet.inherit(seat);
         for quota in windows.into_iter().chain([Quota::leaky_bucket(rate, 2, 1)]).flatten() {
             let check = Check::new(&"n".repeat(64), Digest([7; 12]), quota);
             let check = Check { cost: 2, ban: Some(HOUR), ..check };
@@ -73,7 +78,12 @@ mod tests {
             let refusal = refusal.outcome().unwrap();
             shared.heard.remember(&check, refusal, NOW, NOW);
             shared.arrivals.keep(&check, Ration::Fills(HOUR), NOW, refusal, NOW);
-            shared.ledger.owe(&shared, &check, Owed { admitted: 1, further: 1, ban: true }, NOW);
+            shared.ledger.owe(
+                &shared,
+                &check,
+                Owed { admitted: 1, further: 1, ban: Some(seat) },
+                NOW,
+            );
         }
         shared
     }
@@ -94,7 +104,7 @@ mod tests {
         };
 
         let (first, next) = (saved(&counts(busy(), &folder)), counts(empty(), &folder));
-        assert_eq!(first, "ef97c4785eb9eb8f", "a saved type has changed, which takes a new FORMAT");
+        assert_eq!(first, "27a416fcc9e33181", "a saved type has changed, which takes a new FORMAT");
         next.restore(NOW);
         assert_eq!(fs::read_dir(&folder).unwrap().count(), 0);
         assert_eq!(saved(&next), first);
