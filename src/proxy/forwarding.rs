@@ -17,8 +17,9 @@ static X_FORWARDED_FOR: HeaderName = HeaderName::from_static("x-forwarded-for");
 static X_FORWARDED_HOST: HeaderName = HeaderName::from_static("x-forwarded-host");
 static X_FORWARDED_PROTO: HeaderName = HeaderName::from_static("x-forwarded-proto");
 
-/// Besides `x-forwarded-*`, the headers from which common frameworks take the client's address.
-const ADDRESS_HEADERS: [&str; 8] = [
+/// Besides `x-forwarded-*`, the headers from which common frameworks take the client's address,
+/// or another path than the one that was matched.
+const PROXY_HEADERS: [&str; 10] = [
     "forwarded",
     "x-forwarded",
     "x-real-ip",
@@ -27,6 +28,8 @@ const ADDRESS_HEADERS: [&str; 8] = [
     "client-ip",
     "true-client-ip",
     "cf-connecting-ip",
+    "x-original-url",
+    "x-rewrite-url",
 ];
 
 /// Removes everything in which an untrusted peer could claim to be someone else.
@@ -54,7 +57,7 @@ pub fn strip_claims(headers: &mut HeaderMap, peer: IpAddr, identifier: &Identifi
 pub fn is_claim(name: &HeaderName, identifier: &Identifier) -> bool {
     let name = name.as_str();
     let ours = identifier.gateway.names().chain([&identifier.proxies.ip_header]);
-    let mut known = ours.map(HeaderName::as_str).chain(ADDRESS_HEADERS);
+    let mut known = ours.map(HeaderName::as_str).chain(PROXY_HEADERS);
     name.get(..12).is_some_and(|prefix| same_variable(prefix, "x-forwarded-"))
         || known.any(|own| same_variable(name, own))
 }

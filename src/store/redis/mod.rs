@@ -24,6 +24,7 @@ use futures_util::future::join_all;
 use parking_lot::Mutex;
 use prometheus::Registry;
 use tokio_util::task::TaskTracker;
+use tracing::warn;
 
 pub use self::client::Client;
 pub use self::failure::Failure;
@@ -86,7 +87,13 @@ impl Shared {
         only_rejection(self.topology.refresh(&self.settings).await)?;
 
         let map = self.topology.map();
-        let check = |node| Connection::check_rights(&self.settings, node, map.caller_on(node));
+        let check = async |node| {
+            Connection::check_rights(&self.settings, node, map.caller_on(node)).await?;
+            if let Some(policy) = Connection::eviction_policy(&self.settings, node).await {
+                warn!(%node, policy, "Redis may evict counts; set its maxmemory-policy to noeviction");
+            }
+            Ok(())
+        };
         let checked = join_all(map.nodes().iter().map(check)).await;
         checked.into_iter().try_for_each(only_rejection)
     }

@@ -51,6 +51,8 @@ fn an_untrusted_peer_cannot_say_who_it_is_to_us_or_to_the_upstream() {
             "X-Forwarded-For",
             "X-Forwarded-Proto",
             "X-Real-IP",
+            "X-Original-URL",
+            "X_Rewrite_URL",
             "Forwarded",
         ];
         names.iter().fold(gate.get("/"), |call, name| call.header(name, value))

@@ -123,7 +123,7 @@ fn an_llm_api() {
     assert_eq!(drain(&using("c/u/tier-2", 5_000)), "90, then 429 from tokens");
 
     let Example(Stack { gate, .. }, _) =
-        &example("llm-api", Upstream::echo(), &[(10_000_000, 5000)]);
+        &example("llm-api", Upstream::echo(), &[(10_000_000, 20_000)]);
     let call = gate.call("POST", "/v1/messages").key("a/u/tier-1");
     assert_eq!(drain(&call), "5, then 429 from monthly");
 }

@@ -1,5 +1,6 @@
 //! The ways into Redis: TLS, Unix sockets and ACL users.
 
+use std::collections::HashMap;
 use std::fs;
 
 use tempfile::TempDir;
@@ -91,7 +92,9 @@ fn the_documented_acl_is_enough_and_has_nothing_to_spare() {
     let section = redis.section() + USER;
     redis.ask::<()>(&acl);
     assert_shares(&section);
-    assert!(redis.ask::<Vec<redis::Value>>("ACL LOG").is_empty());
+    let denied: Vec<HashMap<String, redis::Value>> = redis.ask("ACL LOG");
+    let denied: Vec<_> = denied.iter().map(|entry| &entry["object"]).collect();
+    assert_eq!(denied, [&redis::Value::BulkString("info".into())]);
 
     for command in acl.split(' ').filter_map(|word| word.strip_prefix('+')) {
         redis.ask::<()>(&format!("{acl} -{command}"));
@@ -128,4 +131,15 @@ fn a_server_that_quotes_the_password_back_does_not_get_it_logged() {
     let redis = Redis::start_with(&["--rename-command", "AUTH", "other"]);
     let said = assert_stops_the_start(&(redis.section() + USER), "unknown command");
     assert!(!said.contains("PASSWORD"), "{said}");
+}
+
+#[test]
+fn a_redis_that_may_evict_counts_is_warned_of() {
+    for (bytes, policy, warns) in
+        [("1gb", "volatile-lru", true), ("1gb", "noeviction", false), ("0", "allkeys-lru", false)]
+    {
+        let redis = Redis::start_with(&["--maxmemory", bytes, "--maxmemory-policy", policy]);
+        let fleet = Fleet::start(1, &format!("{LIMITS}{}", redis.section()));
+        assert_eq!(fleet.gates[0].process.output().contains("may evict"), warns, "{policy}");
+    }
 }

@@ -7,8 +7,8 @@ use std::time::Duration;
 use futures_util::future::poll_immediate;
 use redis::aio::MultiplexedConnection;
 use redis::{
-    AsyncConnectionConfig, Cmd, ConnectionAddr, ErrorKind, FromRedisValue, RedisResult, Script,
-    ServerErrorKind, cmd,
+    AsyncConnectionConfig, Cmd, ConnectionAddr, ErrorKind, FromRedisValue, InfoDict, RedisResult,
+    Script, ServerErrorKind, cmd,
 };
 
 use super::patience::patiently;
@@ -56,6 +56,16 @@ impl Connection {
             unless_redirected(settings, ran)?;
         }
         Self::open(settings, node, caller).await.map(drop)
+    }
+
+    /// How `node` makes room once it is full, if it does and will say.
+    pub async fn eviction_policy(settings: &Settings, node: &ConnectionAddr) -> Option<String> {
+        let info: InfoDict =
+            Self::ask_once(settings, node, &settings.login, cmd("INFO").arg("memory"))
+                .await
+                .ok()?;
+        let is_bounded = info.get::<u64>("maxmemory")? > 0;
+        info.get("maxmemory_policy").filter(|policy| is_bounded && policy != "noeviction")
     }
 
     /// Runs one command on a connection of its own.
