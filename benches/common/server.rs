@@ -41,12 +41,42 @@ impl Server {
             fs::write(folder.path().join(name), content)?;
         }
         let log = File::create(folder.path().join(LOG))?;
+        command.env("XDG_STATE_HOME", folder.path());
         command.current_dir(&folder).stdin(Stdio::null()).stdout(log.try_clone()?).stderr(log);
 
         let child = command.spawn().with_context(|| format!("cannot run {command:?}"))?;
         let mut server = Self { address, child, folder };
         server.wait_until(is_ready).with_context(|| format!("{command:?} did not start"))?;
         Ok(server)
+    }
+
+    /// Starts a stopped server again, with the `command` that started it before.
+    pub fn resume(&mut self, command: &mut Command, is_ready: impl Fn() -> bool) -> Result<()> {
+        self.child = command.spawn()?;
+        self.wait_until(is_ready)
+    }
+
+    pub fn stop(&mut self) {
+        // Once the child has been reaped, its pid may be someone else's.
+        if !matches!(self.child.try_wait(), Ok(None)) {
+            return;
+        }
+        // nginx's workers would outlive their master, so it is asked to take them along. `Child`
+        // can only send SIGKILL, which is kept for a server that ignores the request.
+        let _ = self.signal("TERM");
+        let asked = Instant::now();
+        while matches!(self.child.try_wait(), Ok(None)) {
+            if asked.elapsed() > STOP_TIMEOUT {
+                let _ = self.child.kill();
+            }
+            thread::sleep(POLL_INTERVAL);
+        }
+    }
+
+    /// The bytes of the files in one of the server's folders.
+    pub fn size_of(&self, folder: &str) -> Result<u64> {
+        let files = fs::read_dir(self.folder.path().join(folder))?;
+        files.map(|file| Ok(file?.metadata()?.len())).sum()
     }
 
     pub fn cpu_time(&self) -> Result<Duration> {
@@ -94,19 +124,6 @@ impl Server {
 
 impl Drop for Server {
     fn drop(&mut self) {
-        // Once the child has been reaped, its pid may be someone else's.
-        if !matches!(self.child.try_wait(), Ok(None)) {
-            return;
-        }
-        // nginx's workers would outlive their master, so it is asked to take them along. `Child`
-        // can only send SIGKILL, which is kept for a server that ignores the request.
-        let _ = self.signal("TERM");
-        let asked = Instant::now();
-        while matches!(self.child.try_wait(), Ok(None)) {
-            if asked.elapsed() > STOP_TIMEOUT {
-                let _ = self.child.kill();
-            }
-            thread::sleep(POLL_INTERVAL);
-        }
+        self.stop();
     }
 }

@@ -2,6 +2,7 @@
 
 use std::net::SocketAddr;
 use std::path::{self, Path};
+use std::process::Command;
 
 use anyhow::Result;
 
@@ -57,19 +58,21 @@ impl Launch<'_> {
         }
 
         let config = format!("{settings}{tables}");
+        let mut command = self.pin.command(path::absolute(self.build)?)?;
         let server = Server::start(
-            self.pin.command(path::absolute(self.build)?)?.args(["run", "-c", CONFIG]),
+            command.args(["run", "-c", CONFIG]),
             &[(CONFIG, &config), ("identity.pem", self.identity.unwrap_or_default())],
             address,
-            || loopback::get(admin, "/readyz").is_ok(),
+            || is_ready(admin),
         )?;
-        Ok(Tidegate { server, admin, settings })
+        Ok(Tidegate { server, admin, command, settings })
     }
 }
 
 pub struct Tidegate {
     pub server: Server,
     pub admin: SocketAddr,
+    command: Command,
     settings: String,
 }
 
@@ -78,9 +81,17 @@ impl Tidegate {
         Metrics::scrape(self.admin)
     }
 
+    pub fn resume(&mut self) -> Result<()> {
+        self.server.resume(&mut self.command, || is_ready(self.admin))
+    }
+
     /// Asks for a reload with other `tables`, and does not wait for it.
     pub fn reload(&self, tables: &str) -> Result<()> {
         self.server.replace_file(CONFIG, &format!("{}{tables}", self.settings))?;
         self.server.signal("HUP")
     }
+}
+
+fn is_ready(admin: SocketAddr) -> bool {
+    loopback::get(admin, "/readyz").is_ok()
 }

@@ -1,11 +1,12 @@
-//! Many live keys: the bytes that each takes, and whether adding or evicting them stalls requests.
+//! Many live keys: the bytes that each takes, whether adding or evicting them stalls requests, and
+//! what it takes to carry them through a restart.
 
 use std::thread;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use anyhow::{Result, ensure};
 
-use crate::common::tidegate::Store;
+use crate::common::tidegate::{Store, Tidegate};
 use crate::common::{load, redis};
 use crate::lab::Lab;
 use crate::pauses::{self, Latency};
@@ -32,7 +33,7 @@ pub fn run(lab: &Lab, report: &mut Report, store: Store, count: u64) -> Result<(
         let redis = (store == Store::Redis).then(|| redis::start(&lab.cores.others)).transpose()?;
         Ok((lab.tidegate(redis.as_ref(), &tables)?, redis))
     };
-    let ((tidegate, redis), (control, _controls_redis)) = (start()?, start()?);
+    let ((mut tidegate, redis), (control, _controls_redis)) = (start()?, start()?);
     load::capacity(control.server.address, REGULARS)?;
     // Capacity can halve from one second to the next, and a backlog is not a pause.
     let rate = load::capacity(tidegate.server.address, REGULARS)? / 4.0;
@@ -72,6 +73,27 @@ pub fn run(lab: &Lab, report: &mut Report, store: Store, count: u64) -> Result<(
 
     judge(report, store, &format!("{name}, growing"), growing);
     judge(report, store, &format!("{name}, evicting"), evicting);
+    restart(report, &name, &mut tidegate)
+}
+
+fn restart(report: &mut Report, name: &str, tidegate: &mut Tidegate) -> Result<()> {
+    let held = |tidegate: &Tidegate| {
+        thread::sleep(SETTLE);
+        tidegate.metrics()?.sum("active_keys")
+    };
+    let millis_since = |start: Instant| start.elapsed().as_secs_f64() * 1e3;
+    let before = held(tidegate)?;
+
+    let stopping = Instant::now();
+    tidegate.server.stop();
+    report.note(&format!("{name}: a stop"), millis_since(stopping), "ms");
+    let bytes = tidegate.server.size_of("tidegate")? as f64;
+    report.note(&format!("{name}: disk for each"), bytes / before, "B");
+
+    let starting = Instant::now();
+    tidegate.resume()?;
+    report.note(&format!("{name}: the next start"), millis_since(starting), "ms");
+    report.at_least(&format!("{name}: held after the restart"), held(tidegate)?, before, "");
     Ok(())
 }
 
