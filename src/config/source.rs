@@ -55,7 +55,7 @@ impl<'f> Source<'f> {
         &self,
         wanted: impl Fn(&str) -> bool,
     ) -> Result<T, Error> {
-        let mut table = DeTable::parse(&self.text).map_err(|error| self.explain(&error))?;
+        let mut table = DeTable::parse(&self.text).map_err(|error| self.explain_syntax(&error))?;
         let entries = std::mem::take(table.get_mut()).into_iter();
         *table.get_mut() = entries.filter(|(key, _)| wanted(key.get_ref())).collect();
         table.get_mut().iter_mut().try_for_each(|(_, value)| self.fill_in(value))?;
@@ -74,6 +74,16 @@ impl<'f> Source<'f> {
             DeValue::Array(items) => items.iter_mut().try_for_each(|item| self.fill_in(item)),
             DeValue::Table(table) => table.iter_mut().try_for_each(|(_, item)| self.fill_in(item)),
             _ => Ok(()),
+        }
+    }
+
+    /// Text pasted from a page or a document has characters that only look like TOML's.
+    fn explain_syntax(&self, error: &toml::de::Error) -> Error {
+        let end = error.span().map_or(0, |span| self.text.ceil_char_boundary(span.end + 1));
+        let line = self.text[..end].trim_start_matches('\u{feff}').lines().next_back();
+        match line.and_then(|line| line.chars().find_map(lookalike)) {
+            Some(help) => self.explain(error).help(help),
+            None => self.explain(error),
         }
     }
 
@@ -106,4 +116,16 @@ impl<'f> Source<'f> {
             None => error,
         }
     }
+}
+
+fn lookalike(found: char) -> Option<String> {
+    let (what, fix) = match found {
+        '‘' | '’' | '“' | '”' | '„' => ("a curly quote", "type a straight one"),
+        '\u{200b}'..='\u{200f}' | '\u{2060}' | '\u{feff}' => {
+            ("an invisible character", "delete it")
+        }
+        _ if found.is_whitespace() && !found.is_ascii() => ("a special space", "type a plain one"),
+        _ => return None,
+    };
+    Some(format!("this line has {what} (U+{:04X}); {fix}", u32::from(found)))
 }

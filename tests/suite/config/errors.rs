@@ -263,6 +263,25 @@ fn a_file_that_cannot_be_read_is_named_with_its_line() {
 }
 
 #[test]
+fn a_pasted_character_that_only_looks_right_is_named() {
+    assert_advice(
+        "[limits.a]\n",
+        &[
+            ("rate =\u{a0}'1/s'", "a special space (U+00A0)"),
+            ("rate\u{a0}= '1/s'", "a special space (U+00A0)"),
+            ("\u{3000}[limits.b]", "a special space (U+3000)"),
+            ("rate = '1/s'\u{200b}", "an invisible character (U+200B)"),
+            ("\u{feff}rate = '1/s'", "an invisible character (U+FEFF)"),
+            ("rate = “1/s”", "a curly quote (U+201C)"),
+            ("rate = \"1/s”\n", "a curly quote (U+201D)"),
+        ],
+    );
+    for blameless in ["# “a”\nrate = 1/s", "rate = 1/s # “a”"] {
+        assert!(!error(blameless).contains("U+"), "{blameless}");
+    }
+}
+
+#[test]
 fn a_file_saved_on_windows_reads_the_same() {
     let text =
         "\u{feff}upstream = 'HTTP://app'\r\n\r\n[limits.a]\r\nrate = '5/MIN'\r\nkey = 'IP'\r\n";
