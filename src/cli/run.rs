@@ -1,6 +1,7 @@
 //! `tidegate run`.
 
 use std::net::SocketAddr;
+use std::path;
 
 use clap::Args;
 
@@ -34,16 +35,14 @@ pub struct Run {
 impl Run {
     pub fn execute(self) -> anyhow::Result<()> {
         let Self { file, upstream, rate, burst, listen, redis } = self;
-        let (config, source) = if let Some((upstream, rate)) = upstream.zip(rate) {
-            let quick = Quick { burst, listen, redis, ..Quick::new(upstream, rate) };
-            (Config::quick(quick)?, None)
+        let (config, name, source) = if let Some((upstream, rate)) = upstream.zip(rate) {
+            let quick = Quick { burst, listen, redis, ..Quick::new(upstream.clone(), rate) };
+            (Config::quick(quick)?, upstream, None)
         } else {
             let (path, files) = (file.path(), Files::default());
-            (Config::load(&path, &files)?, Some((path, files)))
+            let config = Config::load(&path, &files)?;
+            (config, path::absolute(&path)?.display().to_string(), Some((path, files)))
         };
-        block_on(async {
-            let file = source.as_ref().map(|(path, _)| path.as_path());
-            Running::start(config, file).await?.wait(source).await
-        })
+        block_on(async { Running::start(config, Some(&name)).await?.wait(source).await })
     }
 }

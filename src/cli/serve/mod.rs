@@ -7,7 +7,7 @@ mod stop;
 
 use std::convert::Infallible;
 use std::net::{SocketAddr, TcpListener};
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -51,8 +51,8 @@ pub struct Running {
 }
 
 impl Running {
-    /// `file` is where the config came from.
-    pub async fn start(config: Config, file: Option<&Path>) -> anyhow::Result<Self> {
+    /// The next start under the same `name` carries on from this one's counts.
+    pub async fn start(config: Config, name: Option<&str>) -> anyhow::Result<Self> {
         let Config { server, rules, warnings } = config;
         let (stop, hangup) = (Stop::new()?, signal(SignalKind::hangup())?);
         let metrics = Arc::new(Metrics::new(&server.privacy)?);
@@ -63,7 +63,7 @@ impl Running {
         metrics.max_keys.set(server.max_keys as i64);
         listen::claim_descriptors();
 
-        let shelves = Shelves::of(&server, file)?;
+        let shelves = Shelves::of(&server, name);
         let backend = open_store(&server, &shelves, &metrics).await?;
         let store = backend.clone().attach().await;
         if let Store::Redis(client) = &store {

@@ -1,8 +1,5 @@
 //! Which of the files in `state_dir` are this process's.
 
-use std::io;
-use std::path::{self, Path};
-
 use crate::config::Server;
 use crate::store::Shelf;
 use crate::store::redis::Settings;
@@ -10,24 +7,22 @@ use crate::store::redis::Settings;
 pub struct Shelves {
     /// Shared with the other instances on this host that have the same Redis.
     pub fleet: Option<Shelf>,
-    /// `None` with neither a config file nor Redis: that is a trial, which should start afresh.
+    /// `None` for the demo, which has no name.
     pub instance: Option<Shelf>,
 }
 
 impl Shelves {
-    /// An instance is the same one if it has the same config file, addresses and Redis.
-    pub fn of(server: &Server, file: Option<&Path>) -> io::Result<Self> {
+    /// An instance is the same one if it has the same name, addresses and Redis.
+    pub fn of(server: &Server, name: Option<&str>) -> Self {
         let shelf = |owner: &str| Shelf::new(server.state_dir.as_deref(), owner);
         let fleet = server.redis.as_ref().map(Settings::fleet_name);
-        let file = file.map(path::absolute).transpose()?.map(|path| path.display().to_string());
-
-        let mut instance: Vec<_> = file.into_iter().chain(fleet.clone()).collect();
-        let is_trial = instance.is_empty();
-        instance.extend(server.listen.iter().chain(&server.tls_listen).map(ToString::to_string));
-        Ok(Self {
-            fleet: fleet.as_deref().map(shelf),
-            instance: (!is_trial).then(|| shelf(&instance.join("\n"))),
-        })
+        let instance = name.map(|name| {
+            let mut parts = vec![name.to_owned()];
+            parts.extend(fleet.clone());
+            parts.extend(server.listen.iter().chain(&server.tls_listen).map(ToString::to_string));
+            shelf(&parts.join("\n"))
+        });
+        Self { fleet: fleet.as_deref().map(shelf), instance }
     }
 
     /// Overrides and blocks are the fleet's, if there is one.

@@ -194,7 +194,7 @@ fn what_cannot_be_saved_is_a_warning_and_is_tried_again() {
 }
 
 #[test]
-fn another_config_file_has_its_own_counts_and_a_trial_keeps_none() {
+fn each_config_file_or_upstream_flag_has_its_own_counts() {
     let (upstream, folder) = (Upstream::echo(), TempDir::new().unwrap());
     let url = upstream.url();
     let config = format!(
@@ -204,10 +204,17 @@ fn another_config_file_has_its_own_counts_and_a_trial_keeps_none() {
         fs::write(folder.path().join(name), &config).unwrap();
     }
 
-    let trial = format!("--upstream {url} --rate 12/day --listen 127.0.0.1:0");
-    for (words, admitted) in
-        [("-c a.toml", 12), ("-c b.toml", 12), ("-c ./a.toml", 0), (&trial, 12), (&trial, 12)]
-    {
+    let flags = |url: &str, rate| format!("--upstream {url} --rate {rate} --listen 127.0.0.1:0");
+    let other = Upstream::echo();
+    for (words, admitted) in [
+        ("-c a.toml", 12),
+        ("-c b.toml", 12),
+        ("-c ./a.toml", 0),
+        (&flags(&url, "12/day"), 12),
+        (&flags(&url, "12/day"), 0),
+        (&flags(&url, "15/day"), 3),
+        (&flags(&other.url(), "12/day"), 12),
+    ] {
         let mut command = tidegate();
         command.arg("run").args(words.split(' ')).current_dir(&folder);
         let mut process = Process::spawn(command.env("XDG_STATE_HOME", folder.path()));
