@@ -28,10 +28,10 @@ use crate::telemetry::log::Log;
 use crate::telemetry::top_callers::TopCallers;
 use crate::telemetry::{AccessLog, Metrics};
 
-/// For telling Redis of unreported usage, and that this instance is gone.
+/// For telling Redis of unflushed usage, and that this instance is gone.
 const SHUTDOWN_FLUSH_TIMEOUT: Duration = Duration::from_secs(2);
 /// For telling Redis of usage before the last save, so that the next process does not tell it again.
-const LAST_REPORT: Duration = Duration::from_secs(1);
+const LAST_FLUSH: Duration = Duration::from_secs(1);
 const TIDY_INTERVAL: Duration = Duration::from_secs(2);
 const RESOLVE_INTERVAL: Duration = Duration::from_secs(2);
 
@@ -242,7 +242,7 @@ async fn join_fleet(store: &StoreHandle, admin: &Admin) {
                  or redis.expected_instances"
             );
         }
-        // Redis would hand out again what the last process admitted and did not report.
+        // Redis would hand out again what the last process admitted and did not flush.
         redis.flush_now().await;
     }
     if let Some(saver) = &admin.saver {
@@ -252,7 +252,7 @@ async fn join_fleet(store: &StoreHandle, admin: &Admin) {
 
 async fn leave_fleet(store: &StoreHandle) {
     if let Some(redis) = store.redis() {
-        let _ = timeout(LAST_REPORT, redis.leave()).await;
+        let _ = timeout(LAST_FLUSH, redis.leave()).await;
     }
 }
 
@@ -270,11 +270,11 @@ impl UpstreamHealth for Proxy {
 async fn release_state(store: &StoreHandle, admin: &Admin) {
     let Some(saver) = admin.saver.as_ref().filter(|saver| !saver.is_released()) else { return };
     if let Some(redis) = store.redis() {
-        let _ = timeout(LAST_REPORT, redis.flush_now()).await;
+        let _ = timeout(LAST_FLUSH, redis.flush_now()).await;
     }
     saver.release().await;
     if let Some(redis) = store.redis().filter(|_| saver.failure().is_none()) {
-        redis.drop_unreported();
+        redis.drop_unflushed();
     }
 }
 

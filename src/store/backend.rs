@@ -99,7 +99,7 @@ impl StoreHandle {
 
     /// Whether a peek shows only this instance's part of a fleet's usage.
     pub fn sees_this_instance_only(&self, check: &Check) -> bool {
-        matches!(self, Self::Redis(redis) if redis.store.fallback.is_never_reported(check))
+        matches!(self, Self::Redis(redis) if redis.store.fallback.is_never_flushed(check))
     }
 
     /// Clears the shared usage and ban. Each instance then has to [`Self::forget`] its own.

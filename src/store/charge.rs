@@ -29,9 +29,9 @@ pub(super) enum Stage {
     },
     /// It is in the call that is out.
     Sent,
-    /// This instance decides it. If `report` is set, Redis is told later.
-    Local {
-        report: bool,
+    /// This instance decides it. If `flush` is set, Redis is told later.
+    InMemory {
+        flush: bool,
     },
     /// It has been spent, and its cost can still change.
     Open(ChargedIn),
@@ -43,7 +43,7 @@ pub(super) enum Stage {
 pub(super) enum ChargedIn {
     Memory,
     Redis,
-    Share { share: Share, report: bool },
+    Share { share: Share, flush: bool },
 }
 
 impl Charge {

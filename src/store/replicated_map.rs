@@ -75,19 +75,19 @@ pub fn keep_later(saved: &SavedMap, other: impl IntoIterator<Item = (String, Str
 pub struct ReplicatedMap {
     store: StoreHandle,
     name: &'static str,
-    copy: Mutex<LocalCopy>,
+    copy: Mutex<OwnCopy>,
     saved: SavedMap,
 }
 
 #[derive(Default)]
-struct LocalCopy {
+struct OwnCopy {
     /// Redis's, if the copy is known to be the same as its map was.
     stamp: Option<String>,
     entries: BTreeMap<String, StoredEntry>,
     live: Arc<Entries>,
 }
 
-impl LocalCopy {
+impl OwnCopy {
     /// Returns the names and entries that Redis lacks.
     fn merge(&mut self, fields: BTreeMap<String, String>, redis_now: u64) -> Vec<(String, String)> {
         let read = |(name, stored)| Some((name, StoredEntry::read(stored)?));
@@ -115,7 +115,7 @@ impl LocalCopy {
 impl ReplicatedMap {
     /// The copy is kept on disk too, so that it stands through a restart with no Redis to ask.
     pub fn new(store: StoreHandle, name: &'static str, saved: SavedMap) -> Self {
-        let mut copy = LocalCopy::default();
+        let mut copy = OwnCopy::default();
         copy.merge(BTreeMap::clone(&saved.items()), clock::now().unix_millis());
         Self { store, name, copy: Mutex::new(copy), saved }
     }
@@ -134,7 +134,7 @@ impl ReplicatedMap {
         // A brief entry is soon gone, and a full map must not hold up the news of a reset.
         let most = if span <= BRIEF { usize::MAX } else { MAX_ENTRIES };
         let stored = match &self.store {
-            StoreHandle::Memory(_) => self.stamp_locally(name, text, span, most)?,
+            StoreHandle::Memory(_) => self.stamp_without_redis(name, text, span, most)?,
             StoreHandle::Redis(redis) => {
                 let mut command = self.command(redis, "put");
                 command.arg(fastrand::u64(..)).arg(most);
@@ -153,7 +153,7 @@ impl ReplicatedMap {
     }
 
     /// Does the script's part where there is no Redis: makes room, and gives the entry its time.
-    fn stamp_locally(
+    fn stamp_without_redis(
         &self,
         name: &str,
         text: &str,
@@ -193,7 +193,7 @@ impl ReplicatedMap {
             .await?)
     }
 
-    fn save(&self, copy: &LocalCopy) {
+    fn save(&self, copy: &OwnCopy) {
         let item = |(name, entry): (&String, &StoredEntry)| (name.clone(), entry.stored.clone());
         self.saved.replace(copy.entries.iter().map(item).collect());
     }
@@ -212,7 +212,7 @@ mod tests {
     #[test]
     fn the_end_of_an_entry_is_put_back_for_as_long_as_the_entry_would_have_lasted() {
         for (redis_now, lost) in [(8999, 1), (9000, 0)] {
-            let mut copy = LocalCopy::default();
+            let mut copy = OwnCopy::default();
             copy.merge([("block".into(), "9000:2000:2000 ".into())].into(), 2000);
             assert_eq!(copy.merge(BTreeMap::new(), redis_now).len(), lost);
         }

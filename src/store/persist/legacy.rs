@@ -70,13 +70,13 @@ pub fn read_counts(path: &Path, store: &SharedStore, now: Timestamp) -> anyhow::
     ensure!(format == 1, "this version cannot read format {format}");
 
     match store.saved_tables()[..] {
-        [(_, usage), (_, replies), (_, unreported)] => {
+        [(_, usage), (_, replies), (_, unflushed)] => {
             take::<Rank>(rest)?;
             read_table(rest, usage, now, Some::<Usage>)?;
             read_table(rest, replies, now, |(reply, ..): OldReply| Some(reply))?;
             // When each key was first seen, which nothing goes by any more.
             read_table(rest, replies, now, |_: Option<Timestamp>| None::<()>)?;
-            read_table(rest, unreported, now, |report: OldReport| {
+            read_table(rest, unflushed, now, |report: OldReport| {
                 Some(report.map(|(check, (estimated, extra), _ban_vote, share)| {
                     (check, estimated.saturating_add(extra), share)
                 }))

@@ -131,11 +131,11 @@ fn tag(caller: CallerKey) -> [u8; 16] {
     tag
 }
 
-pub(super) fn slot(caller: CallerKey) -> u16 {
-    slot_of_tag(&tag(caller))
+pub(super) fn hash_slot(caller: CallerKey) -> u16 {
+    hash_slot_of_tag(&tag(caller))
 }
 
-pub(super) fn slot_of_tag(tag: &[u8]) -> u16 {
+pub(super) fn hash_slot_of_tag(tag: &[u8]) -> u16 {
     crc16::State::<crc16::XMODEM>::calculate(tag) % 16_384
 }
 

@@ -234,14 +234,14 @@ impl Record {
                 .sum(|own| own.process == old && is_crash && own.at + LOST_BY_A_CRASH > stop);
         }
 
-        let unreported = self.sum(|own| stop.is_some() && own.process == old && own.is_local);
+        let unflushed = self.sum(|own| stop.is_some() && own.process == old && own.is_local);
         let overlaps = |start: Duration| {
             let mut outages =
                 history.faults.iter().map(|fault| (fault.start, self.caught_up_after(fault.end)));
             outages.rfind(|(began, over)| *began < start + COUNTED_AFTER && start < *over)
         };
-        let Some((_, over)) = start.and_then(overlaps) else { return unreported };
-        unreported + self.sum(|own| own.process == new && own.at < over)
+        let Some((_, over)) = start.and_then(overlaps) else { return unflushed };
+        unflushed + self.sum(|own| own.process == new && own.at < over)
     }
 
     /// When the last instance went back to Redis, of those that did so after `time`.

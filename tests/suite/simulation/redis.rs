@@ -26,7 +26,7 @@ struct Count {
 
 impl RedisModel {
     pub fn write_marker(&mut self, now: Timestamp) -> Marker {
-        Marker { slot: 0, created: *self.marker.get_or_insert(now) }
+        Marker { hash_slot: 0, created: *self.marker.get_or_insert(now) }
     }
 
     /// Without a phase, the instance leaves.

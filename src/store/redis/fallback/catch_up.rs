@@ -2,8 +2,8 @@
 //!
 //! Redis does not know what the instances admitted without it, and would hand that out again. So
 //! each instance keeps to its share until all of them have been through the phases of [`Phase`],
-//! which they announce in their heartbeats. After a loss of data, nobody reports until everybody has
-//! restored, because reports are added to what was restored.
+//! which they announce in their heartbeats. After a loss of data, nobody flushes until everybody has
+//! restored, because flushed usage is added to what was restored.
 
 use std::time::Duration;
 
@@ -20,7 +20,7 @@ const SILENCE: Duration = Duration::from_secs(2);
 /// One instance that cannot finish must not keep the fleet from Redis.
 const TIMEOUT: Duration = Duration::from_secs(30);
 /// The second flush has what was admitted during the first, which may have been long.
-const REPORTS: u8 = 2;
+const FLUSHES: u8 = 2;
 
 #[derive(Default)]
 pub struct CatchUp {
@@ -43,7 +43,7 @@ struct Progress {
     own: Phase,
     /// That of the slowest other instance.
     others: Phase,
-    reports_left: u8,
+    flushes_left: u8,
     /// By Redis's clock. Another instance's earlier heartbeat may be from before the outage.
     first_heartbeat: Option<Timestamp>,
 }
@@ -51,7 +51,7 @@ struct Progress {
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum FlushKind {
     Restore { lost_at: Timestamp },
-    Report,
+    Usage,
 }
 
 impl CatchUp {
@@ -68,7 +68,7 @@ impl CatchUp {
     }
 
     pub fn on_marker(&mut self, marker: Marker, after_outage: bool, now: Timestamp) {
-        let known = self.markers.insert(marker.slot, marker.created);
+        let known = self.markers.insert(marker.hash_slot, marker.created);
         let has_lost_data = known.is_some_and(|known| known != marker.created);
         if !has_lost_data && !after_outage {
             return;
@@ -89,9 +89,9 @@ impl CatchUp {
             reconnected: now,
             follows_data_loss: has_lost_data || earlier_loss.is_some(),
             unrestored_loss,
-            own: if unrestored_loss.is_some() { Phase::Restoring } else { Phase::Reporting },
+            own: if unrestored_loss.is_some() { Phase::Restoring } else { Phase::Flushing },
             others: Phase::Restoring,
-            reports_left: REPORTS,
+            flushes_left: FLUSHES,
             first_heartbeat: None,
         });
     }
@@ -137,7 +137,7 @@ impl CatchUp {
                 return None;
             }
             None if !is_urgent && is_within(self.last_flush, INTERVAL, now) => return None,
-            _ => FlushKind::Report,
+            _ => FlushKind::Usage,
         };
         self.last_flush = now;
         Some(kind)
@@ -145,19 +145,19 @@ impl CatchUp {
 
     pub fn on_flush_finished(&mut self, kind: FlushKind, now: Timestamp) {
         let Some(progress) = &mut self.active else { return };
-        if kind == FlushKind::Report {
-            progress.reports_left = progress.reports_left.saturating_sub(1);
+        if kind == FlushKind::Usage {
+            progress.flushes_left = progress.flushes_left.saturating_sub(1);
         } else {
             progress.unrestored_loss = None;
         }
-        progress.own = if progress.reports_left == 0 { Phase::Ready } else { Phase::Reporting };
+        progress.own = if progress.flushes_left == 0 { Phase::Ready } else { Phase::Flushing };
         self.finish_if_done(now);
     }
 
     fn finish_if_done(&mut self, now: Timestamp) {
         let Some(Progress { own, others, began, .. }) = self.active else { return };
         if own.min(others) == Phase::Ready || !is_within(began, TIMEOUT, now) {
-            // What was admitted since the last flush is reported at the next tick.
+            // What was admitted since the last flush is flushed at the next tick.
             (self.active, self.last_flush) = (None, Timestamp::EPOCH);
         }
     }

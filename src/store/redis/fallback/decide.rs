@@ -27,12 +27,12 @@ impl Fallback {
             let check = &mut charge.check;
             self.unpartition_if_too_small(check);
             if check.scope != Scope::Shared {
-                charge.stage = Stage::Local { report: true };
+                charge.stage = Stage::InMemory { flush: true };
             } else if check.enforced {
                 self.look_up_refusal(charge, now);
             }
         }
-        self.charge_locally(charges, now);
+        self.charge_in_memory(charges, now);
 
         if !self.is_catching_up() {
             return;
@@ -45,7 +45,7 @@ impl Fallback {
                 || (check.on_failure == OnFailure::Local && has_had_outage(check.caller))
             {
                 charge.stage =
-                    if is_admitted { Stage::Local { report: true } } else { Stage::Done };
+                    if is_admitted { Stage::InMemory { flush: true } } else { Stage::Done };
             }
         }
     }
@@ -101,9 +101,9 @@ impl Fallback {
                 Stage::Waiting { may_refuse: true, alone: true }
             }
             // The call may have run, and no reply will ever say.
-            Err(CallError::OutcomeUnknown) => Stage::Local { report: false },
+            Err(CallError::OutcomeUnknown) => Stage::InMemory { flush: false },
             // If a call that timed out does run, `on_late_reply` undoes it.
-            Err(_) => Stage::Local { report: true },
+            Err(_) => Stage::InMemory { flush: true },
         };
         sent(charges).for_each(|charge| charge.stage = stage);
     }
@@ -121,7 +121,7 @@ impl Fallback {
                 *operation == Operation::Charge && status.wait.is_none() && check.cost > 0;
             // Slots are corrected by the next call on their key, or by their lease.
             if has_spent && !check.is_slot() {
-                self.unreported
+                self.unflushed
                     .queue_refund(Op::new(check, Operation::Refund(check.cost, status.reset)));
             }
         }
@@ -136,7 +136,7 @@ impl Fallback {
         mut count: impl FnMut(OnFailure),
         now: Timestamp,
     ) -> Vec<Op> {
-        for charge in charges.iter_mut().filter(|charge| is_local(charge)) {
+        for charge in charges.iter_mut().filter(|charge| is_in_memory(charge)) {
             count(charge.check.on_failure);
             match charge.check.on_failure {
                 OnFailure::Local => {}
@@ -146,7 +146,7 @@ impl Fallback {
                 OnFailure::Closed | OnFailure::Open => charge.stage = Stage::Done,
             }
         }
-        self.charge_locally(charges, now);
+        self.charge_in_memory(charges, now);
 
         for charge in charges.iter() {
             if let Stage::Open(ChargedIn::Share { .. }) = charge.stage {
@@ -178,7 +178,7 @@ impl Fallback {
                 scaled.check.limit_slots_to(held);
             }
         } else if let Some(usage) = self.replies.take_usage(check, share, now) {
-            self.local.adopt(&scaled.check, usage, now);
+            self.memory.adopt(&scaled.check, usage, now);
         }
         scaled
     }
@@ -186,7 +186,7 @@ impl Fallback {
     fn look_up_refusal(&self, charge: &mut Charge, now: Timestamp) {
         if charge.check.is_slot() {
             // This instance alone may hold them all.
-            let here = self.local.peek(&charge.check, now);
+            let here = self.memory.peek(&charge.check, now);
             if here.wait.is_some() {
                 return charge.decide(here);
             }
@@ -203,12 +203,12 @@ impl Fallback {
     fn record(&self, charges: &mut [Charge], leases: &Leases, reply: &Reply, now: Timestamp) {
         for (charge, status) in sent(charges).zip(&reply.statuses) {
             let Some(status) = *status else {
-                charge.stage = Stage::Local { report: false };
+                charge.stage = Stage::InMemory { flush: false };
                 continue;
             };
             let check = &charge.check;
             if check.is_slot() {
-                let held = check.quota.capacity() - self.local.peek(check, now).remaining;
+                let held = check.quota.capacity() - self.memory.peek(check, now).remaining;
                 self.replies.insert_for_slots(check, status, held, now);
             } else {
                 self.replies.insert(check, check.need(), status, reply.now, now);
@@ -224,14 +224,14 @@ impl Fallback {
             }
             if charge.is_open() && charge.check.is_slot() {
                 leases.hold(&charge.check, now);
-                self.local.add(&charge.check, charge.check.cost, now);
+                self.memory.add(&charge.check, charge.check.cost, now);
             }
         }
     }
 
-    /// Charges all the checks whose stage is `Local`, or none of them.
-    fn charge_locally(&self, charges: &mut [Charge], now: Timestamp) {
-        if !charges.iter().any(is_local) {
+    /// Charges all the checks whose stage is `InMemory`, or none of them.
+    fn charge_in_memory(&self, charges: &mut [Charge], now: Timestamp) {
+        if !charges.iter().any(is_in_memory) {
             return;
         }
         let scale = |Charge { check, .. }: &Charge| {
@@ -240,22 +240,25 @@ impl Fallback {
             (share, self.scale(check, share, now))
         };
         let (shares, scaled): (SmallVec<[_; 2]>, SmallVec<[_; 2]>) =
-            charges.iter().filter(|charge| is_local(charge)).map(scale).unzip();
+            charges.iter().filter(|charge| is_in_memory(charge)).map(scale).unzip();
 
-        let statuses = self.local.decide(&scaled, admits(charges), now);
+        let statuses = self.memory.decide(&scaled, admits(charges), now);
         let results = scaled.iter().zip(statuses).map(|(scaled, status)| scaled.unscale(status));
-        for (charge, status) in charges.iter_mut().filter(|charge| is_local(charge)).zip(results) {
+        for (charge, status) in
+            charges.iter_mut().filter(|charge| is_in_memory(charge)).zip(results)
+        {
             charge.result = CheckResult::Counted(status);
         }
 
         let is_admitted = admits(charges);
-        for (charge, share) in charges.iter_mut().filter(|charge| is_local(charge)).zip(shares) {
+        for (charge, share) in charges.iter_mut().filter(|charge| is_in_memory(charge)).zip(shares)
+        {
             match charge.stage {
-                Stage::Local { .. } if !is_admitted => charge.stage = Stage::Done,
-                Stage::Local { .. } if charge.check.scope == Scope::Local => {
+                Stage::InMemory { .. } if !is_admitted => charge.stage = Stage::Done,
+                Stage::InMemory { .. } if charge.check.scope == Scope::Local => {
                     charge.open(ChargedIn::Memory)
                 }
-                Stage::Local { report } => charge.open(ChargedIn::Share { share, report }),
+                Stage::InMemory { flush } => charge.open(ChargedIn::Share { share, flush }),
                 _ => {}
             }
         }
@@ -266,8 +269,8 @@ fn is_waiting(charge: &Charge) -> bool {
     matches!(charge.stage, Stage::Waiting { .. })
 }
 
-fn is_local(charge: &Charge) -> bool {
-    matches!(charge.stage, Stage::Local { .. })
+fn is_in_memory(charge: &Charge) -> bool {
+    matches!(charge.stage, Stage::InMemory { .. })
 }
 
 fn sent(charges: &mut [Charge]) -> impl Iterator<Item = &mut Charge> {

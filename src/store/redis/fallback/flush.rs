@@ -20,7 +20,7 @@ pub struct Flush {
 enum Step {
     Restore { lost_at: Timestamp, shard: usize },
     Refunds,
-    Report { shard: usize },
+    Usage { shard: usize },
     Done,
 }
 
@@ -28,15 +28,15 @@ impl Flush {
     fn new(kind: FlushKind, generation: u64) -> Self {
         let step = match kind {
             FlushKind::Restore { lost_at } => Step::Restore { lost_at, shard: 0 },
-            FlushKind::Report => Step::Refunds,
+            FlushKind::Usage => Step::Refunds,
         };
         Self { kind, generation, step, has_failed: false }
     }
 
-    /// An operation of the last batch had no timely reply. A restore then starts again; a report
+    /// An operation of the last batch had no timely reply. A restore then starts again; any other flush
     /// need not, since what was not sent is recorded anew.
     pub fn on_failure(&mut self) {
-        self.has_failed |= self.kind != FlushKind::Report;
+        self.has_failed |= self.kind != FlushKind::Usage;
     }
 }
 
@@ -44,7 +44,7 @@ impl Fallback {
     /// `None` if no flush is due.
     pub fn start_flush(&self, now: Timestamp) -> Option<Flush> {
         self.with_catch_up(|catch_up| {
-            let kind = catch_up.start_flush(self.unreported.take_urgency(), now)?;
+            let kind = catch_up.start_flush(self.unflushed.take_urgency(), now)?;
             Some(Flush::new(kind, catch_up.generation()))
         })
     }
@@ -52,15 +52,15 @@ impl Fallback {
     /// For a start or a stop, which does not wait for a flush to be due.
     pub fn start_flush_now(&self) -> Flush {
         // No generation is this late, so the flush does not count towards catching up.
-        Flush::new(FlushKind::Report, u64::MAX)
+        Flush::new(FlushKind::Usage, u64::MAX)
     }
 
-    /// For when the next process has taken the unreported usage over with the saved state.
-    pub fn drop_unreported(&self, now: Timestamp) {
+    /// For when the next process has taken the unflushed usage over with the saved state.
+    pub fn drop_unflushed(&self, now: Timestamp) {
         let mut shard = 0;
         while self
-            .unreported
-            .take_shard(shard, |_| true, &self.local, now, &mut Vec::new())
+            .unflushed
+            .take_shard(shard, |_| true, &self.memory, now, &mut Vec::new())
             .is_some()
         {
             shard += 1;
@@ -91,18 +91,18 @@ impl Fallback {
                     }
                 }
                 Step::Refunds => {
-                    batch.extend(self.unreported.take_refunds(&is_reachable));
-                    if self.unreported.is_empty() { Step::Done } else { Step::Report { shard: 0 } }
+                    batch.extend(self.unflushed.take_refunds(&is_reachable));
+                    if self.unflushed.is_empty() { Step::Done } else { Step::Usage { shard: 0 } }
                 }
-                Step::Report { shard } => {
-                    match self.unreported.take_shard(
+                Step::Usage { shard } => {
+                    match self.unflushed.take_shard(
                         shard,
                         &is_reachable,
-                        &self.local,
+                        &self.memory,
                         now,
                         &mut batch,
                     ) {
-                        Some(()) => Step::Report { shard: shard + 1 },
+                        Some(()) => Step::Usage { shard: shard + 1 },
                         None => Step::Done,
                     }
                 }
@@ -128,9 +128,9 @@ impl Fallback {
                 }
             }
             (Err(CallError::NotSent), Operation::Add(units)) => {
-                self.record_unreported(&op.check, self.share_of(&op.check), units, now)
+                self.record_unflushed(&op.check, self.share_of(&op.check), units, now)
             }
-            (Err(CallError::NotSent), _) => self.unreported.queue_refund(op),
+            (Err(CallError::NotSent), _) => self.unflushed.queue_refund(op),
             // A call that may have run is never sent again.
             (Err(_), _) => {}
         }
@@ -140,9 +140,9 @@ impl Fallback {
     /// joins late does not bring a fresh one.
     fn keep_within_fleet(&self, check: &Check, fleet: LimitStatus, now: Timestamp) {
         let scaled = self.share_of(check).of(check);
-        let ours = self.local.peek(&scaled.check, now).remaining / scaled.scale;
+        let ours = self.memory.peek(&scaled.check, now).remaining / scaled.scale;
         if ours > fleet.remaining {
-            self.local.add(&scaled.check, (ours - fleet.remaining) * scaled.scale, now);
+            self.memory.add(&scaled.check, (ours - fleet.remaining) * scaled.scale, now);
         }
     }
 }

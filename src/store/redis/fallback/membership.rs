@@ -21,7 +21,7 @@ pub enum Phase {
     /// Redis has lost its data, and this instance is sending the last replies that it had.
     Restoring,
     /// It is sending what it admitted or refunded by itself.
-    Reporting,
+    Flushing,
     #[default]
     Ready,
 }
@@ -85,9 +85,12 @@ impl Membership {
         let is_first = self.may_shrink_at.is_none();
         let may_shrink_at = self.may_shrink_at.get_or_insert(now);
         let is_known = |limit| self.limit_shares.contains_key(limit);
-        if !reply.is_some_and(|reply| {
-            is_first || (reply.was_listed && reply.own_limits.iter().all(is_known))
-        }) {
+        let others_may_be_missing = match reply {
+            None => true,
+            Some(_) if is_first => false,
+            Some(reply) => !reply.was_listed || !reply.own_limits.iter().all(is_known),
+        };
+        if others_may_be_missing {
             *may_shrink_at = now + REJOIN_GRACE;
         }
         let may_shrink = now >= *may_shrink_at;

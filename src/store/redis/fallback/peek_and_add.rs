@@ -15,10 +15,10 @@ impl Fallback {
     /// The result that a charge would have without Redis.
     pub fn peek(&self, check: &Check, now: Timestamp) -> CheckResult {
         match (check.scope, check.on_failure) {
-            (Scope::Local, _) => CheckResult::Counted(self.local.peek(check, now)),
+            (Scope::Local, _) => CheckResult::Counted(self.memory.peek(check, now)),
             (Scope::Partitioned, _) | (Scope::Shared, OnFailure::Local) => {
                 let scaled = self.scale(check, self.share_of(check), now);
-                CheckResult::Counted(scaled.unscale(self.local.peek(&scaled.check, now)))
+                CheckResult::Counted(scaled.unscale(self.memory.peek(&scaled.check, now)))
             }
             (Scope::Shared, OnFailure::Closed) if check.enforced => CheckResult::Unavailable,
             (Scope::Shared, _) => CheckResult::Skipped,
@@ -28,7 +28,7 @@ impl Fallback {
     /// Returns what to send Redis, if anything. Its result goes to [`Self::on_settled`].
     pub fn add(&self, check: &Check, units: u64, now: Timestamp) -> Option<Op> {
         if check.scope == Scope::Local {
-            self.local.add(check, units, now);
+            self.memory.add(check, units, now);
             return None;
         }
         let op = Op::new(check, Operation::Add(units));

@@ -123,7 +123,7 @@ impl ReplyCache {
         });
     }
 
-    /// For the reply to a settlement or a report, whose wait is only that of a ban.
+    /// For the reply to a settlement or a flush, whose wait is only that of a ban.
     pub fn insert_after_change(&self, check: &Check, reply: &Reply, now: Timestamp) {
         if let Some(status) = reply.status() {
             self.insert(check, 0, status, reply.now, now);

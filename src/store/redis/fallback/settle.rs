@@ -19,21 +19,21 @@ impl Fallback {
         let charged_in = charge.close()?;
         let (check, reset) = (&charge.check, charge.reset());
         if check.is_slot() {
-            self.local.settle(check, reset, 0, now);
+            self.memory.settle(check, reset, 0, now);
             let max_held = Some(leases.release(check)?);
             self.replies.invalidate(check, now);
             return Some(Op { max_held, ..Op::new(check, Operation::Refund(check.cost, reset)) });
         }
 
         match charged_in {
-            ChargedIn::Memory => self.local.settle(check, reset, cost, now),
+            ChargedIn::Memory => self.memory.settle(check, reset, cost, now),
             ChargedIn::Redis => return self.adjust(check, reset, cost, now),
-            ChargedIn::Share { share, report } => {
+            ChargedIn::Share { share, flush } => {
                 let scaled = share.of(check);
-                self.local.settle(&scaled.check, reset, cost.saturating_mul(scaled.scale), now);
+                self.memory.settle(&scaled.check, reset, cost.saturating_mul(scaled.scale), now);
                 // A call that got no reply may have charged, but never more than the estimate.
-                let unreported = if report { cost } else { cost.saturating_sub(check.cost) };
-                self.record_unreported(check, share, unreported, now);
+                let unflushed = if flush { cost } else { cost.saturating_sub(check.cost) };
+                self.record_unflushed(check, share, unflushed, now);
             }
         }
         None
@@ -51,17 +51,11 @@ impl Fallback {
         }
     }
 
-    pub(super) fn record_unreported(
-        &self,
-        check: &Check,
-        share: Share,
-        units: u64,
-        now: Timestamp,
-    ) {
-        let is_new = self.unreported.record(check, share, units, &self.local, now);
+    pub(super) fn record_unflushed(&self, check: &Check, share: Share, units: u64, now: Timestamp) {
+        let is_new = self.unflushed.record(check, share, units, &self.memory, now);
         // The reply shows what the fleet has left, which may be less than this instance's share.
         if is_new && check.scope == Scope::Partitioned && !self.replies.contains(check, now) {
-            self.unreported.make_urgent();
+            self.unflushed.make_urgent();
         }
     }
 
@@ -87,12 +81,12 @@ impl Fallback {
         let ScaledCheck { check: own, scale } = self.scale(&op.check, share, now);
         match op.operation {
             Operation::Add(extra) => {
-                self.local.add(&own, extra.saturating_mul(scale), now);
-                self.record_unreported(&op.check, share, extra, now);
+                self.memory.add(&own, extra.saturating_mul(scale), now);
+                self.record_unflushed(&op.check, share, extra, now);
             }
             Operation::Refund(units, reset) => {
                 self.refund_share(own, units, reset, now);
-                self.unreported.queue_refund(op);
+                self.unflushed.queue_refund(op);
             }
             _ => {}
         }
@@ -100,14 +94,14 @@ impl Fallback {
 
     fn refund_share(&self, own: Check, units: u64, mut reset: Timestamp, now: Timestamp) {
         // Only Redis knows what caused a ban of its own, and so whether this refund lifts it.
-        if self.local.peek(&Check { cost: 0, ..own.clone() }, now).wait.is_some() {
+        if self.memory.peek(&Check { cost: 0, ..own.clone() }, now).wait.is_some() {
             return;
         }
         if own.quota.algorithm() == Algorithm::SlidingLog && reset > now {
             // A log that was rebuilt from a reply has all of its usage in its last entry.
-            reset = self.local.peek(&own, now).reset;
+            reset = self.memory.peek(&own, now).reset;
         }
         // The units are not scaled, since the charge was the fleet's and only a share of it is ours.
-        self.local.settle(&Check { cost: units, ..own }, reset, 0, now);
+        self.memory.settle(&Check { cost: units, ..own }, reset, 0, now);
     }
 }

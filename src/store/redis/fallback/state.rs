@@ -19,8 +19,8 @@ pub const TICK: Duration = Duration::from_millis(100);
 pub struct Fallback {
     pub(super) replies: ReplyCache,
     /// Counts local and partitioned limits, shared ones during an outage, and our own slots.
-    pub(super) local: MemoryStore,
-    pub(super) unreported: WriteBehind,
+    pub(super) memory: MemoryStore,
+    pub(super) unflushed: WriteBehind,
     membership: Mutex<Membership>,
     catch_up: Mutex<CatchUp>,
     /// A copy of `catch_up.is_active()` that a request can read without a lock.
@@ -32,8 +32,8 @@ impl Fallback {
     pub fn new(id: String, share: Share, max_keys: usize) -> Self {
         Self {
             replies: ReplyCache::new(max_keys),
-            local: MemoryStore::new(max_keys),
-            unreported: WriteBehind::new(max_keys),
+            memory: MemoryStore::new(max_keys),
+            unflushed: WriteBehind::new(max_keys),
             membership: Mutex::new(Membership::new(id, share)),
             catch_up: Mutex::default(),
             is_catching_up: false.into(),
@@ -76,7 +76,7 @@ impl Fallback {
     }
 
     /// Whether Redis never hears of this check's usage.
-    pub fn is_never_reported(&self, check: &Check) -> bool {
+    pub fn is_never_flushed(&self, check: &Check) -> bool {
         match check.scope {
             Scope::Local => true,
             Scope::Partitioned => check.is_slot() && self.share_of(check).can_partition(check),
@@ -84,28 +84,28 @@ impl Fallback {
         }
     }
 
-    pub fn peek_locally(&self, check: &Check, now: Timestamp) -> LimitStatus {
-        self.local.peek(check, now)
+    pub fn peek_in_memory(&self, check: &Check, now: Timestamp) -> LimitStatus {
+        self.memory.peek(check, now)
     }
 
     pub fn forget(&self, key: Key) {
-        self.local.forget(key);
+        self.memory.forget(key);
         self.replies.forget(key);
-        self.unreported.forget(key);
+        self.unflushed.forget(key);
     }
 
     /// Redis's last replies are saved too, since it may be gone by the next start.
     pub fn saved_tables(&self) -> [(&'static str, &dyn SavedTable); 3] {
         [
-            ("usage", self.local.saved_table()),
+            ("usage", self.memory.saved_table()),
             ("replies", self.replies.saved_table()),
-            ("unreported", self.unreported.saved_table()),
+            ("unreported", self.unflushed.saved_table()),
         ]
     }
 
     pub async fn sweep(&self, now: Timestamp) -> KeyCounts {
         let mut counts = self.replies.sweep(now).await;
-        for (limit, keys) in self.local.sweep(now).await {
+        for (limit, keys) in self.memory.sweep(now).await {
             // The two tables mostly hold the same keys.
             let counted = counts.entry(limit).or_default();
             *counted = keys.max(*counted);

@@ -14,20 +14,20 @@ use crate::store::table::{SavedTable, Table};
 
 /// This is a stored format.
 #[derive(Clone, Serialize, Deserialize)]
-struct PendingReport {
+struct UnflushedUsage {
     check: Check,
     units: u64,
     /// The largest share that it was spent from. By a smaller one, part would seem to have come back.
     share: Share,
 }
 
-impl PendingReport {
-    /// What has come back to this instance's share meanwhile needs no reporting.
-    fn trim(&mut self, local: &MemoryStore, now: Timestamp) {
+impl UnflushedUsage {
+    /// What has come back to this instance's share meanwhile need not be flushed.
+    fn trim(&mut self, memory: &MemoryStore, now: Timestamp) {
         let ScaledCheck { check, scale } = self.share.of(&self.check);
         // With room for anything, a debt shows too.
         let quota = check.quota.unbounded();
-        let left = local.peek(&Check { quota, ban: None, ..check.clone() }, now).remaining;
+        let left = memory.peek(&Check { quota, ban: None, ..check.clone() }, now).remaining;
         let used = quota.capacity() - left;
         // A log records no charge as more than its capacity, so a full one may stand for more.
         let is_capped =
@@ -39,7 +39,7 @@ impl PendingReport {
 }
 
 pub struct WriteBehind {
-    reports: Table<Option<Box<PendingReport>>>,
+    usage: Table<Option<Box<UnflushedUsage>>>,
     /// No more than the requests that were under way when an outage began.
     refunds: Mutex<Vec<Op>>,
     is_urgent: AtomicBool,
@@ -47,30 +47,30 @@ pub struct WriteBehind {
 
 impl WriteBehind {
     pub fn new(max_keys: usize) -> Self {
-        Self { reports: Table::new(max_keys), refunds: Mutex::default(), is_urgent: false.into() }
+        Self { usage: Table::new(max_keys), refunds: Mutex::default(), is_urgent: false.into() }
     }
 
-    /// `local` has been charged already. Returns whether the key had nothing to report before.
+    /// `memory` has been charged already. Returns whether the key had nothing to flush before.
     pub fn record(
         &self,
         check: &Check,
         share: Share,
         units: u64,
-        local: &MemoryStore,
+        memory: &MemoryStore,
         now: Timestamp,
     ) -> bool {
         if units == 0 {
             return false;
         }
         let scaled = share.of(check).check;
-        let status = local.peek(&scaled, now);
-        self.reports.lock([check.count_key()]).update(0, now, |report| {
-            let is_new = report.is_none();
-            let new = || Box::new(PendingReport { check: check.clone(), units: 0, share });
-            let report = report.get_or_insert_with(new);
-            report.units = report.units.saturating_add(units);
-            report.share = min_by_key(share, report.share, |share| share.instances);
-            report.trim(local, now);
+        let status = memory.peek(&scaled, now);
+        self.usage.lock([check.count_key()]).update(0, now, |pending| {
+            let is_new = pending.is_none();
+            let new = || Box::new(UnflushedUsage { check: check.clone(), units: 0, share });
+            let pending = pending.get_or_insert_with(new);
+            pending.units = pending.units.saturating_add(units);
+            pending.share = min_by_key(share, pending.share, |share| share.instances);
+            pending.trim(memory, now);
             (EvictionPriority::of(status, &scaled, status.reset, now), is_new)
         })
     }
@@ -84,24 +84,25 @@ impl WriteBehind {
         self.refunds.lock().extract_if(.., |refund| is_reachable(refund.check.caller)).collect()
     }
 
-    /// Moves the reports of one shard into `batch`. Returns `None` if there is no such shard.
+    /// Moves the usage of one shard into `batch`. Returns `None` if there is no such shard.
     pub fn take_shard(
         &self,
         shard: usize,
         is_reachable: impl Fn(CallerKey) -> bool,
-        local: &MemoryStore,
+        memory: &MemoryStore,
         now: Timestamp,
         batch: &mut Vec<Op>,
     ) -> Option<()> {
-        self.reports.retain_shard(shard, now, |_, report| {
-            let Some(report) = report.as_deref().filter(|report| is_reachable(report.check.caller))
+        self.usage.retain_shard(shard, now, |_, pending| {
+            let Some(pending) =
+                pending.as_deref().filter(|pending| is_reachable(pending.check.caller))
             else {
                 return true;
             };
-            let mut report = report.clone();
-            report.trim(local, now);
-            if report.units > 0 {
-                batch.push(Op::new(&report.check, Operation::Add(report.units)));
+            let mut pending = pending.clone();
+            pending.trim(memory, now);
+            if pending.units > 0 {
+                batch.push(Op::new(&pending.check, Operation::Add(pending.units)));
             }
             false
         })
@@ -116,19 +117,19 @@ impl WriteBehind {
         self.is_urgent.swap(false, Relaxed)
     }
 
-    /// Whether there is no usage to report.
+    /// Whether there is no usage to flush.
     pub fn is_empty(&self) -> bool {
-        self.reports.is_empty()
+        self.usage.is_empty()
     }
 
     pub fn forget(&self, key: Key) {
-        self.reports.forget(key);
+        self.usage.forget(key);
         self.refunds.lock().retain(|refund| refund.check.key() != key);
     }
 
     /// Refunds are not saved: one that was also sent before a crash would be given twice.
     pub fn saved_table(&self) -> &dyn SavedTable {
-        &self.reports
+        &self.usage
     }
 }
 
@@ -140,7 +141,7 @@ mod tests {
     use crate::algorithm::{Quota, Rate};
 
     #[test]
-    fn unreported_usage_shrinks_as_the_allowance_comes_back() {
+    fn unflushed_usage_shrinks_as_the_allowance_comes_back() {
         let at = |seconds: u64| Timestamp::from_micros((6000 + seconds) * 1_000_000);
         let rate = Rate::new(100, Duration::from_secs(10)).unwrap();
         for (quota, left) in [
@@ -148,14 +149,14 @@ mod tests {
             (Quota::window(Algorithm::FixedWindow, rate), [300, 0, 0]),
             (Quota::window(Algorithm::SlidingWindow, rate), [300, 150, 0]),
         ] {
-            let (local, check) =
+            let (memory, check) =
                 (MemoryStore::new(9), Check::new("a", CallerKey([0; 12]), quota.unwrap()));
-            local.add(&check, 300, at(0));
+            memory.add(&check, 300, at(0));
             let left_after = |seconds| {
-                let mut report =
-                    PendingReport { check: check.clone(), units: 300, share: Share::WHOLE };
-                report.trim(&local, at(seconds));
-                report.units
+                let mut pending =
+                    UnflushedUsage { check: check.clone(), units: 300, share: Share::WHOLE };
+                pending.trim(&memory, at(seconds));
+                pending.units
             };
             assert_eq!([0, 15, 30].map(left_after), left, "{quota:?}");
         }

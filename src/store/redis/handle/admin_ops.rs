@@ -13,14 +13,14 @@ const FLEET_TAG: &str = "fleet";
 impl RedisHandle {
     pub(in crate::store) async fn peek(&self, check: &Check) -> Result<LimitStatus, Unavailable> {
         let fallback = &self.store.fallback;
-        if fallback.is_never_reported(check) {
-            return Ok(fallback.peek_locally(check, clock::now()));
+        if fallback.is_never_flushed(check) {
+            return Ok(fallback.peek_in_memory(check, clock::now()));
         }
         let mut status = self.run(check, Operation::Peek).await?;
         if check.scope == Scope::Partitioned {
             // Its bans stay with the instance that began them. Only a ban makes a free request wait.
             let free = Check { cost: 0, ..check.clone() };
-            status.wait = status.wait.max(fallback.peek_locally(&free, clock::now()).wait);
+            status.wait = status.wait.max(fallback.peek_in_memory(&free, clock::now()).wait);
         }
         Ok(status)
     }
@@ -37,7 +37,7 @@ impl RedisHandle {
         &self,
         command: &Cmd,
     ) -> Result<T, CallError> {
-        self.router.query(script::slot_of_tag(FLEET_TAG.as_bytes()), command).await
+        self.router.query(script::hash_slot_of_tag(FLEET_TAG.as_bytes()), command).await
     }
 
     async fn run(&self, check: &Check, operation: Operation) -> Result<LimitStatus, Unavailable> {

@@ -31,8 +31,8 @@ impl RedisHandle {
         self.flush(self.store.fallback.start_flush_now()).await;
     }
 
-    pub fn drop_unreported(&self) {
-        self.store.fallback.drop_unreported(clock::now());
+    pub fn drop_unflushed(&self) {
+        self.store.fallback.drop_unflushed(clock::now());
     }
 
     /// For a stop: returns when Redis has heard of every charge and refund.

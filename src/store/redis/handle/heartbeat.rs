@@ -93,7 +93,7 @@ impl RedisHandle {
     ) -> Result<HeartbeatReply, CallError> {
         let phase = match phase {
             Phase::Restoring => "restoring",
-            Phase::Reporting => "reporting",
+            Phase::Flushing => "flushing",
             Phase::Ready => "",
         };
         let list: Vec<u8> = own_limits.iter().flatten().copied().collect();
@@ -116,7 +116,7 @@ impl RedisHandle {
         let member = |(id, expires)| {
             let phase = match phases.get(&id).map(String::as_str) {
                 Some("restoring") => Phase::Restoring,
-                Some("reporting") => Phase::Reporting,
+                Some("flushing") => Phase::Flushing,
                 _ => Phase::Ready,
             };
             let limits = list_names.get(&id).and_then(|name| lists.get(name)).cloned();

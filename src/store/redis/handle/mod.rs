@@ -43,9 +43,13 @@ impl RedisHandle {
         ops: &[Op],
         started: Instant,
     ) -> impl Future<Output = Result<Reply, CallError>> + use<> {
-        let slot = ops.first().map_or(0, |op| self.hash_slot(op.check.caller));
+        let hash_slot = ops.first().map_or(0, |op| self.hash_slot(op.check.caller));
         let prefix = &self.store.settings().prefix;
-        self.router.call(slot, ops.iter().map(|op| ScriptOp::new(prefix, op)).collect(), started)
+        self.router.call(
+            hash_slot,
+            ops.iter().map(|op| ScriptOp::new(prefix, op)).collect(),
+            started,
+        )
     }
 
     fn call_one(&self, op: &Op) -> impl Future<Output = Result<Reply, CallError>> + use<> {
@@ -53,14 +57,14 @@ impl RedisHandle {
     }
 
     fn hash_slot(&self, caller: CallerKey) -> u16 {
-        if self.store.transport.topology.is_sharded() { script::slot(caller) } else { 0 }
+        if self.store.transport.topology.is_sharded() { script::hash_slot(caller) } else { 0 }
     }
 }
 
 /// Follows the topology and renews the thread's leases. It ends with the handle.
 async fn maintenance_loop(store: Arc<RedisStore>, handle: Weak<RedisHandle>) {
     loop {
-        // Redis has to know of every slot in use by the time that a catch-up ends.
+        // Redis has to know of every hash slot in use by the time that a catch-up ends.
         let was_catching_up = store.fallback.is_catching_up();
         let interval = if was_catching_up { TICK } else { MAINTENANCE_INTERVAL };
         let has_begun = timeout(interval, store.catch_up_began.notified()).await.is_ok();

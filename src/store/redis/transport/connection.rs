@@ -82,8 +82,8 @@ impl Connection {
         let mut command = cmd("EVAL");
         command.arg(MARKER).arg(1).arg(&*script::key(&settings.prefix, tag, "#marker", ""));
         let created = self.query(&command, false).await.map_err(ConnectionError::from);
-        let slot = script::slot_of_tag(tag.as_bytes());
-        let marker = |created| Marker { slot, created: Timestamp::from_micros(created) };
+        let hash_slot = script::hash_slot_of_tag(tag.as_bytes());
+        let marker = |created| Marker { hash_slot, created: Timestamp::from_micros(created) };
         Ok(unless_redirected(settings, created)?.map(marker))
     }
 

@@ -20,9 +20,9 @@ use crate::store::redis::script::ScriptOps;
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 pub struct BatchKey {
     /// 0 unless Redis is sharded.
-    pub slot: u16,
+    pub hash_slot: u16,
     pub asking: bool,
-    /// Shares a call with nothing, because the slot's keys are on the move.
+    /// Shares a call with nothing, because the hash slot's keys are on the move.
     pub alone: bool,
 }
 

@@ -50,13 +50,13 @@ impl Router {
         }
     }
 
-    pub fn reaches(&self, slot: u16) -> bool {
-        self.owner(slot).is_some_and(|node| !node.is_down())
+    pub fn reaches(&self, hash_slot: u16) -> bool {
+        self.owner(hash_slot).is_some_and(|node| !node.is_down())
     }
 
     /// Whether the server of this hash slot has come back from an outage in the last half minute.
-    pub fn has_had_outage(&self, slot: u16) -> bool {
-        self.owner(slot).is_some_and(|node| node.has_had_outage())
+    pub fn has_had_outage(&self, hash_slot: u16) -> bool {
+        self.owner(hash_slot).is_some_and(|node| node.has_had_outage())
     }
 
     pub fn reaches_any(&self) -> bool {
@@ -67,15 +67,15 @@ impl Router {
     /// first try is timed by its batch; any after that have the rest of the time from `started`.
     pub fn call(
         self: &Arc<Self>,
-        slot: u16,
+        hash_slot: u16,
         ops: ScriptOps,
         started: Instant,
     ) -> impl Future<Output = Result<Reply, CallError>> + use<> {
         let for_redirect =
             self.transport.settings.is_cluster().then(|| Box::new((self.clone(), ops.clone())));
         let first = self
-            .owner(slot)
-            .map(|node| node.call(ops, BatchKey { slot, asking: false, alone: false }));
+            .owner(hash_slot)
+            .map(|node| node.call(ops, BatchKey { hash_slot, asking: false, alone: false }));
 
         async move {
             let result = first.ok_or(CallError::NotSent)?.await;
@@ -88,15 +88,19 @@ impl Router {
             let ((router, ops), error) = (*kept, error.clone());
             let mut rest = LagAwareTimeout::since(started, router.transport.settings.timeout);
             let again = move |node: &Node, asking| {
-                node.call(ops.clone(), BatchKey { slot, asking, alone: true })
+                node.call(ops.clone(), BatchKey { hash_slot, asking, alone: true })
             };
-            let following = async move { router.follow_redirects(slot, error, again).await };
+            let following = async move { router.follow_redirects(hash_slot, error, again).await };
             Box::pin(rest.wait_for_reply(following)).await
         }
     }
 
-    /// Runs a command whose keys are all in `slot`.
-    pub async fn query<T: FromRedisValue>(&self, slot: u16, command: &Cmd) -> Result<T, CallError> {
+    /// Runs a command whose keys are all in `hash_slot`.
+    pub async fn query<T: FromRedisValue>(
+        &self,
+        hash_slot: u16,
+        command: &Cmd,
+    ) -> Result<T, CallError> {
         let attempt = |node: &Node, asking| {
             let connection = node.connection();
             async move {
@@ -108,19 +112,19 @@ impl Router {
             }
         };
         let allowed = self.transport.settings.timeout.max(MIN_QUERY_TIMEOUT);
-        let following = self.follow_redirects(slot, CallError::TryAgain, attempt);
+        let following = self.follow_redirects(hash_slot, CallError::TryAgain, attempt);
         timeout(allowed, following).await.unwrap_or(Err(CallError::OutcomeUnknown))
     }
 
     /// A call that was redirected did not run, so making it again is safe.
     async fn follow_redirects<T, F: Future<Output = Result<T, CallError>>>(
         &self,
-        slot: u16,
+        hash_slot: u16,
         mut error: CallError,
         attempt: impl Fn(&Node, bool) -> F,
     ) -> Result<T, CallError> {
         for _ in 0..MAX_REDIRECTS {
-            let owner = self.owner(slot).ok_or(CallError::NotSent)?;
+            let owner = self.owner(hash_slot).ok_or(CallError::NotSent)?;
             // Holding the node keeps it open, should the map not name its server yet.
             let (node, asking) = match &error {
                 CallError::Redirect { host, port, asking } => {
@@ -137,8 +141,8 @@ impl Router {
         Err(CallError::NotSent)
     }
 
-    fn owner(&self, slot: u16) -> Option<Arc<Node>> {
-        self.transport.topology.map().node(slot).map(|address| self.node(address))
+    fn owner(&self, hash_slot: u16) -> Option<Arc<Node>> {
+        self.transport.topology.map().node(hash_slot).map(|address| self.node(address))
     }
 
     fn node(&self, address: &ConnectionAddr) -> Arc<Node> {

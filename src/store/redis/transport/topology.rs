@@ -1,4 +1,4 @@
-//! Which server holds which keys: one for good, the one that the sentinels name, or by slot.
+//! Which server holds which keys: one for good, the one that the sentinels name, or by hash slot.
 
 use std::ops::RangeInclusive;
 use std::sync::Arc;
@@ -22,35 +22,35 @@ const POLL: Duration = Duration::from_millis(500);
 const MIN_POLL: Duration = Duration::from_millis(50);
 /// How long one server has to answer before the next is asked as well.
 const STAGGER: Duration = Duration::from_millis(100);
-/// Finds a tag on any node with 1% of the slots. The search holds up a worker's requests.
+/// Finds a tag on any node with 1% of the hash slots. The search holds up a worker's requests.
 const MAX_GUESSES: u32 = 1024;
 
 #[derive(Default, PartialEq)]
-pub struct SlotMap {
+pub struct HashSlotMap {
     nodes: Vec<ConnectionAddr>,
     /// In order. Empty unless it is a cluster.
-    ranges: Vec<SlotRange>,
+    ranges: Vec<HashSlotRange>,
 }
 
 #[derive(PartialEq)]
-struct SlotRange {
-    slots: RangeInclusive<u16>,
+struct HashSlotRange {
+    hash_slots: RangeInclusive<u16>,
     /// The owner's position among the map's nodes.
     node: usize,
 }
 
-impl SlotMap {
+impl HashSlotMap {
     fn single(address: ConnectionAddr) -> Self {
         Self { nodes: vec![address], ranges: Vec::new() }
     }
 
     fn cluster(mut owners: Vec<(RangeInclusive<u16>, ConnectionAddr)>) -> Self {
-        owners.sort_unstable_by_key(|(slots, _)| *slots.start());
+        owners.sort_unstable_by_key(|(hash_slots, _)| *hash_slots.start());
 
         let mut map = Self::default();
-        for (slots, address) in owners {
+        for (hash_slots, address) in owners {
             let known = map.nodes.iter().position(|node| *node == address);
-            map.ranges.push(SlotRange { slots, node: known.unwrap_or(map.nodes.len()) });
+            map.ranges.push(HashSlotRange { hash_slots, node: known.unwrap_or(map.nodes.len()) });
             if known.is_none() {
                 map.nodes.push(address);
             }
@@ -64,22 +64,24 @@ impl SlotMap {
 
     /// A hash tag whose keys `node` holds. Any, if it holds next to none.
     pub fn tag_on(&self, node: &ConnectionAddr) -> String {
-        let is_held = |tag: &String| self.node(script::slot_of_tag(tag.as_bytes())) == Some(node);
+        let is_held =
+            |tag: &String| self.node(script::hash_slot_of_tag(tag.as_bytes())) == Some(node);
         (0..MAX_GUESSES).map(|n| n.to_string()).find(is_held).unwrap_or_else(|| "0".into())
     }
 
-    pub fn node(&self, slot: u16) -> Option<&ConnectionAddr> {
+    pub fn node(&self, hash_slot: u16) -> Option<&ConnectionAddr> {
         if self.ranges.is_empty() {
             return self.nodes.first();
         }
-        let position = self.ranges.partition_point(|range| *range.slots.end() < slot);
-        let range = self.ranges.get(position).filter(|range| range.slots.contains(&slot))?;
+        let position = self.ranges.partition_point(|range| *range.hash_slots.end() < hash_slot);
+        let range =
+            self.ranges.get(position).filter(|range| range.hash_slots.contains(&hash_slot))?;
         self.nodes.get(range.node)
     }
 }
 
 pub struct Topology {
-    map: ArcSwap<SlotMap>,
+    map: ArcSwap<HashSlotMap>,
     refresh_requested: Notify,
     is_sharded: AtomicBool,
     discovery: Arc<Discovery>,
@@ -88,8 +90,8 @@ pub struct Topology {
 impl Topology {
     pub fn new(settings: &Settings) -> Self {
         let map = match &settings.servers {
-            Servers::Single(address) => SlotMap::single(address.clone()),
-            _ => SlotMap::default(),
+            Servers::Single(address) => HashSlotMap::single(address.clone()),
+            _ => HashSlotMap::default(),
         };
         Self {
             map: ArcSwap::from_pointee(map),
@@ -99,7 +101,7 @@ impl Topology {
         }
     }
 
-    pub fn map(&self) -> Guard<Arc<SlotMap>> {
+    pub fn map(&self) -> Guard<Arc<HashSlotMap>> {
         self.map.load()
     }
 
@@ -173,7 +175,7 @@ struct Discovery {
 }
 
 impl Discovery {
-    async fn map_from(&self, address: &ConnectionAddr) -> Result<SlotMap, ConnectionError> {
+    async fn map_from(&self, address: &ConnectionAddr) -> Result<HashSlotMap, ConnectionError> {
         let Servers::Sentinel { master, .. } = &self.settings.servers else {
             return cluster_map(
                 address,
@@ -184,7 +186,7 @@ impl Discovery {
         command.arg("GET-MASTER-ADDR-BY-NAME").arg(master);
         let primary: Option<(String, u16)> = self.ask(address, &command).await?;
         let (host, port) = primary.ok_or(Misconfigured::UnknownMaster)?;
-        Ok(SlotMap::single(with_host_port(address, &host, port)))
+        Ok(HashSlotMap::single(with_host_port(address, &host, port)))
     }
 
     async fn ask<T: FromRedisValue>(
@@ -204,7 +206,7 @@ impl Discovery {
 }
 
 /// From the reply of `node` to `CLUSTER SLOTS`.
-fn cluster_map(node: &ConnectionAddr, rows: &[Vec<Value>]) -> Result<SlotMap, ConnectionError> {
+fn cluster_map(node: &ConnectionAddr, rows: &[Vec<Value>]) -> Result<HashSlotMap, ConnectionError> {
     let owner = |row: &Vec<Value>| {
         let [first, last, Value::Array(primary), ..] = &row[..] else { return None };
         let host = Option::<String>::from_redis_value_ref(primary.first()?).ok()?;
@@ -214,7 +216,11 @@ fn cluster_map(node: &ConnectionAddr, rows: &[Vec<Value>]) -> Result<SlotMap, Co
     };
     let owners: Vec<_> =
         rows.iter().map(owner).collect::<Option<_>>().ok_or(ConnectionError::Garbled)?;
-    if owners.is_empty() { Err(ConnectionError::NoPrimary) } else { Ok(SlotMap::cluster(owners)) }
+    if owners.is_empty() {
+        Err(ConnectionError::NoPrimary)
+    } else {
+        Ok(HashSlotMap::cluster(owners))
+    }
 }
 
 /// A server that `known` has named: reached the same way, and on the same host if it named none.
