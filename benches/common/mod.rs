@@ -9,6 +9,7 @@ pub mod machine;
 pub mod metrics;
 pub mod nginx;
 pub mod redis;
+pub mod report;
 pub mod server;
 pub mod tally;
 pub mod tidegate;

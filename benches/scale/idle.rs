@@ -7,8 +7,8 @@ use anyhow::{Result, ensure};
 
 use crate::common::client::{self, Connection};
 use crate::common::load::Load;
+use crate::common::report::Report;
 use crate::lab::{Lab, ROOMY_LIMIT};
-use crate::report::Report;
 
 const SETTLE: Duration = Duration::from_secs(1);
 

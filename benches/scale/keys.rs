@@ -6,11 +6,11 @@ use std::time::{Duration, Instant};
 
 use anyhow::{Result, ensure};
 
+use crate::common::report::Report;
 use crate::common::tidegate::{Store, Tidegate};
 use crate::common::{load, redis};
 use crate::lab::Lab;
 use crate::pauses::{self, Latency};
-use crate::report::Report;
 
 /// The clients of the warm-up and of the control, whose keys are too few to count.
 const REGULARS: u64 = 100;

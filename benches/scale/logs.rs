@@ -3,9 +3,9 @@
 use anyhow::Result;
 
 use crate::common::load::Load;
+use crate::common::report::Report;
 use crate::common::{client, redis};
 use crate::lab::Lab;
-use crate::report::Report;
 
 /// At this rate each request has a call to itself, and lets one entry expire.
 const RATE: u64 = 900;

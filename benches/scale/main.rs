@@ -12,7 +12,6 @@ mod lab;
 mod logs;
 mod overload;
 mod pauses;
-mod report;
 mod saving;
 mod soak;
 
@@ -22,10 +21,10 @@ use std::time::Duration;
 use anyhow::Result;
 use clap::{Parser, ValueEnum};
 
+use crate::common::report::Report;
 use crate::common::tidegate::Store;
 use crate::config::Shape;
 use crate::lab::Lab;
-use crate::report::Report;
 
 /// Checks Tidegate's memory, latency and cost at the usual size and at ten times that.
 #[derive(Parser)]

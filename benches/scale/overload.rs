@@ -5,10 +5,10 @@ use std::time::{Duration, Instant};
 use anyhow::Result;
 
 use crate::common::load::{self, Load};
+use crate::common::report::Report;
 use crate::common::tally::millis;
 use crate::common::{client, redis};
 use crate::lab::{self, Lab, MB, ROOMY_LIMIT};
-use crate::report::Report;
 
 const CLIENTS: u64 = 10_000;
 /// Each soon has a request waiting: a backlog longer than the 200 ms that a check may take.

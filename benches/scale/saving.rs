@@ -6,9 +6,9 @@ use anyhow::Result;
 
 use crate::common::client;
 use crate::common::load::Load;
+use crate::common::report::Report;
 use crate::keys::{SETTLE, UNSEEN_MS};
 use crate::lab::{Lab, MB};
-use crate::report::Report;
 
 const KEYS: u64 = 1_000_000;
 const CHANGES_PER_SECOND: f64 = 5000.0;

@@ -9,10 +9,10 @@ use anyhow::{Result, ensure};
 pub use self::shape::Shape;
 use crate::common::load::Load;
 use crate::common::loopback;
+use crate::common::report::Report;
 use crate::common::tally::{median, millis};
 use crate::common::tidegate::Tidegate;
 use crate::lab::{self, Lab};
-use crate::report::Report;
 
 const SLICES: usize = 21;
 const SLICE: Duration = Duration::from_millis(300);

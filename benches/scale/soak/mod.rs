@@ -8,10 +8,10 @@ use std::time::Duration;
 use anyhow::{Result, ensure};
 
 use crate::common::redis;
+use crate::common::report::Report;
 use crate::common::tally::median;
 use crate::common::tidegate::Tidegate;
 use crate::lab::{self, Lab, MB};
-use crate::report::Report;
 
 const TICK: Duration = Duration::from_secs(1);
 /// In ticks, as are the two below.
