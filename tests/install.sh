@@ -20,6 +20,7 @@ prometheus    prometheus           prometheus
 promtool      promtool,prometheus  prometheus
 ps            procps               procps
 python3       python3              python
+python3-venv  python3-venv         python
 redis-server  redis-server         redis
 shellcheck    shellcheck           shellcheck
 '
@@ -45,6 +46,23 @@ require() {
   for program in "${missing[@]}"; do
     has "$program" || give_up "${missing[@]}"
   done
+}
+
+# Installs ruff, mypy and the model SDKs in an environment of their own, and puts it on the PATH.
+require_python_packages() {
+  local wanted=tests/model_servers/requirements.txt folder=$PWD/target/python
+  require python3
+  if ! cmp -s "$wanted" "$folder/installed.txt"; then
+    # Debian packages this part of Python's standard library separately.
+    if ! python3 -c 'import ensurepip' 2>/dev/null && has apt-get; then
+      install_with_apt python3-venv
+    fi
+    echo "Installing with pip, in $folder: $(xargs <"$wanted")" >&2
+    python3 -m venv --clear "$folder"
+    "$folder/bin/pip" install --quiet --disable-pip-version-check --requirement "$wanted"
+    cp "$wanted" "$folder/installed.txt"
+  fi
+  export PATH="$folder/bin:$PATH"
 }
 
 install_with_apt() {
