@@ -5,6 +5,7 @@
 
 mod admin;
 pub mod algorithm;
+pub mod body;
 pub mod cli;
 pub mod clock;
 pub mod config;
@@ -13,6 +14,7 @@ mod files;
 mod http_client;
 pub mod identity;
 pub mod limiter;
+pub mod llm;
 pub mod policy;
 pub mod proxy;
 pub mod replay;

@@ -5,6 +5,7 @@ use std::net::{IpAddr, Ipv4Addr};
 
 use super::api::{Parts, Problem, Refusal, Skipped, Who};
 use crate::algorithm::CallerKey;
+use crate::body::Value;
 use crate::config::{Parse, suggest};
 use crate::identity::IdentityResolver;
 use crate::policy::{ApiKeyId, Caller, KeyPart, Limit, Subject, normal_host};
@@ -216,6 +217,7 @@ fn as_keyed(part: &KeyPart, value: &str) -> String {
             None => value.into(),
         },
         KeyPart::Capture(_) => value.to_lowercase(),
+        KeyPart::Body(_) => Value::canonical(value),
         _ => value.into(),
     }
 }

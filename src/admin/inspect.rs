@@ -79,7 +79,8 @@ impl Admin {
         let mut standing = Standing {
             limit: limit.name().into(),
             mode: limit.mode.name().into(),
-            allowance: allowance.to_string(),
+            allowance: allowance.in_words(limit.unit),
+            unit: limit.unit,
             source: source.name().into(),
             usage: None,
             used: None,

@@ -143,7 +143,7 @@ pub fn allowance(limit: &Limit, numbers: &Numbers) -> Result<Allowance, Problem>
         _ => None,
     };
     let amounts = QuotaSpec { rate, burst: numbers.burst, queue, concurrency: numbers.concurrency };
-    amounts.allowance(limit.algorithm).map_err(Problem::invalid)
+    amounts.allowance(limit.algorithm, limit.unit).map_err(Problem::invalid)
 }
 
 fn read_override(entry: &Entry) -> Option<OverrideOrBlock> {

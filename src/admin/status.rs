@@ -58,7 +58,7 @@ fn limit_status(limit: &Limit, reports: &[Report]) -> LimitSummary {
         name: limit.name().into(),
         mode: limit.mode.name().into(),
         concurrency: limit.algorithm == Algorithm::Concurrency,
-        description: format!("{}, by {}", limit.allowances.own, limit.key),
+        description: format!("{}, by {}", limit.allowances.own.in_words(limit.unit), limit.key),
         rates: total,
     }
 }

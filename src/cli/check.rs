@@ -11,6 +11,7 @@ use serde::Serialize;
 use super::describe;
 use super::flags::{ConfigFile, Output};
 use crate::config::Config;
+use crate::llm::{MICROS_PER_DOLLAR, Price, Unit};
 use crate::policy::{Allowance, KeyPart, Limit};
 use crate::proxy::Route;
 
@@ -29,6 +30,8 @@ struct Report<'a> {
     decision_services: Vec<ServiceReport>,
     store: String,
     limits: BTreeMap<&'a str, LimitReport<'a>>,
+    /// Dollars for a million tokens, in the order in which they are tried.
+    prices: Vec<PriceReport<'a>>,
     warnings: &'a [String],
 }
 
@@ -47,8 +50,18 @@ struct ServiceReport {
 }
 
 #[derive(Serialize)]
+struct PriceReport<'a> {
+    model: &'a str,
+    input: f64,
+    cached_input: f64,
+    cache_write: f64,
+    output: f64,
+}
+
+#[derive(Serialize)]
 struct LimitReport<'a> {
     algorithm: &'static str,
+    unit: Unit,
     key: Vec<String>,
     #[serde(flatten)]
     own: Numbers,
@@ -90,6 +103,13 @@ impl<'a> Report<'a> {
         for (name, limit) in &self.limits {
             writeln!(out, "\n{name}\n  {}", limit.description.join("\n  "))?;
         }
+        if !self.prices.is_empty() {
+            writeln!(out, "\nFor a million tokens:")?;
+        }
+        for PriceReport { model, input, cached_input, cache_write, output } in &self.prices {
+            let cache = format!("${cached_input} cached, ${cache_write} written to the cache");
+            writeln!(out, "  {model}: ${input} input ({cache}), ${output} output")?;
+        }
         for warning in self.warnings {
             writeln!(out, "\nwarning: {warning}")?;
         }
@@ -102,6 +122,7 @@ impl<'a> Report<'a> {
         };
         let limit = |limit: &'a Limit| LimitReport {
             algorithm: limit.algorithm.name(),
+            unit: limit.unit,
             key: limit.key.parts().iter().map(KeyPart::to_string).collect(),
             own: Numbers::of(limit.allowances.own),
             plans: tiers(&limit.allowances.plans),
@@ -135,8 +156,18 @@ impl<'a> Report<'a> {
                 .all_limits()
                 .map(|each| (each.name(), limit(each)))
                 .collect(),
+            prices: rules.limiter.policy.prices.all().iter().map(PriceReport::of).collect(),
             warnings,
         }
+    }
+}
+
+impl<'a> PriceReport<'a> {
+    fn of((model, price): &'a (String, Price)) -> Self {
+        let [input, cached_input, cache_write, output] =
+            [price.input, price.cached_input, price.cache_write, price.output]
+                .map(|micros| micros as f64 / MICROS_PER_DOLLAR as f64);
+        Self { model, input, cached_input, cache_write, output }
     }
 }
 

@@ -3,6 +3,7 @@
 use humantime::format_duration;
 
 use crate::algorithm::{Adaptive, Algorithm, OnFailure, Scope};
+use crate::llm::Unit;
 use crate::policy::{Allowance, KeyPart, Limit, Mode, Policy, Refunds, StatusPattern};
 
 /// `shared` says whether there is a Redis.
@@ -29,9 +30,13 @@ pub fn describe(limit: &Limit, policy: &Policy, shared: bool) -> Vec<String> {
 
 fn numbers(limit: &Limit) -> Vec<String> {
     let allowances = &limit.allowances;
-    let mut lines = vec![format!("{}: {}.", who(limit), amount(allowances.own))];
+    let mut lines = vec![format!("{}: {}.", who(limit), amount(allowances.own, limit.unit))];
     for (kind, tiers) in [("Plan", &allowances.plans), ("Tenant", &allowances.tenants)] {
-        lines.extend(tiers.iter().map(|(name, tier)| format!("{kind} {name}: {}.", amount(*tier))));
+        lines.extend(
+            tiers
+                .iter()
+                .map(|(name, tier)| format!("{kind} {name}: {}.", amount(*tier, limit.unit))),
+        );
     }
 
     let may_be_missing = |part: &KeyPart| *part != KeyPart::Ip && part.can_be_address();
@@ -94,8 +99,11 @@ fn percent(fraction: f64) -> String {
     format!("{}%", (fraction * 1e6).round() / 1e4)
 }
 
-fn costs(Limit { costs, .. }: &Limit) -> Vec<String> {
+fn costs(Limit { costs, unit, .. }: &Limit) -> Vec<String> {
     let mut lines = Vec::new();
+    if unit.is_metered() {
+        lines.push("A request reserves its estimate, and then pays for the usage that the response states.".into());
+    }
     for (requests, cost) in &costs.special {
         lines.push(format!("The cost is {cost} for {requests}."));
     }
@@ -132,6 +140,7 @@ pub fn who(limit: &Limit) -> String {
         KeyPart::Query(name) => format!("value of ?{name}"),
         KeyPart::Cookie(name) => format!("value of cookie {name}"),
         KeyPart::Attribute(name) => format!("value of attribute {name}"),
+        KeyPart::Body(name) => format!("value of {name} in the body"),
         other => other.to_string(),
     };
     match limit.key.parts() {
@@ -140,16 +149,17 @@ pub fn who(limit: &Limit) -> String {
     }
 }
 
-pub fn amount(allowance: Allowance) -> String {
-    let Some(quota) = allowance.quota() else { return allowance.to_string() };
+pub fn amount(allowance: Allowance, unit: Unit) -> String {
+    let words = allowance.in_words(unit);
+    let Some(quota) = allowance.quota() else { return words };
     let period = quota.rate().period_in_words();
-    match (quota.algorithm(), quota.first_period_max()) {
-        (Algorithm::SlidingLog, _) | (_, None) => allowance.to_string(),
+    match (quota.algorithm(), quota.first_period_max().map(|most| unit.amount(most))) {
+        (Algorithm::SlidingLog, _) | (_, None) => words,
         (algorithm, Some(most)) if algorithm.is_bucket() => {
-            format!("{allowance}; at most {most} in the first {period}")
+            format!("{words}; at most {most} in the first {period}")
         }
         (_, Some(most)) => {
-            format!("{allowance}; at most {most} in the first {period}, across a boundary")
+            format!("{words}; at most {most} in the first {period}, across a boundary")
         }
     }
 }

@@ -4,6 +4,7 @@ use std::time::Duration;
 
 use super::value::{Parse, span};
 use crate::algorithm::{MAX_UNITS, Rate};
+use crate::llm::{MICROS_PER_DOLLAR, Unit};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum RateSpec {
@@ -11,6 +12,7 @@ pub enum RateSpec {
         rate: Rate,
         /// The count as it was typed, rounded down to at least 1: the default burst.
         whole_count: u64,
+        unit: Unit,
     },
     Unlimited,
     Deny,
@@ -26,19 +28,27 @@ impl Parse for RateSpec {
             "deny" => return Ok(Self::Deny),
             _ => {}
         }
+        let (has_dollar_sign, text) = (text.starts_with('$'), text.trim_start_matches(['$', ' ']));
         let digits = text.find(|c: char| !c.is_ascii_digit() && !".,_".contains(c));
         let (number, rest) = text.split_at(digits.unwrap_or(text.len()));
-        let (count, scale) = decimal(number)?;
+        let (mut count, scale) = decimal(number)?;
         if count == 0 {
             return Err("a rate cannot be zero\n\
                         write \"deny\" to refuse everything, or \"unlimited\" for no limit"
                 .into());
         }
-        let Some(period) = period(rest)? else {
+        let (unit, period) = unit_and_period(rest, has_dollar_sign)?;
+        if unit == Unit::Dollars {
+            let most = MAX_UNITS / MICROS_PER_DOLLAR;
+            let micros =
+                count.checked_mul(MICROS_PER_DOLLAR).filter(|all| all / scale <= MAX_UNITS);
+            count = micros.ok_or(format!("a rate is at most ${most}"))?;
+        }
+        let Some(period) = period else {
             let rate = Rate::monthly(count / scale).filter(|_| count % scale == 0);
             let rate =
                 rate.ok_or(format!("a rate per month has a whole count up to {MAX_UNITS}"))?;
-            return Ok(Self::Limited { rate, whole_count: rate.count() });
+            return Ok(Self::Limited { rate, whole_count: rate.count(), unit });
         };
 
         // 0.2 per second is 1 per 5 seconds.
@@ -50,7 +60,7 @@ impl Parse for RateSpec {
                  it takes a whole count up to {MAX_UNITS} in at most 366 days"
             ));
         };
-        Ok(Self::Limited { rate, whole_count: (count / scale).max(1) })
+        Ok(Self::Limited { rate, whole_count: (count / scale).max(1), unit })
     }
 }
 
@@ -71,8 +81,8 @@ fn decimal(text: &str) -> Result<(u64, u64), String> {
     digits.parse().ok().zip(scale).ok_or_else(RateSpec::unexpected)
 }
 
-/// What follows the number: `/min`, `r/s`, ` requests per 5 minutes`. `None` is a month.
-fn period(text: &str) -> Result<Option<Duration>, String> {
+/// What follows the number: `/min`, `r/s`, ` tokens per 5 minutes`. No period is a month.
+fn unit_and_period(text: &str, has_dollar_sign: bool) -> Result<(Unit, Option<Duration>), String> {
     if text.is_empty() {
         return Err("a rate needs a unit of time\n\
                     add `/s`, `/min`, `/hour`, `/day` or `/week`, in quotes"
@@ -82,11 +92,22 @@ fn period(text: &str) -> Result<Option<Duration>, String> {
         .split_once('/')
         .or_else(|| text.split_once("per "))
         .ok_or_else(RateSpec::unexpected)?;
-    if !["", "r", "req", "reqs", "request", "requests"].contains(&noun.trim()) {
-        return Err(RateSpec::unexpected());
-    }
+    let unit = match (noun.split_whitespace().collect::<Vec<_>>().as_slice(), has_dollar_sign) {
+        ([], true) | (["dollar" | "dollars" | "usd"], _) => Unit::Dollars,
+        ([] | ["r" | "req" | "reqs" | "request" | "requests"], false) => Unit::Requests,
+        (["token" | "tokens"], false) => Unit::Tokens,
+        (["input", "token" | "tokens"], false) => Unit::InputTokens,
+        (["output", "token" | "tokens"], false) => Unit::OutputTokens,
+        _ => {
+            return Err(RateSpec::unexpected()
+                + "\nother units are written as in \"30000 tokens/min\", \
+                   \"8000 output tokens/min\" and \"$50/day\"");
+        }
+    };
+    Ok((unit, self::period(period.trim())?))
+}
 
-    let period = period.trim();
+fn period(period: &str) -> Result<Option<Duration>, String> {
     if ["month", "mo", "1month", "1 month"].contains(&period) {
         return Ok(None);
     }
@@ -131,9 +152,25 @@ mod tests {
             let rate = Rate::new(count, Duration::from_secs(seconds)).unwrap();
             assert_eq!(
                 RateSpec::parse(text),
-                Ok(RateSpec::Limited { rate, whole_count: burst }),
+                Ok(RateSpec::Limited { rate, whole_count: burst, unit: Unit::Requests }),
                 "{text}"
             );
+        }
+    }
+
+    #[test]
+    fn the_unit_is_read_from_the_rate_and_money_is_in_millionths() {
+        for (text, count, unit) in [
+            ("30,000 Tokens/min", 30_000, Unit::Tokens),
+            ("5 input  tokens per min", 5, Unit::InputTokens),
+            ("5 output tokens/min", 5, Unit::OutputTokens),
+            ("$50/min", 50_000_000, Unit::Dollars),
+            ("$ 0.07 per minute", 70_000, Unit::Dollars),
+            ("2.50 USD/min", 2_500_000, Unit::Dollars),
+        ] {
+            let rate = Rate::new(count, Duration::from_secs(60)).unwrap();
+            let expected = RateSpec::Limited { rate, whole_count: count, unit };
+            assert_eq!(RateSpec::parse(text), Ok(expected), "{text}");
         }
     }
 
@@ -148,6 +185,8 @@ mod tests {
             ("0,5/s", "two ways"),
             ("5.000/hour", "two ways"),
             ("5/fortnight", "`week`"),
+            ("$5 tokens/s", "other units"),
+            ("$1000001/day", "at most $1000000"),
             ("5/0s", "`week`"),
             ("9999999999999/s", "out of range"),
         ] {

@@ -19,6 +19,7 @@ use super::sections::identity::IdentitySection;
 use super::sections::limits::{self, LimitSection};
 use super::sections::log::LogSection;
 use super::sections::memory::MemorySection;
+use super::sections::prices::{self, PriceSection};
 use super::sections::redis::RedisSection;
 use super::sections::response::ResponseSection;
 use super::sections::routes::{self, RouteSection};
@@ -54,6 +55,8 @@ pub struct RawConfig {
     state_dir: Option<PathBuf>,
     /// By name. A request is charged to all that match it, or to none.
     limits: BTreeMap<String, LimitSection>,
+    /// Dollars for a million tokens, by model. `*` stands for any text, and the longest pattern wins.
+    prices: BTreeMap<String, PriceSection>,
     /// How the client's address is found, and addresses that are treated apart.
     client: ClientSection,
     /// How callers are recognised.
@@ -70,7 +73,7 @@ pub struct RawConfig {
     memory: MemorySection,
     /// How long each phase of a request may take.
     timeouts: TimeoutsSection,
-    /// How many connections and streams may be open.
+    /// How many connections and streams may be open, and how much of bodies may be read.
     bounds: BoundsSection,
     /// The port for operators.
     admin: AdminSection,
@@ -142,6 +145,7 @@ impl RawConfig {
             warnings,
         };
         let limits = limits::build(&at.key("limits"), self.limits, &mut context)?;
+        let prices = prices::build(&at, self.prices, &limits)?;
         let preflights =
             self.cors.map(|cors| cors.build(&at.key("cors"), &limits, &mut context)).transpose()?;
         let origins = preflights.as_ref().map(|preflights| preflights.origins.clone());
@@ -164,16 +168,18 @@ impl RawConfig {
                 .map(|path| source.resolve(&path))
                 .or_else(startup::default_state_dir),
         };
+        let bodies = self.bounds.for_bodies(&at.key("bounds"))?;
         let bounds = self.bounds.build(server.workers, identifier.lookup.is_some());
         let rules = RuntimeConfig {
             limiter: Arc::new(Limiter::new(
-                Policy::new(limits, deny, exempt, preflights),
+                Policy::new(limits, deny, exempt, preflights, prices),
                 identifier,
                 self.response.build(origins.unwrap_or_default()),
             )),
             routes,
             timeouts: self.timeouts.build(),
             bounds,
+            bodies,
             tls,
         };
         Ok(Config {

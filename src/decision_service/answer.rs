@@ -7,6 +7,7 @@ use http::{HeaderMap, HeaderName, HeaderValue, Method, Response};
 use percent_encoding::{AsciiSet, CONTROLS, utf8_percent_encode};
 
 use crate::limiter::{ClientHints, Decision, Limiter, Problem, RateLimitInfo};
+use crate::policy::Body;
 use crate::policy::{Caller, Limit};
 
 const ESCAPED: &AsciiSet = &CONTROLS.add(b'%');
@@ -25,7 +26,7 @@ impl<'a> Answer<'a> {
     /// `headers` are the client's.
     pub fn of(limiter: &Limiter, decision: &'a Decision<'a>, headers: &HeaderMap) -> Self {
         let caller = Some(&decision.identity.callers.first);
-        if let Some(problem) = Problem::of(decision.verdict, &limiter.style) {
+        if let Some(problem) = Problem::of(decision.verdict, Body::Unknown, &limiter.style) {
             return Self { caller, ..Self::refusal(limiter, &problem, headers) };
         }
         let (mut response, info) = (Response::new(Bytes::new()), decision.verdict.info());

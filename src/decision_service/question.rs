@@ -140,8 +140,7 @@ impl Question {
         if let Ok(host) = HeaderValue::try_from(&self.host) {
             self.headers.insert(HOST, host);
         }
-        if let Some(key) = &self.api_key {
-            let name = &identity.api_key_header;
+        if let Some((key, name)) = self.api_key.as_ref().zip(identity.api_key_headers.first()) {
             let scheme = if name == AUTHORIZATION { "Bearer " } else { "" };
             self.headers.extend(format!("{scheme}{key}").try_into().map(|key| (name.clone(), key)));
         }

@@ -19,7 +19,7 @@ use crate::policy::{ApiKeyId, Caller, Policy, Subject};
 impl IdentityResolver {
     /// Every API key in a request, verified or not.
     pub fn presented_keys(&self, headers: &HeaderMap) -> impl Iterator<Item = ApiKeyId> {
-        credentials(headers, &self.api_key_header).map(ApiKeyId::of)
+        self.api_key_headers.iter().flat_map(|name| credentials(headers, name)).map(ApiKeyId::of)
     }
 
     /// Adds what is known of an API key without having the key.

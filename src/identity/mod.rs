@@ -44,7 +44,8 @@ type Credentials<'h> = SmallVec<[&'h [u8]; MAX_CREDENTIALS + 1]>;
 
 pub struct IdentityResolver {
     pub proxies: TrustedProxies,
-    pub api_key_header: HeaderName,
+    /// At least one.
+    pub api_key_headers: Vec<HeaderName>,
     pub gateway: GatewayHeaders,
     pub tenants: Tenants,
     pub jwt: Option<Jwt>,
@@ -89,17 +90,19 @@ impl IdentityResolver {
         headers: &HeaderMap,
         policy: &Policy,
     ) -> IdentityResult {
-        let presented = |name, wanted: bool| {
-            if !wanted {
-                return Credentials::new();
+        let (mut tokens, mut keys) = (Credentials::new(), Credentials::new());
+        if self.jwt.is_some() {
+            tokens.extend(credentials(headers, &AUTHORIZATION).take(MAX_CREDENTIALS + 1));
+        }
+        if self.takes_keys() {
+            for name in &self.api_key_headers {
+                keys.extend(credentials(headers, name).take(MAX_CREDENTIALS + 1));
             }
-            credentials(headers, name).take(MAX_CREDENTIALS + 1).collect()
-        };
-        let bearer = AUTHORIZATION;
-        let tokens = presented(&bearer, self.jwt.is_some());
-        let mut keys = presented(&self.api_key_header, self.takes_keys());
-        let one_header = !tokens.is_empty() && self.api_key_header == bearer;
-        if tokens.len() + if one_header { 0 } else { keys.len() } > MAX_CREDENTIALS {
+        }
+        let one_header = !tokens.is_empty() && self.api_key_headers.contains(&AUTHORIZATION);
+        if keys.len() + if one_header { 0 } else { tokens.len() } > MAX_CREDENTIALS
+            || tokens.len() > MAX_CREDENTIALS
+        {
             let why = VerificationSkipped::TooManyCredentials;
             return IdentityResult {
                 rejection: Some(why.reason()),

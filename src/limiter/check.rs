@@ -55,7 +55,24 @@ impl Limiter {
         peer: IpAddr,
     ) -> Decision<'_> {
         let identity = self.identify(request.headers, peer).await;
-        let mut decision = self.prepare(self.select(&request, &identity), identity);
+        self.check_identified(store, &request, identity).await
+    }
+
+    /// The same, once the caller is known.
+    pub fn check_identified<'p, 's>(
+        &'p self,
+        store: &'s StoreHandle,
+        request: &Request<'_>,
+        identity: IdentityResult,
+    ) -> impl Future<Output = Decision<'p>> + use<'p, 's> {
+        self.charge(store, self.prepare(self.select(request, &identity), identity))
+    }
+
+    pub(super) async fn charge<'p>(
+        &'p self,
+        store: &StoreHandle,
+        mut decision: Decision<'p>,
+    ) -> Decision<'p> {
         if let Verdict::Admit { .. } = decision.verdict {
             let started = Instant::now();
             decision.reservation.charge(store, None).await;
@@ -139,7 +156,7 @@ impl Limiter {
         selection: Selection<'p>,
         identity: IdentityResult,
     ) -> Decision<'p> {
-        let Selection { denial, charges, would_deny, denied_caller } = selection;
+        let Selection { denial, charges, would_deny, denied_caller, is_metered } = selection;
         Decision {
             verdict: denial
                 .map_or(Verdict::Admit { info: None, delay: Duration::ZERO }, Verdict::Deny),
@@ -148,6 +165,7 @@ impl Limiter {
             identity,
             would_deny,
             denied_caller,
+            is_metered,
             store_time: Duration::ZERO,
         }
     }

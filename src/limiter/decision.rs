@@ -16,6 +16,8 @@ pub struct Decision<'p> {
     pub would_deny: Vec<&'p Limit>,
     /// Which of the callers a denial, or else the first of `would_deny`, is about.
     pub denied_caller: usize,
+    /// Whether a limit on tokens or money applies, even with no numbers for this caller.
+    pub is_metered: bool,
     pub store_time: Duration,
     pub(super) policy: &'p Policy,
 }

@@ -3,6 +3,7 @@
 //! Start at `check.rs`. It identifies the caller, has `select.rs` say what to charge, asks a
 //! store, and has `verdict.rs` read the results. `response/` turns those into headers and bodies.
 
+mod body_reader;
 mod check;
 mod decision;
 mod multi_identity;
@@ -14,6 +15,7 @@ mod settlement;
 mod validate;
 mod verdict;
 
+pub use body_reader::BodyReader;
 pub use check::Limiter;
 pub use decision::Decision;
 pub use options::{ChargeMode, CheckOptions};

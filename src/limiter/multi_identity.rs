@@ -26,6 +26,7 @@ pub fn select_for_all<'p>(
         if own.denial.is_some() {
             return Selection { denied_caller: nth, ..own };
         }
+        all.is_metered |= own.is_metered;
         for mut charge in own.charges {
             charge.caller = nth;
             add(&mut all.charges, policy.limit_at(charge.limit), charge);

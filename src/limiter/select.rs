@@ -1,9 +1,10 @@
 //! From a request to the checks that it must pass.
 
 use super::RuntimeOverrides;
-use crate::algorithm::Check;
+use crate::algorithm::{Check, Quota};
 use crate::identity::VerificationSkipped;
-use crate::policy::{Allowance, Caller, Limit, MatchMode, Policy, Request};
+use crate::llm::{ModelCall, Unit};
+use crate::policy::{Allowance, Body, Caller, Limit, MatchMode, Policy, Request};
 use crate::store::{Charge, Charges};
 
 #[derive(Debug, Default)]
@@ -15,6 +16,8 @@ pub struct Selection<'p> {
     pub would_deny: Vec<&'p Limit>,
     /// Which of the callers `denial`, or else the first of `would_deny`, is about.
     pub denied_caller: usize,
+    /// Whether a limit on tokens or money applies, even with no numbers for this caller.
+    pub is_metered: bool,
 }
 
 impl<'p> Selection<'p> {
@@ -36,6 +39,10 @@ pub enum Denial<'p> {
     Ambiguous(&'p Limit),
     /// The cost that was stated for it is more than this limit ever has.
     CostAboveCapacity(&'p Limit),
+    /// What this limit needs of the body cannot be known for certain.
+    UnreadableBody(&'p Limit),
+    /// This limit counts dollars, and the request's model has no price.
+    NoPrice(&'p Limit),
     Unverified(VerificationSkipped),
 }
 
@@ -43,9 +50,11 @@ impl<'p> Denial<'p> {
     pub fn limit(self) -> Option<&'p Limit> {
         match self {
             Self::Caller | Self::Unverified(_) => None,
-            Self::Limit(limit) | Self::Ambiguous(limit) | Self::CostAboveCapacity(limit) => {
-                Some(limit)
-            }
+            Self::Limit(limit)
+            | Self::Ambiguous(limit)
+            | Self::CostAboveCapacity(limit)
+            | Self::UnreadableBody(limit)
+            | Self::NoPrice(limit) => Some(limit),
         }
     }
 }
@@ -97,40 +106,74 @@ pub fn select<'p>(
     }
 
     for limit in policy.candidates(request, caller) {
+        match selection.add(policy, overrides, limit, request, caller) {
+            Ok(()) => {}
+            Err(denial) if limit.is_enforced() => return Selection::denied(denial),
+            Err(_) => selection.would_deny.push(limit),
+        }
+    }
+    selection
+}
+
+impl<'p> Selection<'p> {
+    /// Adds the charges of one limit, if it applies.
+    fn add(
+        &mut self,
+        policy: &'p Policy,
+        overrides: &RuntimeOverrides,
+        limit: &'p Limit,
+        request: &Request<'_>,
+        caller: &Caller,
+    ) -> Result<(), Denial<'p>> {
+        let allowance = || overrides.allowance(limit, caller).0;
+        if limit.reads_body() {
+            if let Body::Pending = request.body {
+                return Ok(());
+            }
+            if request.body.error_in(&limit.body_fields).is_some()
+                && limit.may_apply(request, caller)
+                && allowance() != Allowance::Unlimited
+            {
+                return Err(Denial::UnreadableBody(limit));
+            }
+        }
         let Applicability::Applies = applicability(policy, limit, request, caller) else {
-            continue;
+            return Ok(());
         };
-        let quota = match overrides.allowance(limit, caller).0 {
+        self.is_metered |= limit.unit.is_metered();
+        let quota = match allowance() {
             Allowance::Limited(quota) => quota,
-            Allowance::Unlimited => continue,
-            Allowance::Deny if limit.is_enforced() => {
-                return Selection::denied(Denial::Limit(limit));
-            }
-            Allowance::Deny => {
-                selection.would_deny.push(limit);
-                continue;
-            }
+            Allowance::Unlimited => return Ok(()),
+            Allowance::Deny => return Err(Denial::Limit(limit)),
         };
 
-        let cost = limit.costs.of(request, caller);
         let reserve = limit.reserve.as_ref();
         let reserve = reserve
             .filter(|reserve| !reserve.matches.hold(request, caller, MatchMode::AllVariants));
         let reserved = reserve.map_or(0, |reserve| reserve.units(quota));
-        let Some(digests) = limit.key.digests(&limit.matches, request, caller) else {
-            if limit.is_enforced() {
-                return Selection::denied(Denial::Ambiguous(limit));
-            }
-            selection.would_deny.push(limit);
-            continue;
+        let cost = match request.body.call() {
+            _ if !limit.unit.is_metered() => limit.costs.of(request, caller),
+            Some(call) => reservation(policy, limit, call, quota).ok_or(Denial::NoPrice(limit))?,
+            // A request without a body, such as one for the list of models, uses no tokens.
+            None => return Ok(()),
         };
-        for digest in digests {
-            selection.charges.push(Charge::new(
+        let digests = limit.key.digests(&limit.matches, request, caller);
+        for digest in digests.ok_or(Denial::Ambiguous(limit))? {
+            self.charges.push(Charge::new(
                 limit.check(digest, quota, cost, reserved),
                 limit.index,
                 0,
             ));
         }
+        Ok(())
     }
-    selection
+}
+
+/// What a call to a model is charged up front. `None` if that takes a price, and there is none.
+fn reservation(policy: &Policy, limit: &Limit, call: &ModelCall, quota: Quota) -> Option<u64> {
+    let estimate = policy.prices.cost(limit.unit, &call.model, call.estimate)?;
+    // What is free always passes, so only a model without charge may reserve nothing.
+    let least = u64::from(limit.unit != Unit::Dollars || estimate > 0);
+    // A cap is usually far above what is used, and must not take the whole limit.
+    Some(estimate.min(quota.capacity() / 2).max(least))
 }

@@ -5,6 +5,7 @@ use std::sync::Arc;
 use http::{HeaderMap, StatusCode};
 
 use super::Limiter;
+use crate::llm::Tokens;
 use crate::policy::{InvalidCost, Limit};
 use crate::store::Reservation;
 
@@ -43,6 +44,16 @@ impl Settlement {
             let cost = stated.as_ref().ok().copied();
             record(limit, stated);
             cost
+        });
+    }
+
+    /// Makes the charges in tokens and dollars final. `record` is told of each cost.
+    pub fn on_tokens(&mut self, model: &str, tokens: Tokens, mut record: impl FnMut(&Limit, u64)) {
+        let policy = &self.limiter.policy;
+        self.reservation.settle(|charge| {
+            let limit =
+                Some(policy.limit_at(charge.limit)).filter(|limit| limit.unit.is_metered())?;
+            policy.prices.cost(limit.unit, model, tokens).inspect(|&cost| record(limit, cost))
         });
     }
 

@@ -53,7 +53,10 @@ impl<'p> Verdict<'p> {
     }
 }
 
-pub fn verdict<'p>(policy: &'p Policy, charges: &[Charge]) -> Verdict<'p> {
+pub fn verdict<'p, 'c>(
+    policy: &'p Policy,
+    charges: impl IntoIterator<Item = &'c Charge>,
+) -> Verdict<'p> {
     let mut tightest: Option<RateLimitInfo<'p>> = None;
     let mut delay = Duration::ZERO;
     for Charge { check, result, limit, .. } in charges {

@@ -4,6 +4,7 @@ use std::fmt;
 
 use super::{Allowance, KeySpec, Matcher, Matchers, Mode, QuotaSource, ValueTest};
 use crate::algorithm::Algorithm;
+use crate::llm::Unit;
 
 impl Matcher {
     pub fn is_unconditional(&self) -> bool {
@@ -22,6 +23,7 @@ impl Matcher {
         let queries = self.queries.iter().map(|(name, test)| value(format!("?{name}"), test));
         let attributes =
             self.attributes.iter().map(|(name, test)| value(format!("attribute {name}"), test));
+        let body = self.body.iter().map(|(name, test)| value(format!("{name} in the body"), test));
         let from = |known| if known { "from known callers" } else { "from anonymous callers" };
         let conditions = [
             either("to ", &self.hosts),
@@ -32,7 +34,8 @@ impl Matcher {
             either("on plan ", &self.plans),
             either("of tenant ", &self.tenants),
         ];
-        conditions.into_iter().chain(headers).chain(queries).chain(attributes).flatten().collect()
+        let values = headers.chain(queries).chain(attributes).chain(body);
+        conditions.into_iter().chain(values).flatten().collect()
     }
 }
 
@@ -58,23 +61,25 @@ impl fmt::Display for Matchers {
     }
 }
 
-impl fmt::Display for Allowance {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+impl Allowance {
+    pub fn in_words(self, unit: Unit) -> String {
         let quota = match self {
             Self::Limited(quota) => quota,
-            Self::Unlimited => return f.write_str("no limit"),
-            Self::Deny => return f.write_str("refused with 403"),
+            Self::Unlimited => return "no limit".into(),
+            Self::Deny => return "refused with 403".into(),
         };
-        let (rate, burst, period) = (quota.rate(), quota.burst(), quota.rate().period_in_words());
+        let (burst, period) = (unit.amount(quota.burst()), quota.rate().period_in_words());
+        let rate = format!("{} per {period}", unit.amount(quota.rate().count()));
         match quota.algorithm() {
-            Algorithm::TokenBucket => write!(f, "{burst} at once, refilled at {rate}"),
+            Algorithm::TokenBucket => format!("{burst} at once, refilled at {rate}"),
             Algorithm::LeakyBucket => {
-                write!(f, "{burst} at once, then {rate} with up to {} waiting", quota.queue())
+                let queue = unit.amount(quota.queue());
+                format!("{burst} at once, then {rate} with up to {queue} waiting")
             }
-            Algorithm::FixedWindow => write!(f, "{rate} of the clock (UTC)"),
-            Algorithm::SlidingWindow => write!(f, "about {burst} in any {period}"),
-            Algorithm::SlidingLog => write!(f, "at most {burst} in any {period}"),
-            Algorithm::Concurrency => write!(f, "{burst} in flight"),
+            Algorithm::FixedWindow => format!("{rate} of the clock (UTC)"),
+            Algorithm::SlidingWindow => format!("about {burst} in any {period}"),
+            Algorithm::SlidingLog => format!("at most {burst} in any {period}"),
+            Algorithm::Concurrency => format!("{burst} in flight"),
         }
     }
 }

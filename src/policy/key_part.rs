@@ -7,6 +7,7 @@ use http::{HeaderName, HeaderValue};
 use smallvec::SmallVec;
 
 use super::{Caller, PathMatch, Request, Subject, in_any_spelling};
+use crate::body::FieldName;
 
 type Value<'a> = Cow<'a, [u8]>;
 pub(super) type Variants<'a> = SmallVec<[Option<Value<'a>>; 1]>;
@@ -26,6 +27,7 @@ pub enum KeyPart {
     Query(String),
     Cookie(String),
     Attribute(String),
+    Body(FieldName),
 }
 
 impl KeyPart {
@@ -75,6 +77,9 @@ impl KeyPart {
                 request.query(name).map(bytes),
             ),
             Self::Cookie(name) => choices(request.cookie(name), []),
+            Self::Body(name) => {
+                [request.body.value(name).map(|value| value.canonical.as_bytes().into())].into()
+            }
             Self::Attribute(name) => {
                 choices(request.attribute(name).map(|value| value.as_bytes().into()), [])
             }
@@ -94,7 +99,7 @@ impl KeyPart {
 
     /// Whether any value that a caller makes up gets a new bucket. `host` can be like that too.
     pub fn is_callers_choice(&self) -> bool {
-        matches!(self, Self::Header(_) | Self::Query(_) | Self::Cookie(_))
+        matches!(self, Self::Header(_) | Self::Query(_) | Self::Cookie(_) | Self::Body(_))
     }
 }
 
@@ -115,6 +120,7 @@ impl fmt::Display for KeyPart {
             Self::Query(name) => write!(f, "query:{name}"),
             Self::Cookie(name) => write!(f, "cookie:{name}"),
             Self::Attribute(name) => write!(f, "attr:{name}"),
+            Self::Body(name) => write!(f, "body:{name}"),
         }
     }
 }

@@ -6,8 +6,10 @@ use std::time::Duration;
 
 use http::StatusCode;
 
-use super::{Caller, Costs, KeySpec, Matchers};
+use super::{Caller, Costs, KeyPart, KeySpec, MatchMode, Matcher, Matchers, Request};
 use crate::algorithm::{Adaptive, Algorithm, CallerKey, Check, LimitId, OnFailure, Quota, Scope};
+use crate::body::FieldName;
+use crate::llm::{self, Unit};
 
 #[derive(Debug)]
 pub struct Limit {
@@ -15,7 +17,10 @@ pub struct Limit {
     pub index: usize,
     pub id: Arc<LimitId>,
     pub algorithm: Algorithm,
+    pub unit: Unit,
     pub key: KeySpec,
+    /// See [`Self::find_body_fields`].
+    pub body_fields: Vec<FieldName>,
     pub matches: Matchers,
     pub except: Matchers,
     /// The limits that name this one in `replaces`, by index.
@@ -41,6 +46,39 @@ impl Limit {
         self.mode == Mode::Enforce
     }
 
+    pub fn reads_body(&self) -> bool {
+        !self.body_fields.is_empty()
+    }
+
+    /// Whether it could apply to this request with some body.
+    pub fn may_apply(&self, request: &Request<'_>, caller: &Caller) -> bool {
+        let excepts = |matcher: &Matcher| {
+            matcher.body.is_empty()
+                && matcher.holds_for_head(request, caller, MatchMode::AllVariants)
+        };
+        let matches =
+            |matcher: &Matcher| matcher.holds_for_head(request, caller, MatchMode::AnyVariant);
+        self.matches.0.iter().any(matches) && !self.except.0.iter().any(excepts)
+    }
+
+    /// Those of `match`, `except`, `costs` and `reserve`.
+    pub fn matchers(&self) -> impl Iterator<Item = &Matcher> {
+        let costed = self.costs.special.iter().map(|(requests, _)| requests);
+        let others = costed.chain(self.reserve.as_ref().map(|reserve| &reserve.matches));
+        [&self.matches, &self.except].into_iter().chain(others).flat_map(|matchers| &matchers.0)
+    }
+
+    /// The fields that its key, its matchers and its unit need.
+    pub fn find_body_fields(&self) -> Vec<FieldName> {
+        let in_key = self.key.parts().iter().filter_map(|part| match part {
+            KeyPart::Body(name) => Some(name),
+            _ => None,
+        });
+        let matched = self.matchers().flat_map(|matcher| &matcher.body).map(|(name, _)| name);
+        let for_unit = if self.unit.is_metered() { llm::fields() } else { &[] };
+        in_key.chain(matched).chain(for_unit).cloned().collect()
+    }
+
     /// Numbers that are set at run time may be smaller than the cost, which then takes all there
     /// is.
     pub fn check(&self, caller: CallerKey, quota: Quota, cost: u64, reserved: u64) -> Check {
@@ -53,7 +91,9 @@ impl Limit {
             reserved: reserved.min(quota.capacity() - cost),
             ban: self.ban,
             enforced: self.is_enforced(),
-            settles: self.algorithm == Algorithm::Concurrency || self.costs.settle(),
+            settles: self.algorithm == Algorithm::Concurrency
+                || self.costs.settle()
+                || self.unit.is_metered(),
             breadth: self.key.breadth(),
             scope: self.scope,
             on_failure: self.on_failure,

@@ -6,7 +6,10 @@ use http::{HeaderName, Method};
 use regex::bytes::Regex;
 use smallvec::SmallVec;
 
-use super::{Caller, HostPattern, MatchMode, Networks, PathPattern, Request, in_any_spelling};
+use super::{
+    Body, Caller, HostPattern, MatchMode, Networks, PathPattern, Request, in_any_spelling,
+};
+use crate::body::FieldName;
 
 /// Holds if all of its fields do. A list holds if it is empty or any entry does.
 #[derive(Clone, Debug, Default)]
@@ -15,10 +18,11 @@ pub struct Matcher {
     pub methods: Vec<Method>,
     pub paths: Vec<PathPattern>,
     pub path_regexes: Vec<PathPattern>,
-    /// Each of these must hold, and so must each of `queries` and `attributes`.
+    /// Each of these must hold, and so must each of `queries`, `attributes` and `body`.
     pub headers: Vec<(HeaderName, ValueTest)>,
     pub queries: Vec<(String, ValueTest)>,
     pub attributes: Vec<(String, ValueTest)>,
+    pub body: Vec<(FieldName, ValueTest)>,
     pub ips: Networks,
     pub authenticated: Option<bool>,
     pub plans: Vec<String>,
@@ -48,6 +52,29 @@ impl<'a> PathMatch<'a> {
 
 impl Matcher {
     fn holds(&self, request: &Request<'_>, caller: &Caller, effect: MatchMode) -> bool {
+        self.holds_for_head(request, caller, effect) && self.holds_for_body(request.body, effect)
+    }
+
+    fn holds_for_body(&self, body: Body<'_>, effect: MatchMode) -> bool {
+        self.body.iter().all(|(name, test)| {
+            if let Body::Pending = body {
+                return effect == MatchMode::AllVariants;
+            }
+            let value = body.value(name);
+            let spellings = || value.into_iter().flat_map(|value| [&value.text, &value.canonical]);
+            // Some backends do not find a value that is in the query, or under another spelling.
+            let is_exact = value.is_some_and(|value| value.is_exact);
+            let as_named = test.holds(spellings().filter(|_| is_exact), effect);
+            effect.of_both(as_named, || test.holds(spellings(), effect))
+        })
+    }
+
+    pub(super) fn holds_for_head(
+        &self,
+        request: &Request<'_>,
+        caller: &Caller,
+        effect: MatchMode,
+    ) -> bool {
         let header_holds = |(name, test): &(HeaderName, ValueTest)| {
             let as_named = test.holds(request.headers.get_all(name).iter(), effect);
             effect.of_both(as_named, || test.holds(in_any_spelling(request.headers, name), effect))

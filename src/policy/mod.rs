@@ -16,6 +16,7 @@ mod path;
 mod path_pattern;
 mod preflight;
 mod request;
+mod request_body;
 mod subject;
 
 use smallvec::SmallVec;
@@ -35,7 +36,9 @@ pub use self::path::Path;
 pub use self::path_pattern::PathPattern;
 pub use self::preflight::{Origins, Preflights};
 pub use self::request::Request;
+pub use self::request_body::{Body, ReadBody};
 pub use self::subject::Subject;
+use crate::llm::Prices;
 
 #[derive(Debug, Default)]
 pub struct Policy {
@@ -46,6 +49,9 @@ pub struct Policy {
     /// Addresses to which no limit applies.
     pub exempt: Networks,
     pub preflights: Option<Preflights>,
+    pub prices: Prices,
+    /// Whether any limit does.
+    pub reads_bodies: bool,
     index: Index,
 }
 
@@ -55,12 +61,14 @@ impl Policy {
         deny: Networks,
         exempt: Networks,
         preflights: Option<Preflights>,
+        prices: Prices,
     ) -> Self {
         let matchers = limits
             .iter()
             .flat_map(|limit| limit.matches.0.iter().map(|matcher| (limit.index, matcher)));
         let index = Index::new(matchers);
-        Self { limits, deny, exempt, preflights, index }
+        let reads_bodies = limits.iter().any(Limit::reads_body);
+        Self { limits, deny, exempt, preflights, prices, reads_bodies, index }
     }
 
     pub fn limit(&self, name: &str) -> Option<&Limit> {

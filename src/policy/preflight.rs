@@ -18,7 +18,7 @@ impl Origins {
 #[derive(Debug)]
 pub struct Preflights {
     pub origins: Origins,
-    pub api_key_header: HeaderName,
+    pub api_key_headers: Vec<HeaderName>,
     pub limit: Limit,
 }
 
@@ -26,12 +26,13 @@ impl Preflights {
     /// A true preflight has no body and no credentials, so it cannot do an ordinary request's work.
     pub fn include(&self, request: &Request<'_>, caller: &Caller) -> bool {
         let headers = request.headers;
-        let credentials = [&AUTHORIZATION, &COOKIE, &self.api_key_header];
+        let usual = [AUTHORIZATION, COOKIE];
+        let mut credentials = usual.iter().chain(&self.api_key_headers);
         request.method == Method::OPTIONS
             && !request.has_body
             && !caller.is_authenticated()
             && headers.get(ORIGIN).is_some_and(|origin| self.origins.contains(origin))
             && headers.contains_key(ACCESS_CONTROL_REQUEST_METHOD)
-            && !credentials.iter().any(|&name| in_any_spelling(headers, name).next().is_some())
+            && !credentials.any(|name| in_any_spelling(headers, name).next().is_some())
     }
 }

@@ -6,7 +6,7 @@ use std::cell::OnceCell;
 use http::header::COOKIE;
 use http::{HeaderMap, Method};
 
-use super::{Path, cgi_equivalent, normal_host};
+use super::{Body, Path, cgi_equivalent, normal_host};
 
 const OVERRIDE_HEADERS: [&str; 3] =
     ["x-http-method-override", "x-http-method", "x-method-override"];
@@ -16,11 +16,12 @@ pub struct Request<'a> {
     pub method: &'a Method,
     pub headers: &'a HeaderMap,
     pub has_body: bool,
+    pub body: Body<'a>,
     /// Names and values that come with a question to the decision service.
     attributes: &'a [(String, String)],
     authority: &'a str,
     sent_path: &'a str,
-    query: &'a str,
+    pub(crate) query: &'a str,
     host: OnceCell<Cow<'a, str>>,
     path: OnceCell<Path<'a>>,
 }
@@ -35,12 +36,27 @@ impl<'a> Request<'a> {
     ) -> Self {
         let (sent_path, query) = target.split_once('?').unwrap_or((target, ""));
         let (host, path) = (OnceCell::new(), OnceCell::new());
-        let (has_body, attributes) = (false, &[][..]);
-        Self { method, headers, has_body, attributes, authority, sent_path, query, host, path }
+        let (has_body, body, attributes) = (false, Body::Unknown, &[][..]);
+        Self {
+            method,
+            headers,
+            has_body,
+            body,
+            attributes,
+            authority,
+            sent_path,
+            query,
+            host,
+            path,
+        }
     }
 
-    pub fn with_body(self, has_body: bool) -> Self {
+    pub fn having_body(self, has_body: bool) -> Self {
         Self { has_body, ..self }
+    }
+
+    pub fn with_body(self, body: Body<'a>) -> Self {
+        Self { body, ..self }
     }
 
     pub fn with_attributes(self, attributes: &'a [(String, String)]) -> Self {

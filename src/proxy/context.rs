@@ -9,8 +9,10 @@ use prometheus::IntGauge;
 
 use super::downstream::{DownstreamConn, IdleTracker, stream_activity};
 use super::snapshot::Snapshot;
+use super::token_meter::{Outcome, TokenMeter};
 use crate::clock;
 use crate::limiter::{Decision, Denial, Settlement, Verdict};
+use crate::llm::Tokens;
 use crate::telemetry::AccessEntry;
 
 /// nginx's status for a client that left before it was answered.
@@ -24,6 +26,8 @@ pub struct RequestContext {
     status: Option<StatusCode>,
     pub has_client_left: bool,
     pub settlement: Option<Box<Settlement>>,
+    /// Until the call's tokens are settled, and its response has been passed on.
+    pub token_meter: Option<Box<TokenMeter>>,
     /// An HTTP/2 stream is timed by itself, apart from its connection.
     stream: Option<Arc<IdleTracker>>,
     entry: Option<Box<AccessEntry>>,
@@ -44,6 +48,7 @@ impl RequestContext {
             status: None,
             has_client_left: false,
             settlement: None,
+            token_meter: None,
             stream,
             entry,
         }
@@ -113,6 +118,38 @@ impl RequestContext {
         }
     }
 
+    /// Charges a call to a model what it has come to so far.
+    pub fn settle_tokens(&mut self) {
+        let Some(meter) = self.token_meter.take() else { return };
+        let (model, outcome) = (&meter.call.model, meter.outcome());
+        let tokens = match outcome {
+            Outcome::Unknown => return,
+            Outcome::Free => Tokens::default(),
+            Outcome::Stated(tokens) | Outcome::Interrupted(tokens) | Outcome::Unstated(tokens) => {
+                self.client.worker.proxy.metrics.models.count(model, tokens);
+                tokens
+            }
+        };
+        if let Outcome::Unstated(_) = outcome {
+            self.client.worker.proxy.metrics.models.count_missing_usage(model);
+        }
+
+        let is_estimate = matches!(outcome, Outcome::Interrupted(_) | Outcome::Unstated(_));
+        if let Some(entry) = &mut self.entry {
+            entry.model_call(
+                model,
+                tokens,
+                is_estimate,
+                &self.snapshot.rules.limiter.policy.prices,
+            );
+        }
+        if let Some(settlement) = &mut self.settlement {
+            settlement.on_tokens(model, tokens, |limit, cost| {
+                self.entry.iter_mut().for_each(|entry| entry.stated_cost(limit, cost));
+            });
+        }
+    }
+
     /// Where to note that the response is waiting for the client to read it.
     pub fn activity(&self) -> &IdleTracker {
         self.stream.as_deref().unwrap_or(&self.client.peer.activity)
@@ -125,6 +162,7 @@ impl RequestContext {
 
 impl Drop for RequestContext {
     fn drop(&mut self) {
+        self.settle_tokens();
         self.client.peer.activity.ended();
         if self.is_multiplexed() {
             self.client.peer.activity.note_outcome(self.status.is_some());

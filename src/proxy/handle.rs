@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use http::header::{EXPECT, TE};
 use http::request::Parts;
-use http::{HeaderValue, Request, Response};
+use http::{HeaderValue, Request, Response, StatusCode};
 use hyper::body::{Body, Incoming};
 use tokio::time::Instant;
 
@@ -14,22 +14,24 @@ use super::context::RequestContext;
 use super::downstream::{DownstreamConn, drain_body};
 use super::response_body::ResponseBody;
 use super::snapshot::Snapshot;
-use super::upstream::{BodyKind, Outbound, RequestBody, RequestParts, UpstreamError};
-use super::{problems, validate};
+use super::upstream::{BodyKind, Outbound, RequestBody, RequestParts, Upload, UpstreamError};
+use super::{problems, read_body, validate};
 use crate::limiter::{ClientHints, Problem, Settlement};
+use crate::policy;
 
 pub async fn handle(
     client: Arc<DownstreamConn>,
     request: Request<Incoming>,
 ) -> Response<ResponseBody> {
     let (mut head, body) = request.into_parts();
-    let hints = ClientHints::of(&head.method, &head.headers);
+    let mut hints = ClientHints::of(&head.method, &head.headers);
     let (version, awaits_continue) = (head.version, head.headers.contains_key(EXPECT));
     let mut context = RequestContext::begin(client, &head);
     let snapshot = context.snapshot.clone();
-    let mut unread = Some(body);
+    let mut upload = Upload::new(body);
 
-    let response = match respond(&mut context, &snapshot, &hints, &mut head, &mut unread).await {
+    let response = match respond(&mut context, &snapshot, &mut hints, &mut head, &mut upload).await
+    {
         Ok(response) => {
             context.answered(response.status(), Some(response.headers()));
             response
@@ -38,7 +40,7 @@ pub async fn handle(
             context.answered(problem.status, None);
             let rules = &snapshot.rules;
             let mut response = rules.limiter.respond(&problem, &hints, head.headers);
-            if let Some(body) = unread {
+            if let Some(body) = upload.incoming {
                 drain_body::dispose(
                     body,
                     version,
@@ -56,15 +58,15 @@ pub async fn handle(
 async fn respond<'s>(
     context: &mut RequestContext,
     snapshot: &'s Snapshot,
-    hints: &ClientHints,
+    hints: &mut ClientHints,
     head: &mut Parts,
-    body: &mut Option<Incoming>,
+    upload: &mut Upload,
 ) -> Result<Response<BodyKind>, Problem<'s>> {
     let Snapshot { rules, recorder, routes, .. } = snapshot;
     let (limiter, peer) = (&rules.limiter, context.client.peer.ip);
 
     // What is left after this is unambiguous, and is what the upstream will see.
-    let has_body = body.as_ref().is_some_and(|body| !body.is_end_stream());
+    let has_body = !upload.is_end_stream();
     let websocket = validate::accept_request(head, has_body, peer, rules)?;
 
     let request = validate::view(head, has_body);
@@ -76,11 +78,18 @@ async fn respond<'s>(
     };
     context.route = Some(route);
 
-    let mut decision = limiter.check(&context.client.worker.store, request, peer).await;
-    context.decided(validate::host(head), &decision);
-    if let Some(refusal) = Problem::of(decision.verdict, &limiter.style) {
-        return Err(refusal);
-    }
+    let mut decision = if limiter.policy.reads_bodies {
+        drop(request);
+        Box::pin(read_body::check(context, snapshot, hints, head, upload)).await?
+    } else {
+        let decision = limiter.check(&context.client.worker.store, request, peer).await;
+        context.decided(validate::host(head), &decision);
+        if let Some(refusal) = Problem::of(decision.verdict, policy::Body::Unknown, &limiter.style)
+        {
+            return Err(refusal);
+        }
+        decision
+    };
     let (info, delay) = (decision.verdict.info(), decision.verdict.delay());
     if !delay.is_zero() {
         Box::pin(context.delay(delay)).await;
@@ -90,7 +99,7 @@ async fn respond<'s>(
         head.headers.insert(TE, HeaderValue::from_static("trailers"));
     }
     let DownstreamConn { worker, peer: client, .. } = &*context.client;
-    let upload = RequestBody::new(body.take(), head.version, client, limiter);
+    let upload = RequestBody::new(std::mem::take(upload), head.version, client, limiter);
     let mut request = Outbound::new(
         RequestParts { head, upload, client },
         &worker.connector,
@@ -103,6 +112,7 @@ async fn respond<'s>(
         let on_connected = || {
             has_connected = true;
             decision.reservation.confirm();
+            context.token_meter.iter_mut().for_each(|meter| meter.on_sent());
         };
         feedback
             .watch(pin!(routes[route].upstream.forward(&mut request, sent, rules, on_connected)))
@@ -118,6 +128,15 @@ async fn respond<'s>(
     let mut response = result.map_err(|error| Problem { info, ..problems::of_upstream(&error) })?;
     recorder.upstream_answered(sent.elapsed());
 
+    let status = response.status();
+    if let Some(meter) = &mut context.token_meter {
+        meter.on_head(status, response.headers_mut());
+    }
+    if let Some(headers) =
+        hints.model_api.take().filter(|_| status != StatusCode::TOO_MANY_REQUESTS)
+    {
+        response.headers_mut().extend(*headers);
+    }
     limiter.style.annotate_admitted(&mut response, info.as_ref(), decision.shadow_denials());
     Ok(response)
 }

@@ -11,15 +11,13 @@ use http::{HeaderValue, Response, StatusCode, Version};
 use http_body::{Body, Frame, SizeHint};
 use tokio::time::timeout;
 
-use super::Timeouts;
 use super::context::RequestContext;
 use super::tunnel;
-use super::upstream::{BodyKind, Truncated, UpstreamBody};
-use crate::limiter::Settlement;
+use super::upstream::{BodyKind, Truncated};
 
 /// How long a response is read on for its cost once the client has left. After that the upstream
 /// is spared the rest of its work.
-const TRAILER_GRACE: Duration = Duration::from_secs(5);
+const COST_GRACE: Duration = Duration::from_secs(5);
 
 /// `None` is the empty body that comes before a tunnel.
 pub struct ResponseBody(Option<BodyState>);
@@ -43,18 +41,15 @@ impl ResponseBody {
         {
             head.headers.insert(CONNECTION, HeaderValue::from_static("close"));
         }
-        if version == Version::HTTP_10 && content.size_hint().exact().is_none() {
-            context.client.end_of_stream_matters();
-        }
-        Response::from_parts(head, Self::new(content, context))
-    }
-
-    fn new(content: BodyKind, context: RequestContext) -> Self {
         if let BodyKind::Tunnel(ends) = content {
             tokio::spawn(tunnel::run(*ends, context));
-            return Self(None);
+            return Response::from_parts(head, Self(None));
         }
-        Self(Some(BodyState { content, context, handed_over: false }))
+        let state = BodyState { content, context, handed_over: false };
+        if version == Version::HTTP_10 && state.size_hint().exact().is_none() {
+            state.context.client.end_of_stream_matters();
+        }
+        Response::from_parts(head, Self(Some(state)))
     }
 }
 
@@ -64,34 +59,71 @@ impl BodyState {
             self.context.activity().frame_taken();
         }
     }
-}
 
-impl Drop for BodyState {
-    fn drop(&mut self) {
-        self.taken();
-        if let Some(settlement) = self.context.settlement.take()
-            && let BodyKind::Relayed(upstream_body) =
-                std::mem::replace(&mut self.content, BodyKind::Whole(Bytes::new()))
-        {
-            drain_for_trailers(settlement, upstream_body, self.context.snapshot.rules.timeouts);
-        }
-    }
-}
-
-/// The client has left in mid-response. If that alone cancelled the upstream, anyone could take a
-/// whole stream at its estimate by hanging up just before the trailer. Slots stay taken, since the
-/// upstream is still at work.
-fn drain_for_trailers(mut settlement: Box<Settlement>, mut body: UpstreamBody, timeouts: Timeouts) {
-    if !body.may_have_trailers() || !settlement.awaits_cost() {
-        return;
-    }
-    tokio::spawn(timeout(TRAILER_GRACE, async move {
-        while let Some(Ok(frame)) = poll_fn(|cx| body.poll_frame(cx, &timeouts)).await {
-            if let Some(trailers) = frame.trailers_ref() {
-                settlement.on_fields(trailers, |_, _| {});
+    fn poll_frame(
+        &mut self,
+        cx: &mut Context<'_>,
+    ) -> Poll<Option<Result<Frame<Bytes>, Truncated>>> {
+        let Self { content, context, .. } = self;
+        let timeouts = &context.snapshot.rules.timeouts;
+        let frame = match (content, &mut context.token_meter) {
+            (BodyKind::Whole(bytes) | BodyKind::WithTrailers(bytes, _), _) if !bytes.is_empty() => {
+                Some(Ok(Frame::data(std::mem::take(bytes))))
             }
+            (BodyKind::WithTrailers(_, trailers), _) => {
+                trailers.take().map(|trailers| Ok(Frame::trailers(*trailers)))
+            }
+            (BodyKind::Whole(_) | BodyKind::Tunnel(_), _) => None,
+            (BodyKind::Relayed(body), None) => ready!(body.poll_frame(cx, timeouts)),
+            (BodyKind::Relayed(body), Some(meter)) => {
+                let frame = ready!(meter.poll_frame(cx, body, timeouts));
+                // The client's next request, which may follow this frame at once, sees the true cost.
+                if meter.is_drained() {
+                    context.settle_tokens();
+                }
+                frame
+            }
+        };
+        if let Some(trailers) = frame.as_ref().and_then(|frame| frame.as_ref().ok()?.trailers_ref())
+        {
+            context.on_upstream_fields(trailers);
         }
-    }));
+        Poll::Ready(frame)
+    }
+
+    fn awaits_cost(&self) -> bool {
+        let BodyKind::Relayed(body) = &self.content else { return false };
+        let awaits_trailer = self.context.settlement.as_ref().is_some_and(|own| own.awaits_cost());
+        self.context.token_meter.is_some() || (awaits_trailer && body.may_have_trailers())
+    }
+
+    fn is_end_stream(&self) -> bool {
+        self.content.is_end_stream() && !self.hides_usage()
+    }
+
+    fn size_hint(&self) -> SizeHint {
+        if self.hides_usage() { SizeHint::new() } else { self.content.size_hint() }
+    }
+
+    fn hides_usage(&self) -> bool {
+        self.context.token_meter.as_ref().is_some_and(|meter| meter.hides_usage)
+            && matches!(self.content, BodyKind::Relayed(_))
+    }
+}
+
+impl Drop for ResponseBody {
+    /// The client has left in mid-response. If that alone cancelled the upstream, anyone could take
+    /// a whole stream at its estimate by hanging up just before its cost is stated. Slots stay
+    /// taken, since the upstream is still at work.
+    fn drop(&mut self) {
+        let Some(mut state) = self.0.take() else { return };
+        state.taken();
+        if state.awaits_cost() {
+            tokio::spawn(timeout(COST_GRACE, async move {
+                while let Some(Ok(_)) = poll_fn(|cx| state.poll_frame(cx)).await {}
+            }));
+        }
+    }
 }
 
 impl Body for ResponseBody {
@@ -104,25 +136,9 @@ impl Body for ResponseBody {
     ) -> Poll<Option<Result<Frame<Bytes>, Truncated>>> {
         let Some(sending) = &mut self.0 else { return Poll::Ready(None) };
         sending.taken();
-        let frame = match &mut sending.content {
-            BodyKind::Whole(bytes) | BodyKind::WithTrailers(bytes, _) if !bytes.is_empty() => {
-                Some(Ok(Frame::data(std::mem::take(bytes))))
-            }
-            BodyKind::WithTrailers(_, trailers) => {
-                trailers.take().map(|trailers| Ok(Frame::trailers(*trailers)))
-            }
-            BodyKind::Whole(_) | BodyKind::Tunnel(_) => None,
-            BodyKind::Relayed(upstream_body) => {
-                ready!(upstream_body.poll_frame(cx, &sending.context.snapshot.rules.timeouts))
-            }
-        };
-        if let Some(trailers) = frame.as_ref().and_then(|frame| frame.as_ref().ok()?.trailers_ref())
-        {
-            sending.context.on_upstream_fields(trailers);
-        }
+        let frame = ready!(sending.poll_frame(cx));
         // HTTP/1 buffers the last frame whatever the client does; HTTP/2 can be kept waiting on it.
-        if frame.is_some() && (!sending.content.is_end_stream() || sending.context.is_multiplexed())
-        {
+        if frame.is_some() && (!sending.is_end_stream() || sending.context.is_multiplexed()) {
             sending.handed_over = true;
             sending.context.activity().frame_offered();
         }
@@ -130,10 +146,10 @@ impl Body for ResponseBody {
     }
 
     fn is_end_stream(&self) -> bool {
-        self.0.as_ref().is_none_or(|sending| sending.content.is_end_stream())
+        self.0.as_ref().is_none_or(BodyState::is_end_stream)
     }
 
     fn size_hint(&self) -> SizeHint {
-        self.0.as_ref().map_or(SizeHint::with_exact(0), |sending| sending.content.size_hint())
+        self.0.as_ref().map_or(SizeHint::with_exact(0), BodyState::size_hint)
     }
 }

@@ -16,6 +16,7 @@ pub struct RuntimeConfig {
     pub routes: Routes,
     pub timeouts: Timeouts,
     pub bounds: ConnectionLimits,
+    pub bodies: BodyLimits,
     pub tls: Option<Arc<ServerConfig>>,
 }
 
@@ -48,4 +49,11 @@ pub struct ConnectionLimits {
     pub upstream_connections: usize,
     /// At once on one HTTP/2 connection.
     pub streams: u32,
+}
+
+/// In bytes, for the bodies that limits read.
+#[derive(Clone, Copy, Debug)]
+pub struct BodyLimits {
+    pub each: usize,
+    pub total: usize,
 }

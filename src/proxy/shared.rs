@@ -6,6 +6,7 @@ use arc_swap::ArcSwap;
 use futures_util::{StreamExt, future::join_all, stream};
 use tokio::runtime::Handle;
 
+use super::body_budget::BodyBudget;
 use super::counter::Counter;
 use super::snapshot::Snapshot;
 use super::upstream::Host;
@@ -28,6 +29,7 @@ pub struct Proxy {
     pub(super) workers: usize,
     /// Connections to clients and to upstreams.
     pub(super) descriptors: Counter,
+    pub(super) body_budget: BodyBudget,
 }
 
 impl Proxy {
@@ -48,6 +50,7 @@ impl Proxy {
             top_callers,
             workers,
             descriptors: Counter::default(),
+            body_budget: BodyBudget::default(),
         }
     }
 
@@ -81,7 +84,7 @@ impl Proxy {
         snapshot.hosts.values().for_each(|host| host.close_idle());
     }
 
-    /// To be called once every [`AdaptiveController::TICK`](crate::algorithm::Dial::TICK).
+    /// To be called once every [`AdaptiveController::TICK`](crate::algorithm::AdaptiveController::TICK).
     pub fn adapt(&self) {
         let snapshot = self.snapshot.load();
         for limit in &snapshot.rules.limiter.policy.limits {

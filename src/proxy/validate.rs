@@ -97,7 +97,8 @@ pub fn prepare(
 
 /// An accepted request, as the policy sees it.
 pub fn view(head: &request::Parts, has_body: bool) -> policy::Request<'_> {
-    policy::Request::new(&head.method, host(head), target(head), &head.headers).with_body(has_body)
+    policy::Request::new(&head.method, host(head), target(head), &head.headers)
+        .having_body(has_body)
 }
 
 pub fn host(head: &request::Parts) -> &str {

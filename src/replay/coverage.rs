@@ -5,6 +5,7 @@ use http::header::{REFERER, USER_AGENT};
 
 use super::read::{Entry, LogFormat};
 use crate::algorithm::{Algorithm, Scope};
+use crate::llm::MODEL;
 use crate::policy::{KeyPart, Limit, Matcher, Policy};
 
 /// How many requests came without each thing.
@@ -16,16 +17,11 @@ pub struct Coverage {
     pub no_duration: u64,
     no_user_agent: u64,
     no_address: u64,
+    no_tokens: u64,
     whole_seconds: u64,
     users: u64,
     forwarded: u64,
     pub believed: u64,
-}
-
-fn matchers(limit: &Limit) -> impl Iterator<Item = &Matcher> {
-    let costed = limit.costs.special.iter().map(|(requests, _)| requests);
-    let others = costed.chain(limit.reserve.as_ref().map(|reserve| &reserve.matches));
-    [&limit.matches, &limit.except].into_iter().chain(others).flat_map(|matchers| &matchers.0)
 }
 
 pub fn headers(limit: &Limit) -> impl Iterator<Item = &HeaderName> {
@@ -33,7 +29,7 @@ pub fn headers(limit: &Limit) -> impl Iterator<Item = &HeaderName> {
         KeyPart::Header(name) => Some(name),
         _ => None,
     });
-    in_key.chain(matchers(limit).flat_map(|matcher| matcher.headers.iter().map(|(name, _)| name)))
+    in_key.chain(limit.matchers().flat_map(|matcher| matcher.headers.iter().map(|(name, _)| name)))
 }
 
 impl Coverage {
@@ -45,6 +41,7 @@ impl Coverage {
         self.no_duration += u64::from(entry.duration.is_none());
         self.no_user_agent += u64::from(!entry.has_user_agent);
         self.no_address += u64::from(entry.peer_is_stand_in);
+        self.no_tokens += u64::from(entry.call.is_none());
         self.whole_seconds += u64::from(entry.origin == LogFormat::Server { whole_seconds: true });
         self.users += u64::from(entry.names.is_some());
         self.forwarded += u64::from(entry.forwarded_for().is_some());
@@ -75,7 +72,7 @@ impl Coverage {
 
     pub fn of_limit(&self, limit: &Limit) -> Vec<String> {
         let keyed = |test: fn(&KeyPart) -> bool| limit.key.parts().iter().any(test);
-        let matched = |test: fn(&Matcher) -> bool| matchers(limit).any(test);
+        let matched = |test: fn(&Matcher) -> bool| limit.matchers().any(test);
         let is_logged = |name: &HeaderName| [USER_AGENT, REFERER].contains(name);
         let slots = limit.algorithm == Algorithm::Concurrency;
         let theirs = self.requests - self.ours;
@@ -124,6 +121,16 @@ impl Coverage {
                 "no address in the log, so `ip` and `ipv6_prefix` could not be applied",
             );
         }
+        if keyed(|part| matches!(part, KeyPart::Body(name) if name.folded() != MODEL))
+            || matched(|matcher| matcher.body.iter().any(|(name, _)| name.folded() != MODEL))
+        {
+            notes.add(self.requests, "no body in the log, so its fields were taken as absent");
+        } else if limit.reads_body() && !limit.unit.is_metered() {
+            notes.add(self.no_tokens, "no body in the log, so the model was taken as absent");
+        }
+        if limit.unit.is_metered() {
+            notes.add(self.no_tokens, "no body or tokens in the log, so they cost nothing");
+        }
         if limit.costs.header.is_some() {
             notes.add(theirs, "no true cost in the log, so the estimate stood");
         }
@@ -156,7 +163,7 @@ impl Coverage {
             _ => false,
         });
         let in_tiers = !limit.allowances.plans.is_empty() || !limit.allowances.tenants.is_empty();
-        let in_matchers = matchers(limit).any(|matcher| {
+        let in_matchers = limit.matchers().any(|matcher| {
             matcher.authenticated.is_some()
                 || !matcher.plans.is_empty()
                 || !matcher.tenants.is_empty()

@@ -19,7 +19,8 @@ use self::stats::LimitStats;
 use self::timeline::Timeline;
 use crate::algorithm::{Check, CheckResult, Timestamp};
 use crate::limiter::{Limiter, Verdict};
-use crate::policy::{Caller, Limit, Policy, Request};
+use crate::llm::ModelCall;
+use crate::policy::{Body, Caller, Limit, Policy, ReadBody, Request};
 use crate::store::MemoryStore;
 
 pub struct Replay<'p> {
@@ -73,11 +74,14 @@ impl<'p> Replay<'p> {
             return Some(false);
         }
         let request = Request::new(&entry.method, entry.host(), entry.target(), &self.headers);
+        let body = entry.call.as_deref().map(|call| Ok(ReadBody::of_logged(call.clone())));
+        let request = request.with_body(body.as_ref().map_or(Body::Unknown, Body::Read));
         let decision = self.limiter.check_at(&self.memory, &request, caller, now);
         let admitted = matches!(decision.verdict, Verdict::Admit { .. });
 
         for (limit, charge) in decision.charges() {
-            let (check, cost) = (&charge.check, true_cost(limit, &charge.check, entry));
+            let (check, cost) =
+                (&charge.check, true_cost(self.policy, limit, &charge.check, entry));
             if let CheckResult::Counted(status) = charge.result
                 && charge.is_open()
             {
@@ -134,12 +138,17 @@ impl<'p> Replay<'p> {
 }
 
 /// What the charge came to once the upstream had answered.
-fn true_cost(limit: &Limit, check: &Check, entry: &Entry) -> u64 {
+fn true_cost(policy: &Policy, limit: &Limit, check: &Check, entry: &Entry) -> u64 {
     if check.is_slot() || entry.status.is_some_and(|status| limit.costs.is_refunded(status)) {
         return 0;
     }
-    match entry.stated_costs.iter().find(|(name, _)| name == limit.name()) {
-        Some(&(_, stated)) if limit.costs.header.is_some() => stated,
+    let stated = entry.stated_costs.iter().find(|(name, _)| name == limit.name());
+    let priced = |call: &ModelCall| policy.prices.cost(limit.unit, &call.model, call.estimate);
+    match stated {
+        Some(&(_, stated)) if limit.costs.header.is_some() || limit.unit.is_metered() => stated,
+        None if limit.unit.is_metered() => {
+            entry.call.as_deref().and_then(priced).unwrap_or(check.cost)
+        }
         _ => check.cost,
     }
 }

@@ -81,6 +81,14 @@ impl StoreHandle {
         }
     }
 
+    /// Whether this instance can tell, without asking Redis, that a charge would be refused.
+    pub fn is_known_to_refuse(&self, check: &Check) -> bool {
+        match self {
+            Self::Memory(memory) => memory.peek(check, clock::now()).wait.is_some(),
+            Self::Redis(redis) => redis.store.fallback.is_known_to_refuse(check, clock::now()),
+        }
+    }
+
     /// Makes an open charge final at `cost`. Nothing waits for Redis to hear of it.
     pub(super) fn settle(&self, charge: &mut Charge, cost: u64) {
         match self {

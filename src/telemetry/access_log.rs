@@ -8,7 +8,7 @@ use std::sync::Arc;
 use std::time::Instant;
 
 use http::{Method, StatusCode};
-use serde::Serialize;
+use serde::{Deserialize, Serialize};
 
 use super::Metrics;
 use super::limit_result::main_caller;
@@ -17,10 +17,12 @@ use super::pseudonyms::Pseudonym;
 use crate::algorithm::Timestamp;
 use crate::clock;
 use crate::limiter::{Decision, Verdict};
+use crate::llm::{MICROS_PER_DOLLAR, Prices, Tokens, Unit};
 use crate::policy::{Caller, Limit};
 
 /// Longer paths are cut, so that a few requests cannot fill the log's buffer.
 const MAX_PATH: usize = 2048;
+const MAX_MODEL: usize = 256;
 
 #[derive(Clone, PartialEq, Eq)]
 pub enum Destination {
@@ -46,6 +48,20 @@ pub struct AccessEntry {
     cost: Option<u64>,
     would_refuse: Vec<String>,
     stated_costs: BTreeMap<String, u64>,
+    llm: Option<LoggedCall>,
+}
+
+/// A call to a model. A replay reads it back.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct LoggedCall {
+    pub model: String,
+    pub tokens: Tokens,
+    /// If the model has a price.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    dollars: Option<f64>,
+    /// The upstream did not state these numbers.
+    #[serde(default)]
+    estimated: bool,
 }
 
 impl AccessEntry {
@@ -62,11 +78,22 @@ impl AccessEntry {
             cost: None,
             would_refuse: Vec::new(),
             stated_costs: BTreeMap::new(),
+            llm: None,
         }
     }
 
     pub fn stated_cost(&mut self, limit: &Limit, cost: u64) {
         self.stated_costs.entry(limit.name().into()).or_insert(cost);
+    }
+
+    pub fn model_call(&mut self, model: &str, tokens: Tokens, estimated: bool, prices: &Prices) {
+        let micros = prices.cost(Unit::Dollars, model, tokens);
+        self.llm = Some(LoggedCall {
+            model: model[..model.floor_char_boundary(MAX_MODEL)].into(),
+            tokens,
+            dollars: micros.map(|micros| micros as f64 / MICROS_PER_DOLLAR as f64),
+            estimated,
+        });
     }
 
     pub fn request(&mut self, host: &str, caller: &Caller) {
@@ -121,6 +148,8 @@ struct Line<'a> {
     would_refuse: &'a [String],
     #[serde(skip_serializing_if = "BTreeMap::is_empty")]
     stated_costs: &'a BTreeMap<String, u64>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    llm: Option<&'a LoggedCall>,
 }
 
 impl AccessLog {
@@ -149,6 +178,7 @@ impl AccessLog {
             cost: entry.cost,
             would_refuse: &entry.would_refuse,
             stated_costs: &entry.stated_costs,
+            llm: entry.llm.as_ref(),
         };
         let mut json = Vec::with_capacity(384);
         if serde_json::to_writer(&mut json, &line).is_ok() {

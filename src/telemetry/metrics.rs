@@ -10,6 +10,7 @@ use prometheus::{
 };
 
 use super::builder::Family;
+use super::models::ModelCounters;
 use super::pseudonyms::{Privacy, Pseudonyms};
 use super::tenants::TenantCounters;
 use crate::policy::{Limit, Subject};
@@ -32,6 +33,7 @@ pub struct Metrics {
     pub(super) junk_costs: IntCounterVec,
     pub(super) tenants: TenantCounters,
     pub(super) pseudonyms: Pseudonyms,
+    pub models: ModelCounters,
     pub queued: IntGauge,
     /// It has its series only beside a decision service.
     pub unmatched_questions: IntCounterVec,
@@ -116,6 +118,14 @@ impl Metrics {
             state_ok: named("state_ok")
                 .help("Whether state_dir is being written, and has no damaged file.")
                 .gauge()?,
+            models: ModelCounters::new(
+                named("llm_tokens_total")
+                    .help("Tokens of calls to models.")
+                    .counters(&["direction", "model"])?,
+                named("llm_missing_usage_total")
+                    .help("Successful calls whose response stated no usage.")
+                    .counters(&["model"])?,
+            ),
             tenants: TenantCounters::new(tenants),
             pseudonyms: Pseudonyms::new(privacy)?,
             registry,

@@ -5,13 +5,14 @@ mod builder;
 mod limit_result;
 pub mod log;
 mod metrics;
+mod models;
 mod nonblocking_writer;
 mod pseudonyms;
 mod recorder;
 mod tenants;
 pub mod top_callers;
 
-pub use access_log::{AccessEntry, AccessLog, Destination};
+pub use access_log::{AccessEntry, AccessLog, Destination, LoggedCall};
 pub use limit_result::{ByResult, LimitResult};
 pub use metrics::Metrics;
 pub use pseudonyms::Privacy;

@@ -8,6 +8,7 @@
 )]
 
 mod architecture;
+mod bodies;
 mod commands;
 mod config;
 mod decision;
@@ -15,6 +16,7 @@ mod docs;
 mod gateways;
 mod identity;
 mod limits;
+mod llm;
 mod operating;
 mod parsers;
 mod proxy;

@@ -7,6 +7,7 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::{Who, WhoWithKey};
+use crate::llm::Unit;
 
 macro_rules! requests {
     ($($item:item)*) => {$(
@@ -136,7 +137,7 @@ replies! {
     }
 
     #[schemars(rename = "LimitStatus")]
-pub struct LimitSummary {
+    pub struct LimitSummary {
         pub name: String,
         pub mode: String,
         pub concurrency: bool,
@@ -190,6 +191,9 @@ pub struct LimitSummary {
         pub limit: String,
         pub mode: String,
         pub allowance: String,
+        /// What the numbers count. Dollars are counted in millionths.
+        #[serde(default)]
+        pub unit: Unit,
         /// "override", "tenant", "plan" or "default"; or "unknown", with the plan.
         pub source: String,
         /// Missing if the caller is unlimited or denied, or if the plan is unknown.

@@ -6,7 +6,7 @@ import { bar, button, byId, call, explain, field, make, nameOf, now, span } from
 /**
  * @typedef {{capacity: number, remaining: number, retry_after: number, full_after: number,
  *   banned_for: ?number, this_instance_only: boolean}} Usage
- * @typedef {{limit: string, mode: string, allowance: string, source: string, usage: ?Usage,
+ * @typedef {{limit: string, mode: string, allowance: string, unit: string, source: string, usage: ?Usage,
  *   used: ?number}} Standing
  * @typedef {{who: Who, plan: ?string, address_rule: ?string, limits: Standing[], decrees: Decree[],
  *   skipped: {limit: string, needs: string}[], notes: string[],
@@ -106,8 +106,20 @@ function show(inspection, parts) {
   );
 }
 
+/**
+ * @param {number} units
+ * @param {string} unit
+ */
+function amount(units, unit) {
+  if (unit === 'dollars') {
+    const style = { style: 'currency', currency: 'USD', maximumFractionDigits: 6 };
+    return (units / 1e6).toLocaleString('en', /** @type {Intl.NumberFormatOptions} */ (style));
+  }
+  return units.toLocaleString('en') + (unit === 'requests' ? '' : ` ${unit.replace('_', ' ')}`);
+}
+
 /** @param {Standing} standing */
-function standingRow({ limit, mode, allowance, source, usage, used }) {
+function standingRow({ limit, mode, allowance, unit, source, usage, used }) {
   const name = make(
     'span',
     '',
@@ -115,12 +127,12 @@ function standingRow({ limit, mode, allowance, source, usage, used }) {
     mode !== 'enforce' && make('span', 'pill would', mode),
   );
   const origin = make('p', 'muted', `${allowance} · ${source}`);
-  if (used !== null) origin.textContent = `${used.toLocaleString('en')} used · ${allowance}`;
+  if (used !== null) origin.textContent = `${amount(used, unit)} used · ${allowance}`;
   if (!usage) return make('div', 'row', make('div', 'grow', name, origin));
   const wait = usage.banned_for
     ? `banned for ${span(usage.banned_for)}`
     : `refused for ${span(usage.retry_after)}`;
-  const left = `${usage.remaining.toLocaleString('en')} of ${usage.capacity.toLocaleString('en')} left`;
+  const left = `${amount(usage.remaining, unit)} of ${amount(usage.capacity, unit)} left`;
   const state = usage.retry_after
     ? make('span', 'refused', wait)
     : left + (usage.this_instance_only ? ' here' : '');

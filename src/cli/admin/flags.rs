@@ -30,7 +30,7 @@ pub struct WhoFlags {
 
 #[derive(Args)]
 pub struct PartFlags {
-    /// Another part of a limit's key, such as path:id=42 or user=ann; or plan=pro
+    /// Another part of a limit's key, such as path:id=42 or body:email=ann@example.com; or plan=pro
     #[arg(long = "part", value_name = "PART=VALUE")]
     parts: Vec<String>,
     #[command(flatten)]

@@ -15,7 +15,7 @@ pub enum Override {
         who: WhoFlags,
         #[arg(long, value_name = "NAME")]
         limit: String,
-        /// Such as 1000/min, or unlimited
+        /// Such as 1000/min, '90000 tokens/min', '$100/day' or unlimited
         #[arg(long, required_unless_present = "concurrency")]
         rate: Option<String>,
         /// [default: the rate's count]

@@ -12,7 +12,8 @@ use http::{HeaderName, HeaderValue, Method, Uri};
 use self::report::Report;
 use super::block_on;
 use super::flags::{Attributes, ConfigFile, Output, parsed};
-use crate::proxy;
+use crate::policy::Body;
+use crate::{files, proxy};
 
 #[derive(Args)]
 pub struct Explain {
@@ -23,6 +24,9 @@ pub struct Explain {
     /// A request header, such as 'X-Api-Key: …'
     #[arg(short = 'H', long = "header", value_name = "NAME: VALUE")]
     headers: Vec<String>,
+    /// The request's body; @FILE reads it from a file
+    #[arg(short = 'd', long, visible_alias = "data", value_name = "TEXT")]
+    body: Option<String>,
     /// The address that the connection comes from
     #[arg(long, value_name = "ADDR", default_value = "192.0.2.1")]
     ip: IpAddr,
@@ -42,11 +46,21 @@ impl Explain {
         let identified = block_on(async { Ok(rules.limiter.identify(&head.headers, peer).await) })?;
 
         let attributes = &self.attributes.attributes;
-        let request = proxy::view(&head, false).with_attributes(attributes);
+        let sent = self.body(rules.bodies.each)?;
+        let request = proxy::view(&head, !sent.is_empty()).with_attributes(attributes);
+        let body =
+            rules.limiter.body_reader(&request, &identified).map(|reader| reader.read(&sent));
+        let request = request.with_body(body.as_ref().map_or(Body::Unknown, Body::Read));
         // Only a question to the decision service has attributes.
         let is_proxied = attributes.is_empty() && !rules.routes.is_empty();
         let report = Report::of(&rules, &request, &identified, is_proxied);
         self.output.print(&report, |out| report.write(out))
+    }
+
+    fn body(&self, max_bytes: usize) -> anyhow::Result<Vec<u8>> {
+        let text = self.body.as_deref().unwrap_or_default();
+        let Some(path) = text.strip_prefix('@') else { return Ok(text.into()) };
+        files::read(path.as_ref(), max_bytes as u64).with_context(|| format!("cannot read {path}"))
     }
 
     fn head(&self) -> anyhow::Result<http::request::Parts> {

@@ -7,8 +7,8 @@ use serde::Serialize;
 
 use crate::cli::describe;
 use crate::identity::{IdentityResult, Rejection, VerificationSkipped};
-use crate::limiter::{self, Applicability, Denial, Selection};
-use crate::policy::{Caller, Callers, Limit, Mode, Policy, Request};
+use crate::limiter::{self, Applicability, Denial, Limiter, Problem, Selection, Verdict};
+use crate::policy::{Caller, Callers, KeyPart, Limit, Mode, Policy, Request};
 use crate::proxy::RuntimeConfig;
 
 #[derive(Serialize)]
@@ -24,8 +24,9 @@ pub struct Report<'a> {
     route: Option<&'a str>,
     upstream: Vec<String>,
     denied: bool,
+    /// The status and the reason, if it is denied.
     #[serde(skip)]
-    is_ambiguous: bool,
+    denial: Option<String>,
     limits: Vec<LimitReport<'a>>,
 }
 
@@ -79,7 +80,10 @@ impl<'a> Report<'a> {
             route: route.map(|route| &*route.name),
             upstream: targets.map(|target| target.origin.to_string()).collect(),
             denied: selection.denial.is_some() && unchecked.is_none(),
-            is_ambiguous: matches!(selection.denial, Some(Denial::Ambiguous(_))),
+            denial: selection
+                .denial
+                .filter(|_| unchecked.is_none())
+                .and_then(|denial| denial_in_words(denial, request, limiter)),
             limits: limits.map(limit).collect(),
         }
     }
@@ -99,9 +103,8 @@ impl<'a> Report<'a> {
             }
             None => writeln!(out, "Asked   of the decision service")?,
         }
-        if self.denied {
-            let status = if self.is_ambiguous { "400, for its conflicting values" } else { "403" };
-            writeln!(out, "The request is refused with {status}.")?;
+        if let Some(denial) = &self.denial {
+            writeln!(out, "The request is refused with {denial}")?;
         }
         if let Some(why) = self.unchecked {
             writeln!(out, "The request is refused, and nothing is charged. {why}")?;
@@ -153,7 +156,7 @@ impl<'a> LimitReport<'a> {
         for (caller, own) in callers.iter().zip(own_selections) {
             let why_not = why_not(policy, limit, own, request, caller);
             applies |= why_not.is_none();
-            let why = why_not.unwrap_or_else(|| terms(limit, own, caller));
+            let why = why_not.unwrap_or_else(|| terms(limit, own, request, caller));
             if callers.others.is_empty() {
                 lines.push(why);
             } else {
@@ -163,6 +166,15 @@ impl<'a> LimitReport<'a> {
         let cost = selection.checks_of(limit).next().map(|check| check.cost);
         Self { name: limit.name(), applies, why: lines.join("\n  "), cost }
     }
+}
+
+fn denial_in_words(denial: Denial<'_>, request: &Request<'_>, limiter: &Limiter) -> Option<String> {
+    let problem = Problem::of(Verdict::Deny(denial), request.body, &limiter.style)?;
+    Some(match denial {
+        Denial::Caller | Denial::Limit(_) => "403.".into(),
+        Denial::Ambiguous(_) => "400, for its conflicting values.".into(),
+        _ => format!("{}. {}", problem.status.as_u16(), problem.sentence),
+    })
 }
 
 /// `None` if the limit applies.
@@ -194,18 +206,36 @@ fn why_not(
 }
 
 /// What a limit that applies gives this caller, and takes for this request.
-fn terms(limit: &Limit, selection: &Selection<'_>, caller: &Caller) -> String {
+fn terms(
+    limit: &Limit,
+    selection: &Selection<'_>,
+    request: &Request<'_>,
+    caller: &Caller,
+) -> String {
     let (allowance, source) = limit.allowances.of(caller);
-    let mut terms =
-        format!("{}: {} ({}).", describe::who(limit), describe::amount(allowance), source.name());
+    let mut terms = format!(
+        "{}: {} ({}).",
+        describe::who(limit),
+        describe::amount(allowance, limit.unit),
+        source.name()
+    );
     if let Some(check) = selection.checks_of(limit).next() {
-        terms += &format!(" This request costs {}.", check.cost);
+        let verb = if limit.unit.is_metered() { "reserves" } else { "costs" };
+        terms += &format!(" This request {verb} {}.", limit.unit.amount(check.cost));
         let buckets = selection.checks_of(limit).count();
         if buckets > 1 {
             terms += &format!(" It is charged to each of {buckets} buckets.");
         }
         if check.reserved > 0 {
             terms += &format!(" The last {} are reserved for others.", check.reserved);
+        }
+    }
+    if limit.unit.is_metered() && !request.has_body {
+        terms += " A request without a body is free; give one with --body.";
+    }
+    for part in limit.key.parts().iter().filter(|_| selection.denial.is_none()) {
+        if matches!(part, KeyPart::Body(name) if request.body.value(name).is_none()) {
+            terms += &format!(" The request has no {part}, so its address stands in.");
         }
     }
     if limit.mode != Mode::Enforce {

@@ -12,6 +12,7 @@ use super::exit::CliError;
 use super::flags::{Output, parsed};
 use crate::algorithm::{Algorithm, Rate};
 use crate::config::{Config, FlagConfig, RateSpec};
+use crate::llm::Unit;
 use crate::replay::simulate::{Arrivals, MAX_REQUESTS, Simulation};
 
 #[derive(Args)]
@@ -54,7 +55,7 @@ pub struct Simulate {
 
 fn counted(text: &str) -> Result<Rate, String> {
     match parsed(text)? {
-        RateSpec::Limited { rate, .. } => Ok(rate),
+        RateSpec::Limited { rate, unit: Unit::Requests, .. } => Ok(rate),
         _ => Err("expected a rate such as 50/s".into()),
     }
 }

@@ -6,6 +6,7 @@ use serde::Serialize;
 
 use crate::algorithm::{Algorithm, Quota};
 use crate::cli::table;
+use crate::llm::Unit;
 use crate::policy::Allowance;
 use crate::replay::simulate::{COLUMNS, Sharing, SimResult, Simulated, Simulation};
 
@@ -34,7 +35,11 @@ impl Report {
 
     pub fn write(&self, simulation: &Simulation<'_>, out: &mut dyn Write) -> Result<()> {
         let length = humantime::format_duration(simulation.length).to_string();
-        writeln!(out, "Limit:    {}", Allowance::Limited(simulation.quota))?;
+        writeln!(
+            out,
+            "Limit:    {}",
+            Allowance::Limited(simulation.quota).in_words(Unit::Requests)
+        )?;
         writeln!(out, "Traffic:  {} for {length}\n", simulation.incoming)?;
         write_totals(&self.shared, out)?;
         write_timeline(&self.shared.simulated, &length, out)?;

@@ -4,8 +4,10 @@ use rustix::process::{Resource, getrlimit};
 use schemars::JsonSchema;
 use serde::Deserialize;
 
-use crate::config::value::Bounded;
-use crate::proxy::ConnectionLimits;
+use crate::config::Error;
+use crate::config::key_path::KeyPath;
+use crate::config::value::{Bounded, Parse, Parsed};
+use crate::proxy::{BodyLimits, ConnectionLimits};
 
 type Count = Bounded<1, 100_000_000>;
 
@@ -26,9 +28,24 @@ pub struct BoundsSection {
     upstream_connections: Option<Count>,
     /// On one HTTP/2 connection. Default: 128.
     streams: Option<Bounded<1, 10_000>>,
+    /// One body that a limit has to read. Default: 32MiB, or `bodies` if that is less.
+    body: Option<Parsed<Size>>,
+    /// All such bodies at once. Default: 512MiB, or `body` if that is more.
+    bodies: Option<Parsed<Size>>,
 }
 
 impl BoundsSection {
+    pub fn for_bodies(&self, at: &KeyPath<'_>) -> Result<BodyLimits, Error> {
+        let [body, bodies] =
+            [self.body, self.bodies].map(|size| size.map(|Parsed(Size(bytes))| bytes));
+        let total = bodies.unwrap_or(body.unwrap_or(0).max(512 << 20));
+        let each = body.unwrap_or(total.min(32 << 20));
+        if each > total {
+            return Err(at.key("bodies").error("`bodies` has no room for one `body`"));
+        }
+        Ok(BodyLimits { each, total })
+    }
+
     pub fn build(self, workers: usize, has_lookup: bool) -> ConnectionLimits {
         let or =
             |given: Option<Count>, default| given.map_or(default, |Bounded(count)| count) as usize;
@@ -45,5 +62,18 @@ impl BoundsSection {
             upstream_connections: or(self.upstream_connections, 16_384),
             streams: self.streams.map_or(128, |Bounded(streams)| streams as u32),
         }
+    }
+}
+
+#[derive(Clone, Copy)]
+struct Size(usize);
+
+impl Parse for Size {
+    const EXPECTED: &'static str = "a size such as \"64KiB\" or \"32MiB\"";
+    const MAY_BE_A_NUMBER: bool = true;
+
+    fn parse(text: &str) -> Result<Self, String> {
+        let bytes = parse_size::parse_size(text).ok().and_then(|bytes| bytes.try_into().ok());
+        bytes.filter(|&bytes| bytes > 0).map(Self).ok_or_else(Self::unexpected)
     }
 }

@@ -55,6 +55,6 @@ pub fn needs_trusted_proxies(at: &KeyPath<'_>, subject: &str) -> Error {
         .help("list them under [client], as in `trusted_proxies = [\"10.0.0.0/8\"]`")
 }
 
-pub fn header_or(given: Option<Parsed<HeaderName>>, default: &'static str) -> HeaderName {
+fn header_or(given: Option<Parsed<HeaderName>>, default: &'static str) -> HeaderName {
     given.map_or(HeaderName::from_static(default), |Parsed(name)| name)
 }

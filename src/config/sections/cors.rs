@@ -40,7 +40,7 @@ impl CorsSection {
         let limit = LimitSection::per_address(rate, None);
         Ok(Preflights {
             origins: Origins(origins.into_iter().map(|WebOrigin(origin)| origin).collect()),
-            api_key_header: context.identity.api_key_header.clone(),
+            api_key_headers: context.identity.api_key_headers.clone(),
             limit: limit.build(at, limits.len(), LIMIT, context)?,
         })
     }

@@ -7,20 +7,20 @@ use http::HeaderName;
 use schemars::JsonSchema;
 use serde::Deserialize;
 
-use super::client::{header_or, needs_trusted_proxies};
+use super::client::needs_trusted_proxies;
 use super::jwt::JwtSection;
 use super::lookup::LookupSection;
 use super::tenants::{self, TenantSection};
 use crate::config::Error;
 use crate::config::key_path::KeyPath;
-use crate::config::value::Parsed;
+use crate::config::value::{OneOrMany, Parsed, parsed};
 use crate::identity::{Capabilities, GatewayHeaders, IdentityResolver, TrustedProxies};
 
 #[derive(Default, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields, expecting = "a table")]
 pub struct IdentitySection {
-    /// Default: x-api-key. With "authorization", the key is a Bearer token.
-    api_key_header: Option<Parsed<HeaderName>>,
+    /// One or several. Default: x-api-key. In "authorization", the key is a Bearer token.
+    api_key_header: Option<OneOrMany<Parsed<HeaderName>>>,
     /// A file of more tenants, reloaded with the config.
     tenants_file: Option<PathBuf>,
     /// Headers in which a trusted gateway names the caller.
@@ -58,13 +58,16 @@ impl IdentitySection {
         }
 
         let tenants = tenants::build(root, listed, self.tenants_file.as_deref())?;
-        let api_key_header = header_or(self.api_key_header, "x-api-key");
+        let mut api_key_headers = parsed(&at, "api_key_header", self.api_key_header)?;
+        if api_key_headers.is_empty() {
+            api_key_headers.push(HeaderName::from_static("x-api-key"));
+        }
         let jwt = self.jwt.map(|jwt| jwt.build(&at.key("jwt"), warnings)).transpose()?;
-        let lookup = self.lookup.map(|lookup| lookup.build(&at.key("lookup"), &api_key_header));
+        let lookup = self.lookup.map(|lookup| lookup.build(&at.key("lookup"), &api_key_headers[0]));
         let lookup = lookup.transpose()?;
         let identity = IdentityResolver {
             proxies,
-            api_key_header,
+            api_key_headers,
             gateway,
             tenants,
             jwt,

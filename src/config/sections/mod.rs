@@ -12,6 +12,7 @@ pub mod limits;
 pub mod log;
 mod lookup;
 pub mod memory;
+pub mod prices;
 pub mod redis;
 pub mod response;
 pub mod routes;

@@ -10,6 +10,8 @@ pub struct ClientHints {
     /// Set for a browser.
     pub(super) origin: Option<HeaderValue>,
     pub(super) head_only: bool,
+    /// Set under a limit on tokens or money, with the headers that such a client expects.
+    pub model_api: Option<Box<HeaderMap>>,
 }
 
 impl ClientHints {
@@ -19,6 +21,7 @@ impl ClientHints {
             grpc: content_type.and_then(GrpcFlavor::of),
             origin: headers.get(ORIGIN).cloned(),
             head_only: method == Method::HEAD,
+            model_api: None,
         }
     }
 

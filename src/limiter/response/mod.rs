@@ -2,9 +2,11 @@
 
 mod client_hints;
 mod grpc;
+mod model_api;
 mod problem;
 mod problem_json;
 mod ratelimit_headers;
+mod sdk_error;
 
 pub use self::client_hints::ClientHints;
 pub use self::problem::Problem;

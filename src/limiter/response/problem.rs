@@ -8,19 +8,20 @@ use http::header::{CACHE_CONTROL, CONTENT_LENGTH, CONTENT_TYPE, RETRY_AFTER};
 use http::{HeaderMap, HeaderValue, Response, StatusCode};
 
 use super::grpc::{self, Code};
-use super::{ClientHints, ResponseStyle};
+use super::{ClientHints, ResponseStyle, sdk_error};
 use crate::algorithm::{micros, seconds_up};
+use crate::body::BodyError;
 use crate::identity::VerificationSkipped;
 use crate::limiter::{Denial, RateLimitInfo, Verdict};
-use crate::policy::Limit;
+use crate::policy::{Body, Limit};
 
-#[derive(Clone, Copy)]
+#[derive(Clone)]
 pub struct Problem<'p> {
     pub status: StatusCode,
     /// A word for programs.
     pub error: &'static str,
     /// A sentence for people.
-    pub sentence: &'static str,
+    pub sentence: Cow<'static, str>,
     pub wait: Option<Duration>,
     /// The limit to name in the body.
     pub limit: Option<&'p Limit>,
@@ -30,7 +31,14 @@ pub struct Problem<'p> {
 
 impl<'p> Problem<'p> {
     pub const fn new(status: StatusCode, error: &'static str, sentence: &'static str) -> Self {
-        Self { status, error, sentence, wait: None, limit: None, info: None }
+        Self {
+            status,
+            error,
+            sentence: Cow::Borrowed(sentence),
+            wait: None,
+            limit: None,
+            info: None,
+        }
     }
 
     pub const fn bad_request(sentence: &'static str) -> Self {
@@ -39,14 +47,22 @@ impl<'p> Problem<'p> {
 
     /// A 503 that says to try again in a second.
     pub const fn unavailable(error: &'static str, sentence: &'static str) -> Self {
+        let mut problem = Self::new(StatusCode::SERVICE_UNAVAILABLE, error, sentence);
+        problem.wait = Some(Duration::from_secs(1));
+        problem
+    }
+
+    pub fn of_body(error: &BodyError) -> Self {
+        let (status, word) = error.status();
         Self {
-            wait: Some(Duration::from_secs(1)),
-            ..Self::new(StatusCode::SERVICE_UNAVAILABLE, error, sentence)
+            sentence: error.to_string().into(),
+            wait: status.is_server_error().then_some(Duration::from_secs(1)),
+            ..Self::new(status, word, "")
         }
     }
 
     /// `None` if the request is admitted.
-    pub fn of(verdict: Verdict<'p>, style: &ResponseStyle) -> Option<Self> {
+    pub fn of(verdict: Verdict<'p>, body: Body<'_>, style: &ResponseStyle) -> Option<Self> {
         let forbidden =
             Self::new(StatusCode::FORBIDDEN, "forbidden", "This request is not allowed.");
         Some(match verdict {
@@ -78,6 +94,14 @@ impl<'p> Problem<'p> {
                     "The cost is more than the limit allows.",
                 )
             },
+            Verdict::Deny(Denial::UnreadableBody(limit)) => {
+                Self::of_body(body.error_in(&limit.body_fields).unwrap_or(&BodyError::Incomplete))
+            }
+            Verdict::Deny(Denial::NoPrice(limit)) => Self {
+                sentence: sdk_error::no_price(body.call()).into(),
+                limit: Some(limit),
+                ..Self::new(StatusCode::BAD_REQUEST, "model_not_priced", "")
+            },
             Verdict::Deny(Denial::Unverified(why)) => {
                 let status = match why {
                     VerificationSkipped::TooManyCredentials => StatusCode::BAD_REQUEST,
@@ -94,7 +118,7 @@ impl<'p> Problem<'p> {
     pub fn detail(&self) -> Cow<'static, str> {
         match self.retry_after() {
             Some(seconds) => format!("{} Try again in {seconds} s.", self.sentence).into(),
-            None => self.sentence.into(),
+            None => self.sentence.clone(),
         }
     }
 
@@ -133,8 +157,14 @@ impl<'p> Problem<'p> {
             grpc::fail(&mut headers, flavor, code, &self.detail(), self.wait);
             status = StatusCode::OK;
         } else {
-            headers.insert(CONTENT_TYPE, HeaderValue::from_static("application/problem+json"));
-            body = json();
+            body = if let Some(limits) = &hints.model_api {
+                headers.extend(HeaderMap::clone(limits));
+                sdk_error::add_headers(&mut headers, self.wait);
+                sdk_error::body(status, self.error, &self.detail())
+            } else {
+                headers.insert(CONTENT_TYPE, HeaderValue::from_static("application/problem+json"));
+                json()
+            };
             if hints.head_only {
                 headers.insert(CONTENT_LENGTH, std::mem::take(&mut body).len().into());
             }

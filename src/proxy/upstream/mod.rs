@@ -15,6 +15,7 @@ mod request_parts;
 mod response_body;
 mod tls;
 mod trailers;
+mod upload;
 
 use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
@@ -37,6 +38,7 @@ pub use self::request_body::{Phase, Progress, kept_waiting};
 pub use self::request_parts::RequestParts;
 pub use self::response_body::{Truncated, UpstreamBody};
 pub use self::tls::UpstreamTls;
+pub use self::upload::Upload;
 use super::RuntimeConfig;
 use crate::clock;
 use crate::telemetry::log::Throttle;

@@ -10,12 +10,11 @@ use std::time::Duration;
 use bytes::Bytes;
 use http::Version;
 use http_body::{Body, Frame, SizeHint};
-use hyper::body::Incoming;
 use parking_lot::Mutex;
 use tokio::sync::Notify;
 use tokio::time::{Instant, Sleep, sleep_until};
 
-use super::{UpstreamError, trailers};
+use super::{Upload, UpstreamError, trailers};
 use crate::limiter::Limiter;
 use crate::proxy::Timeouts;
 use crate::proxy::downstream::{Peer, drain_body};
@@ -127,7 +126,7 @@ pub async fn kept_waiting(upload: Option<&Progress>, sent: Instant, span: Durati
 pub struct RequestBody(Option<Box<Inner>>);
 
 struct Inner {
-    body: Incoming,
+    body: Upload,
     version: Version,
     progress: Arc<Progress>,
     client: Arc<Peer>,
@@ -140,20 +139,17 @@ impl Drop for RequestBody {
         let Inner { body, version, progress, client, .. } = *inner;
         client.activity.ended();
         progress.dropped.notify_one();
-        if version == Version::HTTP_2 && !body.is_end_stream() {
-            drain_body::discard_stream(body);
+        if version == Version::HTTP_2
+            && let Some(rest) = body.incoming.filter(|rest| !rest.is_end_stream())
+        {
+            drain_body::discard_stream(rest);
         }
     }
 }
 
 impl RequestBody {
-    pub fn new(
-        body: Option<Incoming>,
-        version: Version,
-        client: &Arc<Peer>,
-        limiter: &Arc<Limiter>,
-    ) -> Self {
-        Self(body.filter(|body| !body.is_end_stream()).map(|body| {
+    pub fn new(body: Upload, version: Version, client: &Arc<Peer>, limiter: &Arc<Limiter>) -> Self {
+        Self((!body.is_end_stream()).then(|| {
             // An upload can outlast its response, and its bytes are not the next request's.
             client.activity.upload_began();
             let state = Mutex::new((Phase::WaitingForUpstream, Instant::now()));

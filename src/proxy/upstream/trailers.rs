@@ -16,7 +16,10 @@ use crate::proxy::{forwarded_headers, validate};
 pub fn strip(trailers: &mut HeaderMap, peer: IpAddr, identity: &IdentityResolver) {
     let is_for_heads = |name: &&HeaderName| {
         validate::is_hop_by_hop(name)
-            || cgi_equivalent(name.as_str(), identity.api_key_header.as_str())
+            || identity
+                .api_key_headers
+                .iter()
+                .any(|own| cgi_equivalent(name.as_str(), own.as_str()))
             || matches!(
                 **name,
                 AUTHORIZATION

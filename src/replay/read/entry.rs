@@ -9,6 +9,7 @@ use http::{Method, StatusCode};
 
 use super::time::Time;
 use crate::algorithm::Timestamp;
+use crate::llm::ModelCall;
 use crate::policy::Caller;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -38,6 +39,8 @@ pub struct Entry {
     /// Its address is not used.
     pub names: Option<Box<Caller>>,
     pub stated_costs: Vec<(String, u64)>,
+    /// Its estimate is the tokens that were logged.
+    pub call: Option<Box<ModelCall>>,
     /// The texts, end to end so that a line costs one allocation.
     text: String,
     ends: [u32; 6],
@@ -116,6 +119,7 @@ impl<'a> Fields<'a> {
                 Box::new(Caller { user: Some(user.into()), ..Caller::anonymous(peer) })
             }),
             stated_costs: Vec::new(),
+            call: None,
             text,
             ends,
             has_user_agent: self.user_agent.is_some(),

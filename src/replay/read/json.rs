@@ -8,7 +8,9 @@ use serde::Deserialize;
 use super::entry::{Entry, Fields, LogFormat, given};
 use super::scalar::Scalar;
 use super::time::{self, TimeParser};
+use crate::llm::ModelCall;
 use crate::policy::{ApiKeyId, Caller};
+use crate::telemetry::LoggedCall;
 
 macro_rules! line {
     ($($(#[$attribute:meta])* $name:ident)*) => {
@@ -17,6 +19,7 @@ macro_rules! line {
         struct Line<'a> {
             $($(#[$attribute])* $name: Scalar<'a>,)*
             stated_costs: BTreeMap<String, u64>,
+            llm: Option<LoggedCall>,
         }
     };
 }
@@ -98,5 +101,8 @@ fn our_own(mut entry: Entry, verdict: &str, line: &Line<'_>) -> Entry {
     let millis = line.duration_ms.0.as_deref().filter(|_| forwarded);
     entry.duration = millis.and_then(time::seconds).map(|span| span / 1000);
     entry.stated_costs = line.stated_costs.clone().into_iter().collect();
+    entry.call = line.llm.clone().map(|LoggedCall { model, tokens, .. }| {
+        Box::new(ModelCall { model, estimate: tokens, ..ModelCall::default() })
+    });
     entry
 }

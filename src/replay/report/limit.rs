@@ -7,6 +7,7 @@ use serde::Serialize;
 use super::recommend::{self, Recommendation};
 use super::{instant, percentile};
 use crate::algorithm::{Algorithm, Quota};
+use crate::llm::Unit;
 use crate::policy::{Limit, Mode};
 use crate::replay::Replay;
 use crate::replay::stats::{CallerStats, LimitStats};
@@ -66,7 +67,8 @@ impl LimitReport {
 
         let own = limit.allowances.own;
         Self {
-            allowance: (!replay.observing).then(|| format!("{own}, by {}", limit.key)),
+            allowance: (!replay.observing)
+                .then(|| format!("{}, by {}", own.in_words(limit.unit), limit.key)),
             mode: limit.mode.name(),
             capacity: own.quota().filter(|_| !replay.observing).map(Quota::capacity),
             matched: stats.matched,
@@ -112,9 +114,17 @@ fn hardest_hit<'a>(callers: impl Iterator<Item = &'a CallerStats>) -> Vec<Hit> {
 
 fn peak_unit(limit: &Limit) -> String {
     let period = limit.allowances.quotas().next().map(|quota| quota.rate().period_in_words());
+    let unit = match limit.unit {
+        Unit::Requests => String::new(),
+        Unit::Dollars => "millionths of a dollar ".into(),
+        tokens => format!("{} ", tokens.name()),
+    };
     match limit.algorithm {
+        Algorithm::TokenBucket | Algorithm::LeakyBucket if limit.unit.is_metered() => {
+            unit + "of burst needed at this rate"
+        }
         Algorithm::TokenBucket | Algorithm::LeakyBucket => "burst needed at this rate".into(),
         Algorithm::Concurrency => "in flight".into(),
-        _ => format!("per {}", period.unwrap_or_default()),
+        _ => format!("{unit}per {}", period.unwrap_or_default()),
     }
 }

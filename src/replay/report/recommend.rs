@@ -97,7 +97,8 @@ impl Recommender<'_> {
         let enough = percentile(needs, thousandths);
         let size = self.capacity(enough);
         let slots = self.limit.algorithm == Algorithm::Concurrency;
-        let rate = (!slots).then(|| format!("{}/{}", refill.unwrap_or(size), self.unit));
+        let rate = (!slots)
+            .then(|| format!("{}/{}", self.limit.unit.amount(refill.unwrap_or(size)), self.unit));
         let burst = refill.map(|_| size);
         let concurrency = slots.then_some(size);
 

@@ -114,18 +114,12 @@ fn the_limits_of_discord_can_be_expressed() {
 fn the_limits_of_an_llm_api_can_be_expressed() {
     let Example(Stack { gate, .. }, _) = &example("llm-api", Upstream::echo(), &[]);
     let using = |key, tokens: u32| {
-        gate.call("POST", "/v1/messages")
-            .key(key)
-            .header("x-reply", &format!("X-Tokens-Used: {tokens}"))
+        let body = format!(r#"{{"model":"large-1","usage":{{"output_tokens":{tokens}}}}}"#);
+        gate.call("POST", "/v1/messages").key(key).body(&body)
     };
     assert_eq!(drain(&using("a/u/tier-1", 10)), "50, then 429 from requests");
     assert_eq!(drain(&using("b/u/tier-1", 10_000)), "3, then 429 from tokens");
     assert_eq!(drain(&using("c/u/tier-2", 5_000)), "90, then 429 from tokens");
-
-    let Example(Stack { gate, .. }, _) =
-        &example("llm-api", Upstream::echo(), &[(10_000_000, 20_000)]);
-    let call = gate.call("POST", "/v1/messages").key("a/u/tier-1");
-    assert_eq!(drain(&call), "5, then 429 from monthly");
 }
 
 #[test]

@@ -2,7 +2,9 @@
 
 mod access_log;
 mod http1_response;
+pub mod model_response;
 mod properties;
+mod request_body;
 
 use proptest::prelude::*;
 use proptest::test_runner::{Config, RngSeed};
@@ -61,4 +63,14 @@ fn an_upstreams_response_means_the_same_however_it_is_cut_into_reads() {
 #[test]
 fn every_line_of_an_access_log_is_a_request_or_is_counted_as_skipped() {
     mutations("access_log", |bytes| access_log::check(bytes) > 0);
+}
+
+#[test]
+fn a_models_response_means_the_same_however_it_is_cut_into_chunks() {
+    mutations("model_response", model_response::check);
+}
+
+#[test]
+fn a_field_of_a_body_is_what_another_parser_finds_or_is_refused() {
+    mutations("request_body", request_body::check);
 }

@@ -51,8 +51,9 @@ pub fn path(sent: &str) {
 
 /// A rate that is accepted reads the same when it is put back in words, in any letter case.
 pub fn rate(text: &str) {
-    let Ok(RateSpec::Limited { rate, whole_count }) = RateSpec::parse(text) else { return };
+    let Ok(RateSpec::Limited { rate, whole_count, unit }) = RateSpec::parse(text) else { return };
     assert!((1..=rate.count()).contains(&whole_count));
-    let again = RateSpec::parse(&rate.to_string().to_uppercase());
-    assert_eq!(again, Ok(RateSpec::Limited { rate, whole_count: rate.count() }), "{text:?}");
+    let words = format!("{} per {}", unit.amount(rate.count()), rate.period_in_words());
+    let again = RateSpec::parse(&words.to_uppercase());
+    assert_eq!(again, Ok(RateSpec::Limited { rate, whole_count: rate.count(), unit }), "{text:?}");
 }

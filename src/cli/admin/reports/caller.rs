@@ -5,6 +5,7 @@ use std::io::{Result, Write};
 use super::{overrides, seconds_since};
 use crate::admin::api::{Cleared, Inspection, Refusal, Skipped, Standing};
 use crate::cli::table::{self, printable, span};
+use crate::llm::Unit;
 
 pub fn inspection(inspection: &Inspection, out: &mut dyn Write) -> Result<()> {
     let Inspection { limits, skipped, decrees, refusals, .. } = inspection;
@@ -53,9 +54,14 @@ fn refusal(Refusal { limit, caller, count, last, .. }: &Refusal) -> [String; 4] 
     [limit.clone(), count.to_string(), ago, names.join(", ")]
 }
 
-fn standing(Standing { limit, mode, allowance, source, usage, used }: &Standing) -> [String; 6] {
+fn standing(standing: &Standing) -> [String; 6] {
+    let Standing { limit, mode, allowance, unit, source, usage, used } = standing;
     let name = if mode == "enforce" { limit.clone() } else { format!("{limit} ({mode})") };
-    let unjudged = [used.map_or("-".into(), |used| format!("{used} used")), "-".into(), "-".into()];
+    let unjudged = [
+        used.map_or("-".into(), |used| format!("{} used", unit.amount(used))),
+        "-".into(),
+        "-".into(),
+    ];
     let [left, state, full] = usage.as_ref().map_or(unjudged, |usage| {
         let refused = if mode == "enforce" { "refused" } else { "would be refused" };
         let state = match (usage.banned_for, usage.retry_after) {
@@ -64,7 +70,12 @@ fn standing(Standing { limit, mode, allowance, source, usage, used }: &Standing)
             (None, seconds) => format!("{refused} for {}", span(seconds)),
         };
         let here = if usage.this_instance_only { " here" } else { "" };
-        [format!("{} of {}{here}", usage.remaining, usage.capacity), state, span(usage.full_after)]
+        let left = if *unit == Unit::Dollars {
+            unit.amount(usage.remaining)
+        } else {
+            usage.remaining.to_string()
+        };
+        [format!("{left} of {}{here}", unit.amount(usage.capacity)), state, span(usage.full_after)]
     });
     [name, left, state, full, allowance.clone(), source.clone()]
 }

@@ -16,6 +16,7 @@ use crate::algorithm::{Algorithm, MAX_UNITS};
 use crate::config::key_path::KeyPath;
 use crate::config::value::{Bounded, Parse, Parsed};
 use crate::config::{Error, RateSpec};
+use crate::llm::Unit;
 use crate::policy::{Allowance, Allowances, KeyPart, KeySpec};
 
 pub type Units = Bounded<1, MAX_UNITS>;
@@ -36,7 +37,7 @@ pub struct QuotaFields {
 
 pub fn build(
     at: &KeyPath<'_>,
-    algorithm: Algorithm,
+    (algorithm, unit): (Algorithm, Unit),
     own: QuotaFields,
     plans: BTreeMap<String, PlanSection>,
     tenants: BTreeMap<String, PlanSection>,
@@ -60,12 +61,12 @@ pub fn build(
             } else {
                 context.check_tenant(&at, &name)?
             }
-            let allowance = numbers.inheriting(own).build(&at, algorithm)?;
+            let allowance = numbers.inheriting(own).build(&at, algorithm, unit)?;
             Ok((name, allowance))
         };
         tiers.into_iter().map(tier).collect()
     };
-    let own = own.build(at, algorithm)?;
+    let own = own.build(at, algorithm, unit)?;
     Ok(Allowances { own, plans: tiers("plans", plans)?, tenants: tiers("tenants", tenants)? })
 }
 
@@ -87,14 +88,14 @@ impl QuotaFields {
         }
     }
 
-    fn build(self, at: &KeyPath<'_>, algorithm: Algorithm) -> Result<Allowance, Error> {
+    fn build(self, at: &KeyPath<'_>, algorithm: Algorithm, unit: Unit) -> Result<Allowance, Error> {
         let amounts = QuotaSpec {
             rate: self.rate.map(|Parsed(rate)| rate),
             burst: self.burst.map(|Bounded(units)| units),
             queue: self.queue.map(|Bounded(places)| places as u32),
             concurrency: self.concurrency.map(|Bounded(slots)| slots),
         };
-        amounts.allowance(algorithm).map_err(|QuotaError { field, message, advice }| {
+        amounts.allowance(algorithm, unit).map_err(|QuotaError { field, message, advice }| {
             at.key(field).error(message).help(advice)
         })
     }

@@ -42,6 +42,13 @@ pub fn check(at: &KeyPath<'_>, limit: &LimitSection) -> Result<(), Error> {
         Some(field) => Err(clash(at, field.name, with.name, why)),
         None => Ok(()),
     };
+    if limit.unit().is_metered() {
+        let unit = limit.unit().name();
+        let is_partitioned = matches!(limit.scope, Some(Parsed(Scope::Partitioned)));
+        let metered = field(unit, true);
+        forbid(&[cost, costs, cost_header], metered, "the model's usage is the cost")?;
+        forbid(&[field("scope", is_partitioned)], metered, "one reservation can exceed a share")?;
+    }
     forbid(&[algorithm], slots, "algorithms measure rates")?;
     forbid(&[cost_header, count_status, refund_status], slots, "a slot is always given back")?;
     forbid(&[ban], slots, "it is not the next caller's fault that all slots are taken")?;

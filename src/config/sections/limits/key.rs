@@ -3,6 +3,7 @@
 use http::HeaderName;
 
 use super::context::{Context, no_source};
+use crate::body::FieldName;
 use crate::config::Error;
 use crate::config::key_path::KeyPath;
 use crate::config::value::{Bounded, Parse, word};
@@ -79,6 +80,7 @@ impl Parse for KeyPart {
                 "query" => return Ok(Self::Query(name.into())),
                 "cookie" => return Ok(Self::Cookie(name.into())),
                 "attr" => return Ok(Self::Attribute(name.into())),
+                "body" => return FieldName::parse(name).map(Self::Body),
                 _ => {}
             }
         }
@@ -94,8 +96,16 @@ impl Parse for KeyPart {
         ];
         word(text, "key", &words).map_err(|error| {
             error
-                + "\nthere are also `path:NAME`, `header:NAME`, `query:NAME`, `cookie:NAME` \
-                     and `attr:NAME`"
+                + "\nthere are also `path:NAME`, `header:NAME`, `query:NAME`, `cookie:NAME`, \
+                     `body:NAME` and `attr:NAME`"
         })
+    }
+}
+
+impl Parse for FieldName {
+    const EXPECTED: &'static str = "the name of a field, such as \"email\" or \"user.email\"";
+
+    fn parse(text: &str) -> Result<Self, String> {
+        Self::new(text).ok_or_else(Self::unexpected)
     }
 }

@@ -6,14 +6,26 @@ use super::allowance::{self, QuotaFields};
 use super::cost::CostFields;
 use super::{Context, LimitSection, conflicts, key, matcher};
 use crate::algorithm::{Algorithm, LimitId};
-use crate::config::Error;
 use crate::config::key_path::KeyPath;
 use crate::config::value::{Bounded, Parsed, parsed};
+use crate::config::{Error, RateSpec};
+use crate::llm::Unit;
 use crate::policy::{Limit, Matcher, Matchers};
 
 const MAX_NAME: usize = 64;
+const USE_A_PROXY: &str = "put this limit in a proxy's config; two configs can share one Redis";
 
 impl LimitSection {
+    /// That of its own rate or, if that is "unlimited" or "deny", of its plans' rates.
+    pub(super) fn unit(&self) -> Unit {
+        let others = self.plans.values().chain(self.tenants.values()).map(|plan| plan.0.rate);
+        let unit = |rate| match rate {
+            Some(Parsed(RateSpec::Limited { unit, .. })) => Some(unit),
+            _ => None,
+        };
+        [self.rate].into_iter().chain(others).find_map(unit).unwrap_or_default()
+    }
+
     fn check_needs_no_response(&self, at: &KeyPath<'_>) -> Result<(), Error> {
         let fields = [
             ("concurrency", self.concurrency.is_some()),
@@ -28,7 +40,7 @@ impl LimitSection {
         Err(at
             .key(field)
             .error(format!("`{field}` needs the response, which a decision service never sees"))
-            .help("put this limit in a proxy's config; two configs can share one Redis"))
+            .help(USE_A_PROXY))
     }
 
     pub fn build(
@@ -40,6 +52,7 @@ impl LimitSection {
     ) -> Result<Limit, Error> {
         check_name(at, name)?;
         conflicts::check(at, &self)?;
+        let unit = self.unit();
         if context.has_decision_service {
             self.check_needs_no_response(at)?;
         }
@@ -72,7 +85,7 @@ impl LimitSection {
             concurrency: self.concurrency,
         };
         let allowances =
-            allowance::build(at, algorithm, own, self.plans, self.tenants, &key, context)?;
+            allowance::build(at, (algorithm, unit), own, self.plans, self.tenants, &key, context)?;
 
         let costs = CostFields {
             cost: self.cost,
@@ -99,11 +112,13 @@ impl LimitSection {
         let status = self.status.and_then(|Bounded(code)| StatusCode::from_u16(code as u16).ok());
         let on_failure = self.on_failure.map(|Parsed(mode)| mode).or(context.on_failure);
 
-        Ok(Limit {
+        let mut limit = Limit {
             index,
             id: LimitId::new(name, algorithm),
             algorithm,
+            unit,
             key,
+            body_fields: Vec::new(),
             matches,
             except,
             replaced_by: Vec::new(),
@@ -116,8 +131,39 @@ impl LimitSection {
             status: status.unwrap_or(StatusCode::TOO_MANY_REQUESTS),
             scope: self.scope.map(|Parsed(scope)| scope).unwrap_or_default(),
             on_failure: on_failure.unwrap_or_default(),
-        })
+        };
+        limit.body_fields = limit.find_body_fields();
+        if limit.reads_body() {
+            check_can_read_body(at, &limit, context)?;
+        }
+        Ok(limit)
     }
+}
+
+fn check_can_read_body(
+    at: &KeyPath<'_>,
+    limit: &Limit,
+    context: &Context<'_>,
+) -> Result<(), Error> {
+    let what = if limit.unit.is_metered() {
+        format!("a limit on {} reads the body", limit.unit.name())
+    } else {
+        "this limit reads the body".into()
+    };
+    if context.has_decision_service {
+        return Err(at.error(what + ", which a decision service never sees").help(USE_A_PROXY));
+    }
+    let has_path =
+        |matcher: &Matcher| !matcher.paths.is_empty() || !matcher.path_regexes.is_empty();
+    if !limit.matches.0.iter().all(has_path) {
+        let help =
+            "as in `match = { method = \"POST\", path = \"/v1\" }`, so that other requests stream";
+        return Err(at
+            .key("match")
+            .error(what + ", so it needs a `path` or `path_regex`")
+            .help(help));
+    }
+    Ok(())
 }
 
 /// The name goes into headers, metric labels and Redis keys as it is.

@@ -5,11 +5,12 @@ use std::collections::BTreeMap;
 use http::header::UPGRADE;
 use http::{HeaderName, Method};
 use ipnet::IpNet;
-use regex::bytes::Regex;
+use regex::bytes::RegexBuilder;
 use schemars::JsonSchema;
 use serde::Deserialize;
 
 use super::Context;
+use crate::body::FieldName;
 use crate::config::key_path::KeyPath;
 use crate::config::value::{OneOrMany, Parse, Parsed, listed, parsed};
 use crate::config::{Error, suggest};
@@ -33,6 +34,8 @@ pub struct MatcherSection {
     query: BTreeMap<String, OneOrMany<ValueMatcher>>,
     /// Like `header`, for the attributes of a question to the decision service.
     attr: BTreeMap<String, OneOrMany<ValueMatcher>>,
+    /// Like `header`, for the fields of a JSON body or a form. Letter case is ignored.
+    body: BTreeMap<String, OneOrMany<ValueMatcher>>,
     /// The client's address or network.
     ip: Option<OneOrMany<Parsed<IpNet>>>,
     /// Whether the caller has a verified identity.
@@ -44,7 +47,10 @@ pub struct MatcherSection {
 }
 
 #[derive(Deserialize, JsonSchema)]
-#[serde(untagged, expecting = "expected a regular expression, or `true` or `false` for presence")]
+#[serde(
+    untagged,
+    expecting = "expected a regular expression, or `true` or `false` for presence; a name with dots needs quotes"
+)]
 enum ValueMatcher {
     Present(bool),
     Matching(String),
@@ -104,16 +110,22 @@ impl MatcherSection {
                     at.error("this header concerns one hop, and is removed before matching")
                 );
             }
-            matcher.headers.push((header, value_test(&at, expected)?));
+            matcher.headers.push((header, value_test(&at, expected, false)?));
         }
         for (name, expected) in self.query {
-            let test = value_test(&at.key("query").key(&name), expected)?;
+            let test = value_test(&at.key("query").key(&name), expected, false)?;
             matcher.queries.push((name, test));
         }
         for (name, expected) in self.attr {
             context.need_attributes(&at.key("attr"))?;
-            let test = value_test(&at.key("attr").key(&name), expected)?;
+            let test = value_test(&at.key("attr").key(&name), expected, false)?;
             matcher.attributes.push((name, test));
+        }
+        for (name, expected) in self.body {
+            let at = at.key("body");
+            let at = at.key(&name);
+            let field = FieldName::parse(&name).map_err(|message| at.error(message))?;
+            matcher.body.push((field, value_test(&at, expected, true)?));
         }
 
         if matcher.authenticated.is_some() {
@@ -132,10 +144,12 @@ impl MatcherSection {
 fn value_test(
     at: &KeyPath<'_>,
     OneOrMany(expected): OneOrMany<ValueMatcher>,
+    ignores_case: bool,
 ) -> Result<ValueTest, Error> {
     let regex = |expectation: &ValueMatcher| match expectation {
         ValueMatcher::Matching(text) => {
-            Regex::new(text).map_err(|error| at.error(bad_regex(&error)))
+            let regex = RegexBuilder::new(text).case_insensitive(ignores_case).build();
+            regex.map_err(|error| at.error(bad_regex(&error)))
         }
         ValueMatcher::Present(_) => Err(at.error("`true` and `false` cannot be in a list")),
     };

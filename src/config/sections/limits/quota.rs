@@ -2,6 +2,7 @@
 
 use crate::algorithm::{Algorithm, MAX_LOG_COUNT, MAX_UNITS, Quota, Rate};
 use crate::config::RateSpec;
+use crate::llm::Unit;
 use crate::policy::Allowance;
 
 #[derive(Clone, Copy)]
@@ -31,11 +32,30 @@ impl QuotaError {
 }
 
 impl QuotaSpec {
-    pub fn allowance(self, algorithm: Algorithm) -> Result<Allowance, QuotaError> {
+    pub fn allowance(self, algorithm: Algorithm, unit: Unit) -> Result<Allowance, QuotaError> {
         let counted = match self.rate {
             Some(RateSpec::Unlimited) => return self.uncounted(Allowance::Unlimited),
             Some(RateSpec::Deny) => return self.uncounted(Allowance::Deny),
-            Some(RateSpec::Limited { rate, whole_count }) => Some((rate, whole_count)),
+            Some(RateSpec::Limited { unit: own, .. }) if own != unit => {
+                let message = format!(
+                    "this `rate` is in {}, and the limit's is in {}",
+                    own.name(),
+                    unit.name()
+                );
+                let example = unit.amount(if unit == Unit::Dollars { 50_000_000 } else { 1000 });
+                return Err(QuotaError::new(
+                    "rate",
+                    message,
+                    format!("write it as in \"{example}/day\""),
+                ));
+            }
+            Some(RateSpec::Limited { .. })
+                if unit.is_metered() && algorithm == Algorithm::SlidingLog =>
+            {
+                let message = format!("\"sliding-log\" cannot count {}", unit.name());
+                return Err(QuotaError::new("algorithm", message, "use \"sliding-window\""));
+            }
+            Some(RateSpec::Limited { rate, whole_count, .. }) => Some((rate, whole_count)),
             None => None,
         };
         self.check_fields(algorithm)?;

@@ -1,6 +1,7 @@
 //! The two halves of a charge on their own: to look without spending, and to spend without deciding.
 
 use super::Fallback;
+use super::reply_cache::CacheLookup;
 use crate::algorithm::{Check, CheckResult, OnFailure, Scope, Timestamp};
 use crate::store::redis::{Op, Operation};
 
@@ -22,6 +23,13 @@ impl Fallback {
             }
             (Scope::Shared, OnFailure::Closed) if check.enforced => CheckResult::Unavailable,
             (Scope::Shared, _) => CheckResult::Skipped,
+        }
+    }
+
+    pub fn is_known_to_refuse(&self, check: &Check, now: Timestamp) -> bool {
+        match check.scope {
+            Scope::Shared => matches!(self.replies.look_up(check, now), CacheLookup::Refused(_)),
+            Scope::Local | Scope::Partitioned => self.peek(check, now).refuses(),
         }
     }
 

@@ -1,0 +1,118 @@
+//! Decides a request under a config whose limits read bodies.
+//!
+//! `buffer.rs` collects a body within the bounds that `../body_budget.rs` keeps.
+
+mod buffer;
+
+use http::HeaderValue;
+use http::header::{ACCEPT_ENCODING, CONTENT_LENGTH};
+use http::request::Parts;
+use hyper::body::Body as _;
+
+use self::buffer::Buffer;
+use super::context::RequestContext;
+use super::snapshot::Snapshot;
+use super::token_meter::TokenMeter;
+use super::upstream::Upload;
+use super::validate;
+use crate::body::BodyError;
+use crate::limiter::{BodyReader, ClientHints, Decision, Problem};
+use crate::llm::{self, ModelCall};
+use crate::policy::{Body, ReadBody};
+
+/// A larger body is parsed on another thread, so that the worker's other requests do not wait.
+const MAX_PARSED_HERE: usize = 2 << 20;
+
+/// Leaves in `upload` what is to be forwarded.
+pub async fn check<'s>(
+    context: &mut RequestContext,
+    snapshot: &'s Snapshot,
+    hints: &mut ClientHints,
+    head: &mut Parts,
+    upload: &mut Upload,
+) -> Result<Decision<'s>, Problem<'s>> {
+    let (limiter, client, has_body) =
+        (&snapshot.rules.limiter, context.client.clone(), !upload.is_end_stream());
+    let store = &client.worker.store;
+    let identity = limiter.identify(&head.headers, client.peer.ip).await;
+    let Some(reader) = limiter.body_reader(&validate::view(head, has_body), &identity) else {
+        let decision = limiter.check_identified(store, &validate::view(head, has_body), identity);
+        return conclude(context, snapshot, hints, head, decision.await, Body::Unknown);
+    };
+    hints.model_api = reader.is_model_api.then(Box::default);
+    let identity = match limiter.check_head(store, validate::view(head, has_body), identity).await {
+        Ok(identity) => identity,
+        Err(refusal) => return conclude(context, snapshot, hints, head, refusal, Body::Pending),
+    };
+
+    let mut buffer = Buffer::new(&client.worker.proxy.body_budget);
+    let collected = match reader.error_in_head() {
+        Some(error) if has_body => Err(error.clone()),
+        _ => buffer.fill(upload, &snapshot.rules).await,
+    };
+    let body = match collected {
+        Ok(()) => parse(reader, &mut buffer.bytes).await,
+        Err(error) => Err(error),
+    };
+    let decision = {
+        let request = validate::view(head, has_body).with_body(Body::Read(&body));
+        limiter.check_identified(store, &request, identity)
+    };
+    let decision = decision.await;
+
+    let call = Body::Read(&body).call().filter(|_| decision.is_metered);
+    if let Some(ModelCall { model, estimate, .. }) = call {
+        context.log(|entry| entry.model_call(model, *estimate, true, &limiter.policy.prices));
+    }
+    let decision = conclude(context, snapshot, hints, head, decision, Body::Read(&body))?;
+    // No enforced limit has minded, but the rest of this body is not coming.
+    if let Err(error @ (BodyError::Stalled | BodyError::Incomplete)) = &body {
+        return Err(Problem::of_body(error));
+    }
+    if let Some(call) = call {
+        context.token_meter = Some(prepare_call(call.clone(), head, &mut buffer.bytes));
+    }
+    upload.put_back(buffer.freeze());
+    Ok(decision)
+}
+
+fn conclude<'s>(
+    context: &mut RequestContext,
+    snapshot: &'s Snapshot,
+    hints: &mut ClientHints,
+    head: &Parts,
+    decision: Decision<'s>,
+    body: Body<'_>,
+) -> Result<Decision<'s>, Problem<'s>> {
+    let style = &snapshot.rules.limiter.style;
+    context.decided(validate::host(head), &decision);
+    let mut problem = Problem::of(decision.verdict, body, style);
+    if let Some(headers) = &mut hints.model_api {
+        **headers = style.model_api_headers(&decision);
+        problem
+            .iter_mut()
+            .for_each(|problem| problem.explain_for_model_api(&decision, body.call()));
+    }
+    problem.map_or(Ok(decision), Err)
+}
+
+async fn parse(reader: BodyReader, bytes: &mut Vec<u8>) -> Result<ReadBody, BodyError> {
+    if bytes.len() <= MAX_PARSED_HERE {
+        return reader.read(bytes);
+    }
+    let moved = std::mem::take(bytes);
+    let parsed = tokio::task::spawn_blocking(move || (reader.read(&moved), moved)).await;
+    let body;
+    (body, *bytes) = parsed.or(Err(BodyError::Incomplete))?;
+    body
+}
+
+/// Makes sure that the response will state its usage where it can be read.
+fn prepare_call(call: ModelCall, head: &mut Parts, body: &mut Vec<u8>) -> Box<TokenMeter> {
+    head.headers.insert(ACCEPT_ENCODING, HeaderValue::from_static("identity"));
+    let has_asked_for_usage = call.needs_usage_option && llm::ask_for_usage(body);
+    if has_asked_for_usage && head.headers.contains_key(CONTENT_LENGTH) {
+        head.headers.insert(CONTENT_LENGTH, body.len().into());
+    }
+    Box::new(TokenMeter::new(call, has_asked_for_usage))
+}
