@@ -5,7 +5,7 @@ use mime::Mime;
 use super::BodyError;
 
 /// ASCII means the same in each of these, and any other byte has to be UTF-8.
-const CHARSETS: [&str; 4] = ["utf-8", "utf8", "us-ascii", "iso-8859-1"];
+const CHARSETS: [&str; 5] = ["utf-8", "utf8", "us-ascii", "iso-8859-1", "windows-1252"];
 
 pub fn parse_type(value: &[u8]) -> Option<Mime> {
     str::from_utf8(value).ok()?.parse().ok()

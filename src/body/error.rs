@@ -21,13 +21,13 @@ pub enum BodyError {
     InvalidMultipart(&'static str),
     #[error("The form has more than 10,000 fields.")]
     TooManyFields,
-    #[error("The field `{0}` has conflicting values.")]
+    #[error("The field `{0}` has conflicting values, in the body or the query.")]
     Conflict(FieldName),
     #[error("The field `{0}` must be one value, and not a list, an object or a file.")]
     NotScalar(FieldName),
     #[error("The field `{0}` is not valid UTF-8.")]
     NotText(FieldName),
-    #[error("The field `{0}` is longer than 64 KiB.")]
+    #[error("The field `{0}` is longer than 64 KiB, or 4 KiB if it is not ASCII.")]
     ValueTooLong(FieldName),
     #[error("The field `{0}` is too large for a JSON number. Send it as a string.")]
     InexactNumber(FieldName),
@@ -42,7 +42,7 @@ pub enum BodyError {
 }
 
 impl BodyError {
-    /// Also gives a word for programs.
+    /// The status of the refusal, and the `error` of its body.
     pub fn status(&self) -> (StatusCode, &'static str) {
         match self {
             Self::UnsupportedType | Self::UnsupportedEncoding | Self::UnsupportedCharset => {

@@ -3,7 +3,10 @@
 use super::name::Relation;
 use super::{BodyError, FieldName, Value};
 
+/// For all of a field's values together.
 const MAX_VALUE_BYTES: usize = 64 * 1024;
+/// Normalising can make 18 characters of one, so text that is not ASCII counts this many times.
+const NON_ASCII_WEIGHT: usize = 16;
 
 /// A fault in one field concerns only the limits that use that field.
 #[derive(Debug)]
@@ -27,6 +30,7 @@ pub struct ContentSize {
 pub(super) struct Field {
     pub name: FieldName,
     pub found: Result<Option<Value>, BodyError>,
+    bytes_seen: usize,
 }
 
 impl Fields {
@@ -34,14 +38,20 @@ impl Fields {
         Self { all: names.iter().cloned().map(Field::new).collect(), content: None }
     }
 
-    /// Adds a value that the request has elsewhere. One in the body has to be that, or its `alias`.
-    pub fn add(&mut self, name: &FieldName, text: &str, alias: &str) {
-        for field in self.all.iter_mut().filter(|field| field.name == *name) {
-            if let Ok(found) = &mut field.found {
-                found.take_if(|value| value.canonical == alias);
-            }
-            field.add(text, true);
+    /// Adds a value that the request has elsewhere, such as in its path.
+    pub fn add(&mut self, name: &FieldName, text: &str) {
+        self.named(name).for_each(|field| field.add(text, true));
+    }
+
+    /// Forgets the field's value if its canonical form is `canonical`.
+    pub fn remove_if(&mut self, name: &FieldName, canonical: &str) {
+        for found in self.named(name).filter_map(|field| field.found.as_mut().ok()) {
+            found.take_if(|value| value.canonical == canonical);
         }
+    }
+
+    fn named(&mut self, name: &FieldName) -> impl Iterator<Item = &mut Field> {
+        self.all.iter_mut().filter(move |field| field.name == *name)
     }
 
     /// `None` if the field is missing, null or empty.
@@ -70,11 +80,12 @@ impl Fields {
 
 impl Field {
     pub fn new(name: FieldName) -> Self {
-        Self { name, found: Ok(None) }
+        Self { name, found: Ok(None), bytes_seen: 0 }
     }
 
     pub fn add(&mut self, text: &str, is_exact: bool) {
-        if text.len() > MAX_VALUE_BYTES {
+        self.bytes_seen += text.len() * if text.is_ascii() { 1 } else { NON_ASCII_WEIGHT };
+        if self.bytes_seen > MAX_VALUE_BYTES {
             return self.fail(BodyError::ValueTooLong);
         }
         let Ok(found) = &mut self.found else { return };
@@ -83,6 +94,15 @@ impl Field {
             Some(old) if old.canonical != new.canonical => self.fail(BodyError::Conflict),
             Some(old) => old.is_exact |= is_exact,
             None => *found = Some(new),
+        }
+    }
+
+    /// Takes in what was found under a name that stands in for this one, unless this is exact.
+    pub fn add_stand_in(&mut self, stand_in: Self) {
+        match (&self.found, stand_in.found) {
+            (Ok(Some(Value { is_exact: true, .. })) | Err(_), _) | (_, Ok(None)) => {}
+            (_, Ok(Some(value))) => self.add(&value.text, false),
+            (_, Err(error)) => self.found = Err(error),
         }
     }
 

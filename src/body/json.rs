@@ -10,9 +10,9 @@ use super::name::fold_case;
 use super::value::MAX_EXACT;
 use super::{BodyError, ContentSize, FieldName, Fields};
 
-/// A string this long with no space in it, under one of these names, is an inline file.
+/// A string this long with no space in it, in one of these members, is an inline file.
 const MIN_INLINE_FILE: usize = 1024;
-const FILE_NAMES: [&str; 5] = ["url", "image_url", "data", "file_data", "images"];
+const FILE_MEMBERS: [&str; 5] = ["url", "image_url", "data", "file_data", "images"];
 
 pub fn read(json: &[u8], is_declared: bool, fields: &mut Fields) -> Result<(), BodyError> {
     let invalid = |why: &str| BodyError::InvalidJson(why.into());
@@ -24,9 +24,12 @@ pub fn read(json: &[u8], is_declared: bool, fields: &mut Fields) -> Result<(), B
     // Rails puts a JSON body's members under the controller's name, unless that name is there. So
     // `email` stands in for a missing `user.email`.
     let asked = fields.all.len();
-    let unwrapped = |field: &Field| FieldName::new(field.name.written().split_once('.')?.1);
-    let stand_ins: Vec<_> = fields.all.iter().map(unwrapped).collect();
-    fields.all.extend(stand_ins.iter().flatten().cloned().map(Field::new));
+    let unwrapped = |(index, field): (usize, &Field)| {
+        Some((index, Field::new(FieldName::new(field.name.written().split_once('.')?.1)?)))
+    };
+    let wrappable = fields.all.iter().enumerate().filter(|_| is_declared);
+    let (stand_in_for, stand_ins): (Vec<_>, Vec<_>) = wrappable.filter_map(unwrapped).unzip();
+    fields.all.extend(stand_ins);
 
     let names: Vec<_> = fields.all.iter().map(|field| field.name.clone()).collect();
     let paths = names.iter().enumerate().map(|(field, name)| Path {
@@ -42,13 +45,8 @@ pub fn read(json: &[u8], is_declared: bool, fields: &mut Fields) -> Result<(), B
     walked.map_err(|error| invalid(&error.to_string()))?;
     fields.content = Some(found.content);
 
-    let mut found_for_stand_ins = fields.all.split_off(asked).into_iter();
-    for (field, _) in fields.all.iter_mut().zip(stand_ins).filter(|(_, name)| name.is_some()) {
-        if let Some(Field { found: Ok(Some(value)), .. }) = found_for_stand_ins.next()
-            && matches!(field.found, Ok(None))
-        {
-            field.add(&value.text, false);
-        }
+    for (index, stand_in) in stand_in_for.into_iter().zip(fields.all.split_off(asked)) {
+        fields.all[index].add_stand_in(stand_in);
     }
     Ok(())
 }
@@ -211,6 +209,6 @@ impl<'n> Visitor<'_> for MemberName<'_, 'n> {
     }
 
     fn visit_str<E: de::Error>(self, name: &str) -> Result<Self::Value, E> {
-        Ok((below(self.0, name), FILE_NAMES.contains(&name)))
+        Ok((below(self.0, name), FILE_MEMBERS.contains(&name)))
     }
 }

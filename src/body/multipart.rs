@@ -21,7 +21,7 @@ const MAX_PART_HEAD_BYTES: usize = 8 * 1024;
 /// The first or second group is the name. The third is there for a file.
 static DISPOSITION: LazyLock<Option<Regex>> = LazyLock::new(|| {
     let name = r#"name=(?:"([^"\\=;]*)"|([\w.\[\]-]+))"#;
-    let file = r#"; *filename\*?=(?:"[^";]*(?:;[^";=]*)*"|[^"\\; ]+)"#;
+    let file = r#"; *filename\*?=(?:"(?:[^";]|\\")*(?:;(?:[^";=]|\\")*)*"|[^"\\; ]+)"#;
     Regex::new(&format!("(?i-u)^form-data; *{name}((?:{file})+)? *$")).ok()
 });
 
@@ -78,7 +78,8 @@ fn read_part(part: &[u8], fields: &mut Fields) -> Result<(), BodyError> {
 
     let name = groups.get(1).or(groups.get(2)).map_or(&[][..], |name| name.as_bytes());
     let value = (!is_file).then(|| &part[length..]);
-    fields.add_from_form(&percent_decode(name).decode_utf8_lossy(), value, true);
+    // Only some backends decode a name.
+    fields.add_from_form(&percent_decode(name).decode_utf8_lossy(), value, !name.contains(&b'%'));
     Ok(())
 }
 

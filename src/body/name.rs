@@ -22,7 +22,7 @@ struct Spellings {
 #[derive(PartialEq, Eq)]
 pub(super) enum Relation {
     Unrelated,
-    /// `is_exact` says that every backend reads it so.
+    /// `is_exact` says that it is spelt `user[email]`, as browsers and HTTP libraries send it.
     Same {
         is_exact: bool,
     },
@@ -34,16 +34,19 @@ impl FieldName {
     /// `None` if a part between the dots is empty.
     pub fn new(text: &str) -> Option<Self> {
         let written = text.trim().replace('[', ".").replace(']', "");
-        if written.split('.').any(|segment| letters(segment).next().is_none()) {
-            return None;
-        }
+        let is_valid = written.split('.').all(|segment| letters(segment).next().is_some());
+        is_valid.then(|| Self::literal(&written))
+    }
+
+    /// For a name in the code.
+    pub fn literal(written: &str) -> Self {
         let inner = written.split('.').skip(1).flat_map(|segment| ["[", segment, "]"]);
-        Some(Self(Arc::new(Spellings {
-            folded: fold_case(&written).into(),
+        Self(Arc::new(Spellings {
+            folded: fold_case(written).into(),
             bracketed: written.split('.').take(1).chain(inner).collect(),
-            letters: letters(&written).collect(),
-            written,
-        })))
+            letters: letters(written).collect(),
+            written: written.into(),
+        }))
     }
 
     /// The same for all spellings that differ only in letter case.
@@ -58,24 +61,31 @@ impl FieldName {
     /// Backends disagree on the punctuation in a form's names, so only letters and digits count:
     /// PHP reads `user.email` and ` user[email` as `user_email`, and stops at a NUL.
     pub(super) fn relation_of(&self, sent: &str) -> Relation {
-        let mut wanted = self.0.letters.chars();
+        let (mut wanted, mut has_more_brackets) = (self.0.letters.chars(), true);
         let mut rest = sent.split('\0').next().unwrap_or_default().chars();
         while !wanted.as_str().is_empty() {
             let Some(next) = rest.next() else { return Relation::Unrelated };
             if next.is_alphanumeric() && !fold_char(next).all(|own| wanted.next() == Some(own)) {
                 return Relation::Unrelated;
             }
+            // qs ignores any text between `]` and the next `[`.
+            if next == ']' && has_more_brackets {
+                let found = rest.as_str().split_once('[');
+                has_more_brackets = found.is_some();
+                rest = found.map_or(rest, |(_, after)| after.chars());
+            }
         }
 
-        let rest = rest.as_str().trim_start_matches(']');
-        if rest.starts_with(['[', '.']) && rest.len() > 1 {
+        // PHP and qs ignore any text after the last `]`.
+        let (is_closed, rest) = (rest.as_str().starts_with(']'), rest.as_str());
+        if rest.trim_start_matches(']').starts_with(['[', '.']) && rest.len() > 1 {
             Relation::Inside
-        } else if rest.contains(char::is_alphanumeric) {
+        } else if !is_closed && rest.contains(char::is_alphanumeric) {
             Relation::Unrelated
         } else if sent.contains("[]") {
             Relation::Inside
         } else {
-            Relation::Same { is_exact: sent == self.0.written || sent == self.0.bracketed }
+            Relation::Same { is_exact: sent == self.0.bracketed }
         }
     }
 }

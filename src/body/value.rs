@@ -33,7 +33,7 @@ impl Value {
     /// The same for spellings that a backend may take for one account. Django, for one, reads
     /// full-width letters as plain ones. Its digest names keys in Redis, so it is a stored format.
     pub fn canonical(text: &str) -> String {
-        if text.bytes().all(|byte| byte.is_ascii_graphic() || byte == b' ') {
+        if text.bytes().all(|byte| byte.is_ascii_graphic() || byte.is_ascii_whitespace()) {
             return canonical_number(text.trim().to_ascii_lowercase());
         }
         let folded = fold_case(&text.nfkd().collect::<String>()).into_owned();

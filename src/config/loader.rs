@@ -96,6 +96,9 @@ impl<'f> Source<'f> {
             let masking = Masking::beside_unknown_field(nearest(typed, names.clone()));
             let help = match ABOVE_TABLES.contains(&typed) {
                 true => "move it to the top of the config file, above the first table".into(),
+                false if names.clone().any(|name| name == "cached_input") => {
+                    suggest(typed, names) + "\na model's name with a dot in it needs quotes"
+                }
                 false => suggest(typed, names),
             };
             let unknown = Error::new(format!("unknown field `{typed}`")).help(help);

@@ -3,7 +3,7 @@
 use super::{Decision, Limiter, Verdict};
 use crate::body::{BodyError, FieldName, Format};
 use crate::identity::IdentityResult;
-use crate::llm::{Endpoint, ModelCall};
+use crate::llm::{self, Endpoint, ModelCall};
 use crate::policy::{Body, Limit, ReadBody, Request};
 use crate::store::StoreHandle;
 
@@ -48,18 +48,20 @@ impl Limiter {
             let may_apply = |limit: &&Limit| limit.reads_body() && limit.may_apply(request, caller);
             limits.extend(self.policy.candidates(request, caller).filter(may_apply));
         }
-        for name in limits.iter().flat_map(|limit| &limit.body_fields) {
+        let is_metered = limits.iter().any(|limit| limit.unit.is_metered());
+        let for_estimate = is_metered.then(|| llm::FIELDS.all()).into_iter().flatten();
+        for name in limits.iter().flat_map(|limit| &limit.body_fields).chain(for_estimate) {
             if !names.contains(name) {
                 names.push(name.clone());
             }
         }
 
-        let mut metered = limits.iter().filter(|limit| limit.unit.is_metered()).peekable();
+        let mut metered = limits.iter().filter(|limit| limit.unit.is_metered());
         (!names.is_empty()).then(|| BodyReader {
             format: Format::of(request.headers),
             query: request.query.into(),
             endpoint: Endpoint::of(request.path().readings()),
-            is_metered: metered.peek().is_some(),
+            is_metered,
             is_model_api: metered.any(|limit| limit.is_enforced()),
             names,
         })

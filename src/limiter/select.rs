@@ -153,7 +153,7 @@ impl<'p> Selection<'p> {
         let reserved = reserve.map_or(0, |reserve| reserve.units(quota));
         let cost = match request.body.call() {
             _ if !limit.unit.is_metered() => limit.costs.of(request, caller),
-            Some(call) => reservation(policy, limit, call, quota).ok_or(Denial::NoPrice(limit))?,
+            Some(call) => upfront_cost(policy, limit, call, quota).ok_or(Denial::NoPrice(limit))?,
             // A request without a body, such as one for the list of models, uses no tokens.
             None => return Ok(()),
         };
@@ -170,9 +170,9 @@ impl<'p> Selection<'p> {
 }
 
 /// What a call to a model is charged up front. `None` if that takes a price, and there is none.
-fn reservation(policy: &Policy, limit: &Limit, call: &ModelCall, quota: Quota) -> Option<u64> {
+fn upfront_cost(policy: &Policy, limit: &Limit, call: &ModelCall, quota: Quota) -> Option<u64> {
     let estimate = policy.prices.cost(limit.unit, &call.model, call.estimate)?;
-    // What is free always passes, so only a model without charge may reserve nothing.
+    // A cost of 0 passes even an exhausted limit, which is right only for a model whose price is 0.
     let least = u64::from(limit.unit != Unit::Dollars || estimate > 0);
     // A cap is usually far above what is used, and must not take the whole limit.
     Some(estimate.min(quota.capacity() / 2).max(least))

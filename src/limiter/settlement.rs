@@ -47,13 +47,20 @@ impl Settlement {
         });
     }
 
-    /// Makes the charges in tokens and dollars final. `record` is told of each cost.
-    pub fn on_tokens(&mut self, model: &str, tokens: Tokens, mut record: impl FnMut(&Limit, u64)) {
+    /// Makes the charges in tokens and dollars final, without `tokens` at their reservations.
+    /// `record` is told of each cost.
+    pub fn on_tokens(
+        &mut self,
+        model: &str,
+        tokens: Option<Tokens>,
+        mut record: impl FnMut(&Limit, u64),
+    ) {
         let policy = &self.limiter.policy;
         self.reservation.settle(|charge| {
             let limit =
                 Some(policy.limit_at(charge.limit)).filter(|limit| limit.unit.is_metered())?;
-            policy.prices.cost(limit.unit, model, tokens).inspect(|&cost| record(limit, cost))
+            let priced = tokens.and_then(|tokens| policy.prices.cost(limit.unit, model, tokens));
+            Some(priced.unwrap_or(charge.check.cost)).inspect(|&cost| record(limit, cost))
         });
     }
 

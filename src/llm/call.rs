@@ -10,8 +10,6 @@ const DEFAULT_OUTPUT_CAP: u64 = 1024;
 const TOKENS_PER_FILE: u64 = 1000;
 
 pub const MODEL: &str = "model";
-const STREAM: &str = "stream";
-const BACKGROUND: &str = "background";
 const CHOICES: [&str; 2] = ["n", "generationConfig.candidateCount"];
 const OUTPUT_CAPS: [&str; 7] = [
     "max_tokens",
@@ -23,13 +21,34 @@ const OUTPUT_CAPS: [&str; 7] = [
     "n_predict",
 ];
 
-/// The fields that a [`ModelCall`] is made from. The model comes first.
-pub fn fields() -> &'static [FieldName] {
-    static FIELDS: LazyLock<Vec<FieldName>> = LazyLock::new(|| {
-        let names = [MODEL, STREAM, BACKGROUND].into_iter().chain(CHOICES).chain(OUTPUT_CAPS);
-        names.filter_map(FieldName::new).collect()
-    });
-    &FIELDS
+/// The fields that a [`ModelCall`] is made from.
+pub static FIELDS: LazyLock<CallFields> = LazyLock::new(|| {
+    let names = |names: &[&str]| names.iter().copied().map(FieldName::literal).collect();
+    CallFields {
+        model: FieldName::literal(MODEL),
+        stream: FieldName::literal("stream"),
+        background: FieldName::literal("background"),
+        choices: names(&CHOICES),
+        output_caps: names(&OUTPUT_CAPS),
+    }
+});
+
+/// Only the model has to be certain. The others feed an estimate, so a fault in one is passed over.
+pub struct CallFields {
+    pub model: FieldName,
+    stream: FieldName,
+    background: FieldName,
+    choices: Vec<FieldName>,
+    output_caps: Vec<FieldName>,
+}
+
+impl CallFields {
+    pub fn all(&self) -> impl Iterator<Item = &FieldName> {
+        [&self.model, &self.stream, &self.background]
+            .into_iter()
+            .chain(&self.choices)
+            .chain(&self.output_caps)
+    }
 }
 
 /// What the path says of a call.
@@ -60,9 +79,9 @@ impl Endpoint {
 
     /// Makes the path's model that of the body. Gemini's bodies may repeat it as `models/NAME`.
     pub fn add_model(&self, body: &mut Fields) {
-        let Some(name) = fields().first() else { return };
         for model in &self.models {
-            body.add(name, model, &format!("models/{model}"));
+            body.remove_if(&FIELDS.model, &format!("models/{model}"));
+            body.add(&FIELDS.model, model);
         }
     }
 }
@@ -81,16 +100,14 @@ pub struct ModelCall {
 
 impl ModelCall {
     pub fn of(body: &Fields, endpoint: &Endpoint) -> Self {
-        let get = |name: &str| {
-            let name = fields().iter().find(|own| own.folded().eq_ignore_ascii_case(name))?;
-            Some(&*body.get(name).ok()??.canonical)
-        };
+        let get = |name| Some(&*body.get(name).ok()??.canonical);
         // Python's servers take many words for true.
         let is_on =
             |name| get(name).is_some_and(|word| !["false", "0", "no", "off"].contains(&word));
-        // A cap of -1 means that there is none.
-        let largest = |names: &[&str]| {
-            names.iter().filter_map(|name| get(name)?.parse::<u64>().ok()).filter(|&n| n > 0).max()
+        // A cap of -1 means that there is none, so it counts as the default.
+        let largest = |names: &'static [FieldName], default: u64| {
+            let number = |text: &str| text.parse().ok().filter(|&n| n > 0).unwrap_or(default);
+            names.iter().filter_map(get).map(number).max().unwrap_or(default)
         };
 
         let input = body.content.map_or(TOKENS_PER_FILE, |content| {
@@ -98,13 +115,15 @@ impl ModelCall {
                 + content.inline_files * TOKENS_PER_FILE
                 + content.numbers
         });
-        let cap = largest(&OUTPUT_CAPS).unwrap_or(DEFAULT_OUTPUT_CAP);
-        let choices = if endpoint.is_embeddings { 0 } else { largest(&CHOICES).unwrap_or(1) };
+        let cap = largest(&FIELDS.output_caps, DEFAULT_OUTPUT_CAP);
+        let choices = if endpoint.is_embeddings { 0 } else { largest(&FIELDS.choices, 1) };
+        // Of conflicting values, the backend may take the one that streams.
+        let is_stream = is_on(&FIELDS.stream) || body.get(&FIELDS.stream).is_err();
         Self {
-            model: get(MODEL).unwrap_or_default().into(),
+            model: get(&FIELDS.model).unwrap_or_default().into(),
             estimate: Tokens { input, output: cap.saturating_mul(choices), ..Tokens::default() },
-            is_deferred: endpoint.is_batch || is_on(BACKGROUND),
-            needs_usage_option: endpoint.is_completions && body.content.is_some() && is_on(STREAM),
+            is_deferred: endpoint.is_batch || is_on(&FIELDS.background),
+            needs_usage_option: endpoint.is_completions && body.content.is_some() && is_stream,
         }
     }
 }

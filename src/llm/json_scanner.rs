@@ -83,8 +83,10 @@ impl Member {
 #[derive(Default)]
 pub struct JsonScanner {
     stated: StatedUsage,
-    /// Estimates of the output since it was last stated, by [`Member::Text`] and [`Member::Delta`].
-    unstated: [u64; 2],
+    /// An estimate of the output since that was last stated.
+    unstated_text: u64,
+    /// The same, from [`Member::Delta`] alone.
+    unstated_deltas: u64,
     document: Document,
 }
 
@@ -146,10 +148,13 @@ impl JsonScanner {
         !self.stated.is_empty()
     }
 
+    pub fn unstated_output(&self) -> u64 {
+        if self.unstated_deltas > 0 { self.unstated_deltas } else { self.unstated_text }
+    }
+
     /// What has been stated, and an estimate of what has come since.
     pub fn tokens(&self, estimated_input: u64) -> Tokens {
-        let (stated, [text, delta]) = (self.stated.tokens(estimated_input), self.unstated);
-        let unstated = if delta > 0 { delta } else { text };
+        let (stated, unstated) = (self.stated.tokens(estimated_input), self.unstated_output());
         Tokens { output: stated.output.saturating_add(unstated), ..stated }
     }
 
@@ -188,8 +193,8 @@ impl JsonScanner {
         // An event of a stream is mostly one token, however short.
         let tokens = (length as u64 / BYTES_PER_TOKEN).max(u64::from(length > 0));
         match std::mem::take(&mut self.document.member) {
-            Member::Text | Member::Response => self.unstated[0] += tokens,
-            Member::Delta => self.unstated[1] += tokens,
+            Member::Text | Member::Response => self.unstated_text += tokens,
+            Member::Delta => self.unstated_deltas += tokens,
             _ => self.document.last_string = Member::of(start, self.document.place()),
         }
     }
@@ -216,7 +221,7 @@ impl JsonScanner {
         document.depth = document.depth.saturating_sub(1);
         // A document's count covers its own text, even text that comes after the count.
         if document.depth == 0 && std::mem::take(&mut document.has_output) {
-            self.unstated = [0, 0];
+            (self.unstated_text, self.unstated_deltas) = (0, 0);
         }
     }
 }

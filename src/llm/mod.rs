@@ -12,7 +12,7 @@ mod tokens;
 mod unit;
 mod usage_option;
 
-pub use self::call::{Endpoint, MODEL, ModelCall, fields};
+pub use self::call::{Endpoint, FIELDS, MODEL, ModelCall};
 pub use self::prices::{Price, Prices};
 pub use self::response::ResponseReader;
 pub use self::tokens::Tokens;

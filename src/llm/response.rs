@@ -14,7 +14,7 @@ pub struct ResponseReader {
     scanner: JsonScanner,
     framing: Framing,
     /// The client did not ask for the event with the usage.
-    hides_usage: bool,
+    pub hides_usage: bool,
     /// The start of an event that may have to be hidden.
     held: BytesMut,
     /// Some of the current event has been passed on.
@@ -22,7 +22,7 @@ pub struct ResponseReader {
     hid_last_event: bool,
 }
 
-/// The first byte says which it is, since not every server declares the right type.
+/// The first byte tells JSON from events, since not every server declares the right type.
 #[derive(Clone, Copy, Default, PartialEq, Eq)]
 enum Framing {
     #[default]
@@ -104,6 +104,11 @@ impl ResponseReader {
 
     pub fn has_usage(&self) -> bool {
         self.scanner.has_usage()
+    }
+
+    /// Whether [`Self::tokens`] has nothing estimated in its output.
+    pub fn has_final_usage(&self) -> bool {
+        self.has_usage() && self.scanner.unstated_output() == 0
     }
 
     /// What the response has stated so far, and estimates for the rest.

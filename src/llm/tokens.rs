@@ -9,7 +9,7 @@ pub(super) const BYTES_PER_TOKEN: u64 = 4;
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(default)]
 pub struct Tokens {
-    /// The next two are part of it.
+    /// It includes `cached_input` and `cache_write`.
     pub input: u64,
     pub cached_input: u64,
     pub cache_write: u64,

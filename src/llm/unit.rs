@@ -28,7 +28,7 @@ impl Unit {
         }
     }
 
-    /// Whether a cost comes from a model's tokens.
+    /// Whether it is tokens or dollars, which both come from a model's usage.
     pub fn is_metered(self) -> bool {
         self != Self::Requests
     }

@@ -75,7 +75,7 @@ impl Limit {
             _ => None,
         });
         let matched = self.matchers().flat_map(|matcher| &matcher.body).map(|(name, _)| name);
-        let for_unit = if self.unit.is_metered() { llm::fields() } else { &[] };
+        let for_unit = self.unit.is_metered().then(|| &llm::FIELDS.model);
         in_key.chain(matched).chain(for_unit).cloned().collect()
     }
 

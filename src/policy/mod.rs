@@ -50,7 +50,7 @@ pub struct Policy {
     pub exempt: Networks,
     pub preflights: Option<Preflights>,
     pub prices: Prices,
-    /// Whether any limit does.
+    /// Whether any limit reads a request's body.
     pub reads_bodies: bool,
     index: Index,
 }

@@ -51,7 +51,7 @@ impl<'a> Request<'a> {
         }
     }
 
-    pub fn having_body(self, has_body: bool) -> Self {
+    pub fn with_has_body(self, has_body: bool) -> Self {
         Self { has_body, ..self }
     }
 

@@ -23,9 +23,8 @@ pub struct ReadBody {
 impl ReadBody {
     /// For a replay. Of a body, a log has only the model.
     pub fn of_logged(call: ModelCall) -> Self {
-        let names = llm::fields().get(..1).unwrap_or_default();
-        let mut fields = Fields::new(names);
-        names.iter().for_each(|name| fields.add(name, &call.model, ""));
+        let mut fields = Fields::new(std::slice::from_ref(&llm::FIELDS.model));
+        fields.add(&llm::FIELDS.model, &call.model);
         Self { fields, call: Some(call) }
     }
 }

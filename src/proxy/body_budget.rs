@@ -36,7 +36,7 @@ pub struct BudgetGuard {
     budget: BodyBudget,
     id: Option<u64>,
     /// The size of a body that has all arrived.
-    complete: usize,
+    complete_bytes: usize,
     pub evicted: CancellationToken,
 }
 
@@ -45,7 +45,7 @@ impl BodyBudget {
         BudgetGuard {
             budget: self.clone(),
             id: None,
-            complete: 0,
+            complete_bytes: 0,
             evicted: CancellationToken::new(),
         }
     }
@@ -79,7 +79,7 @@ impl BudgetGuard {
     /// No more of the body will be buffered, so it can no longer be evicted.
     pub fn complete(&mut self) {
         if let Some(own) = self.id.take().and_then(|id| self.budget.0.lock().arriving.remove(&id)) {
-            self.complete = own.bytes;
+            self.complete_bytes = own.bytes;
         }
     }
 }
@@ -87,7 +87,7 @@ impl BudgetGuard {
 impl Drop for BudgetGuard {
     fn drop(&mut self) {
         self.complete();
-        self.budget.0.lock().used -= self.complete;
+        self.budget.0.lock().used -= self.complete_bytes;
     }
 }
 

@@ -9,7 +9,7 @@ use prometheus::IntGauge;
 
 use super::downstream::{DownstreamConn, IdleTracker, stream_activity};
 use super::snapshot::Snapshot;
-use super::token_meter::{Outcome, TokenMeter};
+use super::token_meter::{Outcome, Source, TokenMeter};
 use crate::clock;
 use crate::limiter::{Decision, Denial, Settlement, Verdict};
 use crate::llm::Tokens;
@@ -121,30 +121,25 @@ impl RequestContext {
     /// Charges a call to a model what it has come to so far.
     pub fn settle_tokens(&mut self) {
         let Some(meter) = self.token_meter.take() else { return };
-        let (model, outcome) = (&meter.call.model, meter.outcome());
-        let tokens = match outcome {
-            Outcome::Unknown => return,
-            Outcome::Free => Tokens::default(),
-            Outcome::Stated(tokens) | Outcome::Interrupted(tokens) | Outcome::Unstated(tokens) => {
-                self.client.worker.proxy.metrics.models.count(model, tokens);
-                tokens
+        let (model, counters) = (&meter.call.model, &self.client.worker.proxy.metrics.models);
+        let used = match meter.outcome() {
+            Outcome::KeepsReservation => None,
+            Outcome::Free => Some((Tokens::default(), Source::Stated)),
+            Outcome::Used(tokens, source) => {
+                counters.count(model, tokens);
+                if source == Source::Missing {
+                    counters.count_missing_usage(model);
+                }
+                Some((tokens, source))
             }
         };
-        if let Outcome::Unstated(_) = outcome {
-            self.client.worker.proxy.metrics.models.count_missing_usage(model);
-        }
 
-        let is_estimate = matches!(outcome, Outcome::Interrupted(_) | Outcome::Unstated(_));
-        if let Some(entry) = &mut self.entry {
-            entry.model_call(
-                model,
-                tokens,
-                is_estimate,
-                &self.snapshot.rules.limiter.policy.prices,
-            );
+        if let Some((entry, (tokens, source))) = self.entry.as_mut().zip(used) {
+            let prices = &self.snapshot.rules.limiter.policy.prices;
+            entry.model_call(model, tokens, source != Source::Stated, prices);
         }
         if let Some(settlement) = &mut self.settlement {
-            settlement.on_tokens(model, tokens, |limit, cost| {
+            settlement.on_tokens(model, used.map(|(tokens, _)| tokens), |limit, cost| {
                 self.entry.iter_mut().for_each(|entry| entry.stated_cost(limit, cost));
             });
         }

@@ -106,7 +106,7 @@ impl BodyState {
     }
 
     fn hides_usage(&self) -> bool {
-        self.context.token_meter.as_ref().is_some_and(|meter| meter.hides_usage)
+        self.context.token_meter.as_ref().is_some_and(|meter| meter.hides_usage())
             && matches!(self.content, BodyKind::Relayed(_))
     }
 }

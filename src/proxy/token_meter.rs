@@ -17,11 +17,9 @@ pub struct TokenMeter {
     pub call: ModelCall,
     stage: Stage,
     reader: ResponseReader,
-    /// Whether the client gets less than the upstream sends.
-    pub hides_usage: bool,
     /// Waits behind the end of an event that was held.
     trailers: Option<Frame<Bytes>>,
-    pub has_ended: bool,
+    has_ended: bool,
 }
 
 #[derive(Clone, Copy)]
@@ -35,19 +33,29 @@ enum Stage {
 #[derive(Clone, Copy)]
 pub enum Outcome {
     Free,
-    Stated(Tokens),
-    /// The client has left, or the response has broken off, before any usage.
-    Interrupted(Tokens),
+    Used(Tokens, Source),
+    /// The work may be going on unseen.
+    KeepsReservation,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Source {
+    Stated,
+    /// The client has left, or the response has broken off, before the final usage.
+    Interrupted,
     /// A whole and successful response has stated no usage.
-    Unstated(Tokens),
-    /// The work may be going on unseen, so the reservation stands.
-    Unknown,
+    Missing,
 }
 
 impl TokenMeter {
     pub fn new(call: ModelCall, hides_usage: bool) -> Self {
         let reader = ResponseReader::new(hides_usage);
-        Self { call, stage: Stage::Unsent, reader, hides_usage, trailers: None, has_ended: false }
+        Self { call, stage: Stage::Unsent, reader, trailers: None, has_ended: false }
+    }
+
+    /// Whether the client gets less than the upstream sends.
+    pub fn hides_usage(&self) -> bool {
+        self.reader.hides_usage
     }
 
     pub fn on_sent(&mut self) {
@@ -56,14 +64,12 @@ impl TokenMeter {
 
     pub fn on_head(&mut self, status: StatusCode, headers: &mut HeaderMap) {
         let is_compressed = headers.get(CONTENT_ENCODING).is_some_and(|own| own != "identity");
-        if is_compressed || !status.is_success() {
-            (self.reader, self.hides_usage) = (ResponseReader::new(false), false);
-        }
-        if self.hides_usage {
+        self.reader.hides_usage &= status.is_success() && !is_compressed;
+        if self.reader.hides_usage {
             headers.remove(CONTENT_LENGTH);
         }
         // An upstream that compresses although it was asked not to may be hiding any amount.
-        if !is_compressed || !status.is_success() {
+        if !(status.is_success() && is_compressed) {
             self.stage = Stage::Answered(status);
         }
     }
@@ -100,15 +106,22 @@ impl TokenMeter {
 
     pub fn outcome(&self) -> Outcome {
         let tokens = self.reader.tokens(self.call.estimate.input);
-        match self.stage {
-            Stage::Unsent => Outcome::Free,
-            Stage::Sent => Outcome::Unknown,
-            Stage::Answered(_) if self.reader.has_usage() => Outcome::Stated(tokens),
-            Stage::Answered(status) if !status.is_success() => Outcome::Free,
-            Stage::Answered(StatusCode::ACCEPTED) => Outcome::Unknown,
-            Stage::Answered(_) if self.call.is_deferred => Outcome::Unknown,
-            Stage::Answered(_) if self.has_ended => Outcome::Unstated(tokens),
-            Stage::Answered(_) => Outcome::Interrupted(tokens),
+        let status = match self.stage {
+            Stage::Unsent => return Outcome::Free,
+            Stage::Sent => return Outcome::KeepsReservation,
+            Stage::Answered(status) => status,
+        };
+        let has_usage = self.reader.has_usage();
+        // A batch that has just been accepted states a usage of zero.
+        let is_deferred = self.call.is_deferred || status == StatusCode::ACCEPTED;
+        if status.is_success() && is_deferred && (!has_usage || tokens == Tokens::default()) {
+            return Outcome::KeepsReservation;
+        }
+        match (has_usage, self.has_ended) {
+            (false, _) if !status.is_success() => Outcome::Free,
+            (false, true) => Outcome::Used(tokens, Source::Missing),
+            _ if self.reader.has_final_usage() => Outcome::Used(tokens, Source::Stated),
+            _ => Outcome::Used(tokens, Source::Interrupted),
         }
     }
 }

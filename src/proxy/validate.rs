@@ -98,7 +98,7 @@ pub fn prepare(
 /// An accepted request, as the policy sees it.
 pub fn view(head: &request::Parts, has_body: bool) -> policy::Request<'_> {
     policy::Request::new(&head.method, host(head), target(head), &head.headers)
-        .having_body(has_body)
+        .with_has_body(has_body)
 }
 
 pub fn host(head: &request::Parts) -> &str {

@@ -146,7 +146,8 @@ fn true_cost(policy: &Policy, limit: &Limit, check: &Check, entry: &Entry) -> u6
     let priced = |call: &ModelCall| policy.prices.cost(limit.unit, &call.model, call.estimate);
     match stated {
         Some(&(_, stated)) if limit.costs.header.is_some() || limit.unit.is_metered() => stated,
-        None if limit.unit.is_metered() => {
+        // Of a call that was refused, the log has only the estimate.
+        None if limit.unit.is_metered() && entry.status.is_some() => {
             entry.call.as_deref().and_then(priced).unwrap_or(check.cost)
         }
         _ => check.cost,

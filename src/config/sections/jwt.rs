@@ -13,7 +13,9 @@ use serde::Deserialize;
 use super::lookup::http_client;
 use crate::config::Error;
 use crate::config::key_path::KeyPath;
-use crate::config::value::{Endpoint, OneOrMany, Parse, Parsed, listed, word};
+use crate::config::value::{
+    Endpoint, OneOrMany, Parse, Parsed, listed, refuse_bare_variable, word,
+};
 use crate::identity::{ClaimNames, Jwks, Jwt, Keys, VerifyingKey};
 
 #[derive(Default, Deserialize, JsonSchema)]
@@ -93,6 +95,8 @@ impl JwtSection {
                 Ok(Keys::Published(Arc::new(Jwks::new(url.clone(), http_client, chosen))))
             }
             (None, Some(secret), None) => {
+                refuse_bare_variable(secret)
+                    .map_err(|why| at.key("secret").error(why.replace('\n', "; ")))?;
                 if secret.len() < 32 {
                     let warning = "the JWT secret is shorter than 32 bytes, and could be guessed";
                     warnings.push(warning.into());

@@ -8,7 +8,7 @@ use serde::Deserialize;
 
 use crate::config::Error;
 use crate::config::key_path::KeyPath;
-use crate::config::value::{OneOrMany, Parse, Parsed};
+use crate::config::value::{OneOrMany, Parse, Parsed, refuse_bare_variable};
 use crate::identity::Tenants;
 use crate::policy::ApiKeyId;
 
@@ -75,7 +75,7 @@ impl Parse for ApiKeyId {
                 hex::FromHex::from_hex(digits).map(Self).map_err(|_| Self::unexpected())
             }
             _ if text.is_empty() => Err("an API key cannot be empty".into()),
-            _ => Ok(Self::of(text.as_bytes())),
+            _ => refuse_bare_variable(text).map(|()| Self::of(text.as_bytes())),
         }
     }
 }

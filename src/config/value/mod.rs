@@ -9,7 +9,7 @@ use std::marker::PhantomData;
 use serde::de::{self, Deserialize, Deserializer, Visitor};
 
 pub use self::list::{OneOrMany, listed, parsed};
-pub use self::scalars::{Endpoint, Secret, span};
+pub use self::scalars::{Endpoint, Secret, refuse_bare_variable, span};
 use super::error::suggest;
 
 /// A value that is written as a string. An error may have a second line, with the fix.

@@ -69,6 +69,17 @@ impl Parse for HeaderName {
     }
 }
 
+/// Taken as it stands, `$API_KEY` would be a credential that anyone can guess.
+pub fn refuse_bare_variable(text: &str) -> Result<(), String> {
+    let is_in_name = |byte: u8| byte.is_ascii_uppercase() || byte == b'_';
+    match text.strip_prefix('$') {
+        Some(name) if name.trim_end_matches(char::is_numeric).bytes().all(is_in_name) => {
+            Err("this looks like a variable without its braces\nwrite it as `${NAME}`".into())
+        }
+        _ => Ok(()),
+    }
+}
+
 /// A secret that is too long to guess.
 #[derive(Clone)]
 pub struct Secret(pub String);
@@ -77,6 +88,7 @@ impl Parse for Secret {
     const EXPECTED: &'static str = "a secret of at least 16 characters";
 
     fn parse(text: &str) -> Result<Self, String> {
+        refuse_bare_variable(text)?;
         let advice = || Self::unexpected() + "\nmake one with `openssl rand -hex 16`";
         (text.len() >= 16).then(|| Self(text.into())).ok_or_else(advice)
     }

@@ -16,9 +16,9 @@ use super::token_meter::TokenMeter;
 use super::upstream::Upload;
 use super::validate;
 use crate::body::BodyError;
-use crate::limiter::{BodyReader, ClientHints, Decision, Problem};
+use crate::limiter::{ClientHints, Decision, Problem};
 use crate::llm::{self, ModelCall};
-use crate::policy::{Body, ReadBody};
+use crate::policy::Body;
 
 /// A larger body is parsed on another thread, so that the worker's other requests do not wait.
 const MAX_PARSED_HERE: usize = 2 << 20;
@@ -51,7 +51,7 @@ pub async fn check<'s>(
         _ => buffer.fill(upload, &snapshot.rules).await,
     };
     let body = match collected {
-        Ok(()) => parse(reader, &mut buffer.bytes).await,
+        Ok(()) => parse(&mut buffer.bytes, move |bytes| reader.read(bytes)).await.flatten(),
         Err(error) => Err(error),
     };
     let decision = {
@@ -65,12 +65,13 @@ pub async fn check<'s>(
         context.log(|entry| entry.model_call(model, *estimate, true, &limiter.policy.prices));
     }
     let decision = conclude(context, snapshot, hints, head, decision, Body::Read(&body))?;
-    // No enforced limit has minded, but the rest of this body is not coming.
+    // Only shadow limits wanted this body, but without its end it cannot be forwarded either.
     if let Err(error @ (BodyError::Stalled | BodyError::Incomplete)) = &body {
         return Err(Problem::of_body(error));
     }
     if let Some(call) = call {
-        context.token_meter = Some(prepare_call(call.clone(), head, &mut buffer.bytes));
+        let meter = prepare_call(call.clone(), head, &mut buffer.bytes).await;
+        context.token_meter = Some(Box::new(meter.map_err(|error| Problem::of_body(&error))?));
     }
     upload.put_back(buffer.freeze());
     Ok(decision)
@@ -96,23 +97,30 @@ fn conclude<'s>(
     problem.map_or(Ok(decision), Err)
 }
 
-async fn parse(reader: BodyReader, bytes: &mut Vec<u8>) -> Result<ReadBody, BodyError> {
+async fn parse<T: Send + 'static>(
+    bytes: &mut Vec<u8>,
+    parser: impl FnOnce(&mut Vec<u8>) -> T + Send + 'static,
+) -> Result<T, BodyError> {
     if bytes.len() <= MAX_PARSED_HERE {
-        return reader.read(bytes);
+        return Ok(parser(bytes));
     }
-    let moved = std::mem::take(bytes);
-    let parsed = tokio::task::spawn_blocking(move || (reader.read(&moved), moved)).await;
-    let body;
-    (body, *bytes) = parsed.or(Err(BodyError::Incomplete))?;
-    body
+    let mut moved = std::mem::take(bytes);
+    let parsed = tokio::task::spawn_blocking(move || (parser(&mut moved), moved)).await;
+    let result;
+    (result, *bytes) = parsed.or(Err(BodyError::Incomplete))?;
+    Ok(result)
 }
 
 /// Makes sure that the response will state its usage where it can be read.
-fn prepare_call(call: ModelCall, head: &mut Parts, body: &mut Vec<u8>) -> Box<TokenMeter> {
+async fn prepare_call(
+    call: ModelCall,
+    head: &mut Parts,
+    body: &mut Vec<u8>,
+) -> Result<TokenMeter, BodyError> {
     head.headers.insert(ACCEPT_ENCODING, HeaderValue::from_static("identity"));
-    let has_asked_for_usage = call.needs_usage_option && llm::ask_for_usage(body);
+    let has_asked_for_usage = call.needs_usage_option && parse(body, llm::ask_for_usage).await?;
     if has_asked_for_usage && head.headers.contains_key(CONTENT_LENGTH) {
         head.headers.insert(CONTENT_LENGTH, body.len().into());
     }
-    Box::new(TokenMeter::new(call, has_asked_for_usage))
+    Ok(TokenMeter::new(call, has_asked_for_usage))
 }

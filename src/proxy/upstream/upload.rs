@@ -15,7 +15,7 @@ pub struct Upload {
     buffered: Bytes,
     /// `None` once it has ended.
     pub incoming: Option<Incoming>,
-    /// Those of a body that has been buffered to its end.
+    /// The trailers of a body that has been buffered to its end.
     pub trailers: Option<Box<HeaderMap>>,
 }
 

@@ -7,7 +7,7 @@ use serde::Serialize;
 use super::recommend::{self, Recommendation};
 use super::{instant, percentile};
 use crate::algorithm::{Algorithm, Quota};
-use crate::llm::Unit;
+use crate::llm::{MODEL, Unit};
 use crate::policy::{Limit, Mode};
 use crate::replay::Replay;
 use crate::replay::stats::{CallerStats, LimitStats};
@@ -61,7 +61,9 @@ impl LimitReport {
         let [p50, p95, p99, max] = [500, 950, 990, 1000].map(|share| percentile(&peaks, share));
 
         // Without durations, a log understates how many slots are needed.
-        let blind = limit.algorithm == Algorithm::Concurrency && replay.coverage.no_duration > 0;
+        let lacks_durations =
+            limit.algorithm == Algorithm::Concurrency && replay.coverage.no_duration > 0;
+        let blind = lacks_durations || limit.body_fields.iter().any(|name| name.folded() != MODEL);
         let recommended =
             if blind { Vec::new() } else { recommend::for_limit(limit, stats, replay.observing) };
 

@@ -32,7 +32,7 @@ fn multipart(head: &str, value: &str) -> String {
 
 #[test]
 fn every_spelling_of_an_account_is_the_same_value() {
-    let with_file = part(r#"name="a"; filename="x; y.png""#, "user[email]=bob")
+    let with_file = part(r#"name="a"; filename="x; \"y\".png""#, "user[email]=bob")
         + &multipart("name=\"user[email]\"\r\nContent-Type: text/plain; charset=UTF-8", "Kim@x.io");
     for (head, query, body) in [
         (JSON, "", r#"{"a":[{"user":{"email":"bob"}}],"user":{"email":"kim@x.io"},"email":"bob"}"#),
@@ -55,6 +55,8 @@ fn every_spelling_of_an_account_is_the_same_value() {
         (FORM, "", "a=1;user[email]=kim@x.io"),
         (FORM, "", "+User_Email%00x=kim@x.io"),
         (FORM, "", "user]email=kim@x.io"),
+        (FORM, "", "user[email]x=kim@x.io"),
+        (FORM, "", "a&[user]x[email]=kim@x.io"),
         ("", "", "user.email=kim@x.io"),
         (MULTIPART, "", &multipart("name=user.email", "kim@x.io")),
         (MULTIPART, "", &with_file),
@@ -98,6 +100,14 @@ fn a_body_on_which_backends_could_differ_is_refused_with_the_cause() {
         (JSON, "user[email]=b", r#"{"user":{"email":"a"}}"#, "conflicting"),
         (FORM, "", r#"{"user":{"email":"a"},"b":"&user.email=b&"}"#, "conflicting"),
         (FORM, "", "user[email]=a&user[email]=b", "conflicting"),
+        (JSON, "", r#"{"email":"a","USER":{"email":"b"}}"#, "conflicting"),
+        (JSON, "", r#"{"email":["a"]}"#, "one value"),
+        (
+            FORM,
+            "",
+            &format!("user.email={}&", "é".repeat(1000)).repeat(3),
+            "4 KiB if it is not ASCII",
+        ),
         (FORM, "", "user[email]=a;b", "conflicting"),
         (JSON, "", r#"{"user":{"email":["a"]}}"#, "400 The field `user.email` must be one value"),
         (JSON, "", r#"{"user":{"email":{"$ne":""}}}"#, "one value"),

@@ -78,7 +78,8 @@ fn a_request_reserves_its_input_and_its_cap_but_at_most_half_the_capacity() {
             json!({ "generationConfig": { "maxOutputTokens": 9 } }),
             1 + 9,
         ),
-        ("/v1/api/chat", json!({ "options": { "num_predict": -1 } }), 1 + 1024),
+        ("/v1/api/chat", json!({ "max_tokens": 1, "options": { "num_predict": -1 } }), 2 + 1024),
+        ("/v1/api/chat", json!({ "n": [] }), 1024),
     ];
     for (nth, (path, body, reserved)) in cases.into_iter().enumerate() {
         let reply = post(gate, path, &body).from(&format!("192.0.2.{nth}")).send();
@@ -130,6 +131,7 @@ fn what_a_call_pays_when_its_response_states_no_usage() {
         (json!({ "status": 400, "reply": stated }), 5),
         (json!({ "status": 202 }), 1 + 1024),
         (json!({ "background": true }), 1024),
+        (json!({ "background": true, "reply": { "usage": { "input_tokens": 0 } } }), 1 + 1024),
         (json!({ "reply": { "text": "four".repeat(10) } }), 10 + 10),
     ] {
         let Stack { gate, .. } = &Stack::before(model_server(), &config);

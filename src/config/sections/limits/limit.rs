@@ -16,7 +16,7 @@ const MAX_NAME: usize = 64;
 const USE_A_PROXY: &str = "put this limit in a proxy's config; two configs can share one Redis";
 
 impl LimitSection {
-    /// That of its own rate or, if that is "unlimited" or "deny", of its plans' rates.
+    /// The unit of its own rate or, if that is "unlimited" or "deny", of its plans' rates.
     pub(super) fn unit(&self) -> Unit {
         let others = self.plans.values().chain(self.tenants.values()).map(|plan| plan.0.rate);
         let unit = |rate| match rate {

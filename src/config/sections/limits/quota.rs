@@ -5,6 +5,9 @@ use crate::config::RateSpec;
 use crate::llm::Unit;
 use crate::policy::Allowance;
 
+/// A smaller one was surely meant as whole dollars.
+const MIN_MONEY_BURST: u64 = 1000;
+
 #[derive(Clone, Copy)]
 pub struct QuotaSpec {
     pub rate: Option<RateSpec>,
@@ -46,7 +49,10 @@ impl QuotaSpec {
                 return Err(QuotaError::new(
                     "rate",
                     message,
-                    format!("write it as in \"{example}/day\""),
+                    format!(
+                        "give both one unit; in {} that is as in \"{example}/day\"",
+                        unit.name()
+                    ),
                 ));
             }
             Some(RateSpec::Limited { .. })
@@ -59,6 +65,10 @@ impl QuotaSpec {
             None => None,
         };
         self.check_fields(algorithm)?;
+        if unit == Unit::Dollars && self.burst.is_some_and(|burst| burst < MIN_MONEY_BURST) {
+            let message = "this `burst` is less than a tenth of a cent";
+            return Err(QuotaError::new("burst", message, "it counts millionths: $10 is 10000000"));
+        }
 
         let quota = match (counted, self.concurrency) {
             (Some((rate, whole_count)), _) => self.rate_quota(algorithm, rate, whole_count)?,
