@@ -58,7 +58,8 @@ def _completion(
     if not ask and not all(part.choices for part in parts):
         raise AssertionError("a client that did not ask for usage got an event with no choices")
     usage = next((part.usage for part in reversed(parts) if part.usage), None)
-    if usage is None:
+    # Asked for usage, Ollama puts zeros in a completion's other events, where OpenAI puts null.
+    if usage is None or usage.total_tokens == 0:
         return None
     details = usage.prompt_tokens_details
     cached = details.cached_tokens if details else 0

@@ -53,7 +53,7 @@ class Gateway:
 
     def charged(self) -> dict[str, int]:
         """What the tenant has used of each limit."""
-        shown = output([self.build, "inspect", "tenant:acme", "--json", "-c", self.config])
+        shown = output([self.build, "inspect", "--tenant", "acme", "--json", "-c", self.config])
         usages = {each["limit"]: each["usage"] for each in json.loads(shown)["limits"]}
         return {name: usage["capacity"] - usage["remaining"] for name, usage in usages.items()}
 
