@@ -9,8 +9,12 @@
 
 local pack, unpack, max = struct.pack, struct.unpack, math.max
 
-local ALGORITHMS =
-  { 'bucket', 'bucket', 'fixed_window', 'sliding_window', 'sliding_log', 'concurrency' }
+local ALGORITHMS = {
+  'bucket', 'bucket', 'fixed_window', 'sliding_window', 'sliding_log', 'concurrency',
+  'fixed_window',
+}
+-- This kind of check is followed by three times at which its windows begin.
+local WITH_BOUNDARIES = 7
 local CHARGE, CHARGE_SHADOW, CHARGE_REFUSED = 1, 2, 3
 local ADD, REFUND, RENEW, RESET, BAN, RESTORE = 5, 6, 7, 8, 9, 10
 -- Position in KEYS, algorithm, operation; count, period, capacity, units, need, ban; and a number
@@ -175,7 +179,11 @@ while position <= #batch do
     check.key, kind, operation, check.count, check.period, check.capacity, check.units,
       check.need, check.ban, check.extra, position = unpack(CHECK, batch, position)
     checks[i], check.algorithm, check.queues = check, require(ALGORITHMS[kind]), kind == 2
-    check.operation = operation
+    check.operation, check.boundaries = operation, false
+    if kind == WITH_BOUNDARIES then
+      check.boundaries = { unpack('<ddd', batch, position) }
+      position = check.boundaries[4]
+    end
     check.is_charge = operation == CHARGE or operation == CHARGE_SHADOW
       or operation == CHARGE_REFUSED
     check.wait = open(check)

@@ -8,6 +8,7 @@ local function still_used(check, answered_at)
   local algorithm = check.algorithm
   local old = { key = check.key, now = answered_at }
   old.count, old.period, old.capacity = check.count, check.period, check.capacity
+  old.boundaries = check.boundaries
   algorithm.open(old, false, 1)
   algorithm.spend(old, check.units)
   old.now = check.at

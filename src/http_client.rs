@@ -20,6 +20,7 @@ const MAX_BODY: usize = 8 * 1024 * 1024;
 pub struct HttpClient {
     client: Client<HttpsConnector<HttpConnector>, Full<Bytes>>,
     timeout: Duration,
+    max_body: usize,
 }
 
 impl HttpClient {
@@ -31,14 +32,24 @@ impl HttpClient {
             .build();
         let mut builder = Client::builder(TokioExecutor::new());
         builder.pool_timer(TokioTimer::new()).pool_idle_timeout(Duration::from_secs(4));
-        Ok(Self { client: builder.build(connector), timeout })
+        Ok(Self { client: builder.build(connector), timeout, max_body: MAX_BODY })
+    }
+
+    pub fn with_timeout(self, timeout: Duration) -> Self {
+        Self { timeout, ..self }
+    }
+
+    pub fn with_max_body(self, max_body: usize) -> Self {
+        Self { max_body, ..self }
     }
 
     pub async fn fetch(&self, request: Request<Bytes>) -> anyhow::Result<Response<Bytes>> {
         let exchange = async {
             let (head, body) = self.client.request(request.map(Full::new)).await?.into_parts();
-            let body =
-                Limited::new(body, MAX_BODY).collect().await.map_err(|error| anyhow!(error))?;
+            let body = Limited::new(body, self.max_body)
+                .collect()
+                .await
+                .map_err(|error| anyhow!(error))?;
             Ok(Response::from_parts(head, body.to_bytes()))
         };
         match timeout(self.timeout, exchange).await {

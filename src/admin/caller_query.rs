@@ -1,6 +1,7 @@
 //! Finds a caller's buckets without a request in hand, and does not guess.
 
 use std::borrow::Cow;
+use std::mem::discriminant;
 use std::net::{IpAddr, Ipv4Addr};
 
 use super::api::{Parts, Problem, Refusal, Skipped, Who};
@@ -57,6 +58,9 @@ impl CallerQuery {
         parts: &Parts,
         seen: Option<&Refusal>,
     ) -> Result<Self, Problem> {
+        if matches!(subject, Subject::Range(_)) {
+            return Err(Problem::invalid("a range can only be blocked; give one address"));
+        }
         check_listed(identity, subject)?;
         let mut caller = Caller::anonymous(Ipv4Addr::UNSPECIFIED.into());
         add_name(identity, &mut caller, subject);
@@ -83,6 +87,11 @@ impl CallerQuery {
             let part = KeyPart::parse(name).map_err(Problem::invalid)?;
             untold.retain(|own| *own != part);
             match named_by(&part, value)? {
+                Some(name) if contradicts(&name, subject) => {
+                    return Err(Problem::invalid(format!(
+                        "the part {part} names {name}, and the caller is {subject}"
+                    )));
+                }
                 Some(name) => add_name(identity, &mut caller, &name),
                 None => {
                     let value = as_keyed(&part, value);
@@ -207,6 +216,14 @@ fn named_by(part: &KeyPart, value: &str) -> Result<Option<Subject>, Problem> {
     })
 }
 
+fn contradicts(part: &Subject, subject: &Subject) -> bool {
+    match (part, subject) {
+        // A part can say which address of a /64 is meant.
+        (Subject::Ip(address), Subject::Ip(_)) => Subject::address(*address) != *subject,
+        _ => discriminant(part) == discriminant(subject) && part != subject,
+    }
+}
+
 /// The value as a key would take it from a request.
 fn as_keyed(part: &KeyPart, value: &str) -> String {
     match part {
@@ -224,10 +241,12 @@ fn as_keyed(part: &KeyPart, value: &str) -> String {
 
 fn add_name(identity: &IdentityResolver, caller: &mut Caller, subject: &Subject) {
     match subject {
+        Subject::Range(_) => {}
         Subject::Ip(address) => caller.ip = *address,
         Subject::Tenant(name) => {
             caller.tenant = Some(name.clone());
             caller.plan = identity.tenants.plan_of(name);
+            caller.billing_day = identity.tenants.billing_day_of(name);
         }
         Subject::User(name) => caller.user = Some(name.clone()),
         Subject::ApiKey(id) => identity.describe_key(*id, caller),

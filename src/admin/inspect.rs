@@ -3,7 +3,7 @@
 use futures_util::future::try_join_all;
 
 use super::Admin;
-use super::api::{Inspect, Inspection, Problem, Standing, Usage, WhoWithKey};
+use super::api::{Actor, Inspect, Inspection, Problem, Standing, Usage, WhoWithKey};
 use super::caller_query::{CallerQuery, PlanSource, subject_of};
 use crate::algorithm::{CallerKey, Quota, seconds_up};
 use crate::clock;
@@ -14,6 +14,7 @@ impl Admin {
     pub(super) async fn inspect(
         &self,
         Inspect { who, parts }: Inspect,
+        _: &Actor,
     ) -> Result<Inspection, Problem> {
         let (who, key) = who.map_or((None, None), |WhoWithKey { who, key }| (Some(who), key));
         let subject = subject_of(who.as_ref(), &parts)?;
@@ -36,7 +37,7 @@ impl Admin {
         }
 
         let mut decrees = self.overrides.all();
-        decrees.retain(|decree| caller.subjects().any(|name| name == decree.who.0));
+        decrees.retain(|decree| decree.who.0.covers(caller));
         let address_rule = match query.address {
             Some(ip) if policy.deny.contains(ip) => Some("denied".into()),
             Some(ip) if policy.exempt.contains(ip) => Some("exempt".into()),
@@ -81,6 +82,7 @@ impl Admin {
             mode: limit.mode.name().into(),
             allowance: allowance.in_words(limit.unit),
             unit: limit.unit,
+            recorded: limit.is_recorded(),
             source: source.name().into(),
             usage: None,
             used: None,

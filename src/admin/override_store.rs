@@ -60,25 +60,42 @@ impl OverrideStore {
         self.map.live().values().filter_map(read_override).collect()
     }
 
-    pub async fn set(&self, new: &OverrideOrBlock, span: Duration) -> Result<(), Problem> {
+    /// Returns why only this instance knows of it so far, if that is so.
+    pub async fn set(
+        &self,
+        new: &OverrideOrBlock,
+        span: Duration,
+    ) -> Result<Option<Unavailable>, Problem> {
         let OverrideOrBlock { who, limit, numbers, reason, .. } = new.clone();
-        self.put(&name_of(new), &Record::OverrideOrBlock { who, limit, numbers, reason }, span)
+        self.put(new, &to_text(&Record::OverrideOrBlock { who, limit, numbers, reason })?, span)
             .await
     }
 
-    pub async fn end(&self, old: &OverrideOrBlock) -> Result<(), Problem> {
-        Ok(self.map.put(&name_of(old), "", Duration::ZERO).await?)
+    pub async fn end(&self, old: &OverrideOrBlock) -> Result<Option<Unavailable>, Problem> {
+        self.put(old, "", Duration::ZERO).await
     }
 
     pub async fn announce_reset(&self, keys: impl IntoIterator<Item = Key>) -> Result<(), Problem> {
         let name = format!("reset {:016x}", fastrand::u64(..));
         let keys = keys.into_iter().map(|key| (key.limit, key.caller.0)).collect();
-        self.put(&name, &Record::Reset { keys }, RESET_NOTICE).await
+        Ok(self.map.put(&name, &to_text(&Record::Reset { keys })?, RESET_NOTICE).await?)
     }
 
-    async fn put(&self, name: &str, record: &Record, span: Duration) -> Result<(), Problem> {
-        let text = serde_json::to_string(record).map_err(Problem::invalid)?;
-        Ok(self.map.put(name, &text, span).await?)
+    /// A block cannot wait for Redis to come back. An override can.
+    async fn put(
+        &self,
+        item: &OverrideOrBlock,
+        text: &str,
+        span: Duration,
+    ) -> Result<Option<Unavailable>, Problem> {
+        let name = name_of(item);
+        match self.map.put(&name, text, span).await {
+            Ok(()) => Ok(None),
+            Err(cause) if item.limit.is_none() => {
+                Ok(self.map.put_in_copy(&name, text, span).map(|()| Some(cause))?)
+            }
+            Err(cause) => Err(cause.into()),
+        }
     }
 
     /// Puts our copy in force.
@@ -92,9 +109,7 @@ impl OverrideStore {
         let mut overrides = Overrides::default();
         for (name, entry) in live.iter() {
             match serde_json::from_str(&entry.text) {
-                Ok(Record::OverrideOrBlock { who, limit: None, .. }) => {
-                    overrides.blocked.insert(who.0);
-                }
+                Ok(Record::OverrideOrBlock { who, limit: None, .. }) => overrides.block(who.0),
                 Ok(Record::OverrideOrBlock {
                     who,
                     limit: Some(limit),
@@ -157,6 +172,10 @@ fn read_override(entry: &Entry) -> Option<OverrideOrBlock> {
         }),
         Record::Reset { .. } => None,
     }
+}
+
+fn to_text(record: &Record) -> Result<String, Problem> {
+    serde_json::to_string(record).map_err(Problem::invalid)
 }
 
 /// A caller has one block, and one override for each limit.

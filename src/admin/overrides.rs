@@ -7,54 +7,65 @@ use http::StatusCode;
 use tracing::info;
 
 use super::api::{
-    Block, Issued, ListOverrides, Numbers, OverrideOrBlock, Parts, Problem, RemoveOverride,
-    SetOverride, Unblock, Who,
+    Action, Actor, Block, Issued, ListOverrides, Numbers, OverrideOrBlock, Parts, Problem,
+    RemoveOverride, SetOverride, Unblock, Who,
 };
+use super::audit::check_reason;
 use super::caller_query::{CallerQuery, check_listed};
 use super::{Admin, override_store};
 use crate::clock;
 use crate::config::{Parse, nearest};
 use crate::identity::IdentityResolver;
 use crate::policy::{Limit, Subject};
-use crate::store::StoreHandle;
+use crate::store::Unavailable;
 use crate::store::persist::Saver;
 
-const MAX_REASON: usize = 500;
-
 impl Admin {
-    pub(super) async fn list(&self, _: ListOverrides) -> Result<Vec<OverrideOrBlock>, Problem> {
+    pub(super) async fn list(
+        &self,
+        _: ListOverrides,
+        _: &Actor,
+    ) -> Result<Vec<OverrideOrBlock>, Problem> {
         // During an outage, our copy is what is in force.
-        let _ = self.sync_overrides(&self.config()).await;
+        self.sync().await;
         Ok(self.overrides.all())
     }
 
-    pub(super) async fn set_override(&self, request: SetOverride) -> Result<Issued, Problem> {
+    pub(super) async fn set_override(
+        &self,
+        request: SetOverride,
+        by: &Actor,
+    ) -> Result<Issued, Problem> {
         let SetOverride { who, limit, numbers, duration, reason } = request;
         let config = self.config();
         let named = config.limit_named(&limit)?;
         check_override(&config.limiter.identity, named, &who.0, &numbers)?;
-        self.add(who, Some((limit, numbers)), &duration, reason).await
+        self.add(who, Some((limit, numbers)), &duration, reason, by).await
     }
 
-    pub(super) async fn block(&self, request: Block) -> Result<Issued, Problem> {
-        self.add(request.who, None, &request.duration, request.reason).await
+    pub(super) async fn block(&self, request: Block, by: &Actor) -> Result<Issued, Problem> {
+        self.add(request.who, None, &request.duration, request.reason, by).await
     }
 
     pub(super) async fn remove_override(
         &self,
-        RemoveOverride { who, limit }: RemoveOverride,
-    ) -> Result<Vec<OverrideOrBlock>, Problem> {
+        RemoveOverride { who, limit, reason }: RemoveOverride,
+        by: &Actor,
+    ) -> Result<Vec<Issued>, Problem> {
+        self.sync_overrides(&self.config()).await?;
         let wanted = |decree: &OverrideOrBlock| {
             decree.limit.is_some() && (limit.is_none() || decree.limit == limit)
         };
-        self.revoke(&who, "override", wanted).await
+        self.revoke(&who, Action::RemoveOverride, wanted, reason, by).await
     }
 
     pub(super) async fn unblock(
         &self,
-        Unblock { who }: Unblock,
-    ) -> Result<Vec<OverrideOrBlock>, Problem> {
-        self.revoke(&who, "block", |decree| decree.limit.is_none()).await
+        Unblock { who, reason }: Unblock,
+        by: &Actor,
+    ) -> Result<Vec<Issued>, Problem> {
+        self.sync().await;
+        self.revoke(&who, Action::Unblock, |decree| decree.limit.is_none(), reason, by).await
     }
 
     async fn add(
@@ -63,22 +74,28 @@ impl Admin {
         numbers: Option<(String, Numbers)>,
         duration: &str,
         reason: String,
+        by: &Actor,
     ) -> Result<Issued, Problem> {
         let config = self.config();
         check_identifiable(&config.limiter.identity, &who.0)?;
         let span = Duration::parse(duration).map_err(Problem::invalid)?;
-        if reason.trim().is_empty() || reason.len() > MAX_REASON {
-            return Err(Problem::invalid(format!("give a reason, of up to {MAX_REASON} bytes")));
-        }
+        check_reason(Some(&reason))?;
 
+        let lasting = format!("for {}", humantime::format_duration(span));
+        let (action, what, detail) = match &numbers {
+            Some((limit, numbers)) => {
+                (Action::Override, "an override", format!("{numbers} on {limit}, {lasting}"))
+            }
+            None => (Action::Block, "a block", lasting),
+        };
         let (limit, numbers) = numbers.unzip();
         let expires = (clock::now() + span).unix_seconds_up();
         let decree = OverrideOrBlock { who, limit, numbers, reason, expires };
-        self.overrides.set(&decree, span).await?;
+        let outage = self.overrides.set(&decree, span).await?;
 
-        let what = if decree.limit.is_some() { "an override" } else { "a block" };
         let numbers = decree.numbers.as_ref();
         info!(
+            actor = by.name,
             who = self.metrics.pseudonym(&decree.who.0),
             limit = decree.limit,
             rate = numbers.and_then(|numbers| numbers.rate.as_deref()),
@@ -90,12 +107,16 @@ impl Admin {
         );
 
         self.commit().await?;
+        self.audit
+            .record(by, action, Some(decree.who.clone()), detail, Some(decree.reason.clone()))
+            .await;
         let unsaved = self.saver.as_ref().and_then(Saver::failure);
-        let unsaved = unsaved.filter(|_| matches!(self.store, StoreHandle::Memory(_)));
+        let unsaved = unsaved.filter(|_| outage.is_some() || self.store.redis().is_none());
         let unsaved = unsaved
             .map(|cause| format!("a restart will end this, since it cannot be saved: {cause}"));
-        let warnings = self.unseen_tenant(&decree.who).await.into_iter().chain(unsaved).collect();
-        Ok(Issued { decree, warnings })
+        let warnings =
+            [outage.as_ref().map(only_here), self.unseen_tenant(&decree.who).await, unsaved];
+        Ok(Issued { decree, warnings: warnings.into_iter().flatten().collect() })
     }
 
     /// Where the config cannot list every tenant, a misspelt one shows only by never having called.
@@ -119,33 +140,54 @@ impl Admin {
     async fn revoke(
         &self,
         who: &Who,
-        what: &str,
+        action: Action,
         wanted: impl Fn(&OverrideOrBlock) -> bool,
-    ) -> Result<Vec<OverrideOrBlock>, Problem> {
-        let config = self.config();
-        self.sync_overrides(&config).await?;
-        let mut ended = self.overrides.all();
-        ended.retain(|decree| decree.who == *who && wanted(decree));
+        reason: Option<String>,
+        by: &Actor,
+    ) -> Result<Vec<Issued>, Problem> {
+        check_reason(reason.as_deref())?;
+        let what = if action == Action::Unblock { "block" } else { "override" };
+        let mut ended = Vec::new();
+        for decree in self.overrides.all().into_iter().filter(|own| own.who == *who && wanted(own))
+        {
+            let warnings = self.overrides.end(&decree).await?.iter().map(only_here).collect();
+            let limit = &decree.limit;
+            info!(
+                actor = by.name,
+                who = self.metrics.pseudonym(&who.0),
+                limit,
+                reason,
+                "an operator ended the {what}"
+            );
+            self.commit().await?;
+            self.audit
+                .record(
+                    by,
+                    action,
+                    Some(who.clone()),
+                    limit.clone().unwrap_or_default(),
+                    reason.clone(),
+                )
+                .await;
+            ended.push(Issued { decree, warnings });
+        }
         if ended.is_empty() {
             let detail = format!("{} has no such {what}", who.0);
             return Err(Problem::new(StatusCode::NOT_FOUND, detail));
         }
-
-        for decree in &ended {
-            self.overrides.end(decree).await?;
-            let limit = &decree.limit;
-            info!(who = self.metrics.pseudonym(&who.0), limit, "an operator ended the {what}");
-        }
-        self.commit().await?;
         Ok(ended)
     }
+}
+
+fn only_here(cause: &Unavailable) -> String {
+    format!("this holds on this instance alone, and reaches the others when Redis is back: {cause}")
 }
 
 fn check_identifiable(identity: &IdentityResolver, subject: &Subject) -> Result<(), Problem> {
     let possible = match subject {
         Subject::Tenant(_) => identity.sources().tenants(),
         Subject::User(_) => identity.sources().users,
-        Subject::Ip(_) | Subject::ApiKey(_) => true,
+        Subject::Range(_) | Subject::Ip(_) | Subject::ApiKey(_) => true,
     };
     if !possible {
         return Err(Problem::invalid(format!("nothing in the config can identify {subject}")));

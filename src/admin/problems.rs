@@ -76,7 +76,12 @@ impl Admin {
             }
         }
 
-        let state = self.state_problems();
+        let mut state = self.state_problems();
+        state.extend(
+            self.history
+                .failure()
+                .map(|cause| format!("usage, events and the audit cannot be saved: {cause}")),
+        );
         metrics.state_ok.set(state.is_empty().into());
         problems.extend(state);
         if let Some(cause) = self.access_log.as_ref().and_then(|log| log.failure()) {

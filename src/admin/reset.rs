@@ -5,7 +5,8 @@ use std::collections::BTreeSet;
 use futures_util::future::try_join_all;
 use tracing::info;
 
-use super::api::{Cleared, LeftAlone, Problem, Reset, Skipped};
+use super::api::{Action, Actor, Cleared, LeftAlone, Problem, Reset, Skipped};
+use super::audit::check_reason;
 use super::caller_query::{CallerQuery, subject_of};
 use super::{Admin, reset_scope};
 use crate::algorithm::Algorithm;
@@ -14,8 +15,10 @@ use crate::policy::{KeyPart, Limit};
 impl Admin {
     pub(super) async fn reset(
         &self,
-        Reset { who, parts, limit }: Reset,
+        Reset { who, parts, limit, reason }: Reset,
+        by: &Actor,
     ) -> Result<Cleared, Problem> {
+        check_reason(reason.as_deref())?;
         let subject = subject_of(who.as_ref(), &parts)?;
         let config = self.config();
         let named = limit.as_deref().map(|name| config.limit_named(name)).transpose()?;
@@ -65,10 +68,16 @@ impl Admin {
 
         let limits: Vec<String> = checks.iter().map(|check| check.limit.name().into()).collect();
         info!(
-            who = who.map(|who| self.metrics.pseudonym(&who.0)),
+            actor = by.name,
+            who = who.as_ref().map(|who| self.metrics.pseudonym(&who.0)),
             limits = limits.join(" "),
+            reason,
             "an operator reset usage"
         );
+        // A part's value may be a secret, such as a cookie, so only its name is kept.
+        let detail =
+            parts.keys().fold(limits.join(", "), |detail, part| format!("{detail}; by {part}"));
+        self.audit.record(by, Action::Reset, who, detail, reason).await;
         Ok(Cleared { limits, skipped, left_alone })
     }
 }

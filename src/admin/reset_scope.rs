@@ -25,7 +25,7 @@ pub fn left_alone(
         Subject::User(_) => true,
         Subject::ApiKey(id) => !named && owner.is_some() && !identity.is_only_credential(*id),
         // These reach another's bucket only by way of a part that the operator has spelt out.
-        Subject::Tenant(_) | Subject::Ip(_) => false,
+        Subject::Tenant(_) | Subject::Ip(_) | Subject::Range(_) => false,
     };
     is_shared.then(|| LeftAlone {
         limit: limit.name().into(),

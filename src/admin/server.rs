@@ -2,6 +2,7 @@
 
 use std::collections::VecDeque;
 use std::convert::Infallible;
+use std::net::IpAddr;
 use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
 use std::time::Duration;
@@ -23,7 +24,7 @@ use tokio::time::sleep;
 use tracing::warn;
 
 use super::api::{self, Problem};
-use super::{Admin, auth, dashboard};
+use super::{Admin, dashboard};
 use crate::clock;
 use crate::telemetry::log::Throttle;
 
@@ -39,14 +40,14 @@ impl Admin {
         // The oldest connection makes way, so that idle ones cannot lock out a health check.
         let mut open = VecDeque::<AbortHandle>::new();
         loop {
-            let Ok((stream, _)) = listener.accept().await else {
+            let Ok((stream, peer)) = listener.accept().await else {
                 sleep(ACCEPT_PAUSE).await;
                 continue;
             };
             let admin = self.clone();
             let service = service_fn(move |request| {
                 let admin = admin.clone();
-                async move { Ok::<_, Infallible>(admin.answer(request).await) }
+                async move { Ok::<_, Infallible>(admin.answer(request, peer.ip()).await) }
             });
             let mut server = http1::Builder::new();
             server.timer(TokioTimer::new()).max_buf_size(MAX_BYTES);
@@ -62,7 +63,11 @@ impl Admin {
         }
     }
 
-    async fn answer(self: Arc<Self>, request: Request<Incoming>) -> Response<Full<Bytes>> {
+    async fn answer(
+        self: Arc<Self>,
+        request: Request<Incoming>,
+        peer: IpAddr,
+    ) -> Response<Full<Bytes>> {
         // A gateway would take the dashboard's 200 for a pass, and limit nothing.
         if ["x-forwarded-method", "x-forwarded-uri"]
             .into_iter()
@@ -77,7 +82,7 @@ impl Admin {
         }
         let path = request.uri().path();
         if path.starts_with("/api/") {
-            return match self.call(request).await {
+            return match self.call(request, peer).await {
                 Ok(json) => reply(StatusCode::OK, "application/json", json),
                 Err(problem) => refuse(&problem),
             };
@@ -104,8 +109,12 @@ impl Admin {
         }
     }
 
-    async fn call(self: Arc<Self>, request: Request<Incoming>) -> Result<String, Problem> {
-        auth::authorise(request.headers(), self.config().token)?;
+    async fn call(
+        self: Arc<Self>,
+        request: Request<Incoming>,
+        peer: IpAddr,
+    ) -> Result<String, Problem> {
+        let actor = self.authorise(request.headers(), peer).await?;
 
         let (head, body) = request.into_parts();
         let body = Limited::new(body, MAX_BYTES).collect().await;
@@ -114,7 +123,7 @@ impl Admin {
         })?;
         // A change runs to its end, and to the log, even if its sender leaves.
         let work = tokio::spawn(async move {
-            api::dispatch(&self, &head.method, head.uri.path(), &body.to_bytes()).await
+            api::dispatch(&self, &actor, &head.method, head.uri.path(), &body.to_bytes()).await
         });
         work.await.map_err(|error| Problem::new(StatusCode::INTERNAL_SERVER_ERROR, error))?
     }

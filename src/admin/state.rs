@@ -12,21 +12,24 @@ use parking_lot::Mutex;
 use tokio::time::Instant;
 
 use super::api::Problem;
+use super::audit::AuditLog;
 use super::override_store::OverrideStore;
 use crate::clock;
-use crate::config::suggest;
+use crate::config::{AdminToken, suggest};
+use crate::history::History;
 use crate::limiter::Limiter;
 use crate::policy::Limit;
 use crate::store::StoreHandle;
 use crate::store::persist::{SavedMap, Saver};
 use crate::telemetry::top_callers::TopCallers;
 use crate::telemetry::{AccessLog, Metrics};
+use crate::usage::UsageStore;
 
 /// What a reload can change.
 pub struct AdminConfig {
     pub limiter: Arc<Limiter>,
-    /// The SHA-256 of the API's token.
-    pub token: Option<[u8; 32]>,
+    /// With none, the API is off.
+    pub tokens: Vec<AdminToken>,
     pub digest: String,
 }
 
@@ -60,6 +63,8 @@ pub struct AdminParts {
     /// "proxy" and the protocols of the decision services, sorted.
     pub front_ends: Vec<&'static str>,
     pub saved_overrides: SavedMap,
+    pub history: History,
+    pub usage: Arc<UsageStore>,
 }
 
 pub struct Admin {
@@ -72,6 +77,9 @@ pub struct Admin {
     pub(super) access_log: Option<Arc<AccessLog>>,
     pub(super) upstreams: Arc<dyn UpstreamHealth>,
     pub(super) overrides: OverrideStore,
+    pub(super) history: History,
+    pub(super) usage: Arc<UsageStore>,
+    pub(super) audit: AuditLog,
     pub(super) id: String,
     pub(super) name: String,
     pub(super) front_ends: Vec<&'static str>,
@@ -107,6 +115,8 @@ impl Admin {
             listen,
             front_ends,
             saved_overrides,
+            history,
+            usage,
         } = parts;
         let host = rustix::system::uname().nodename().to_string_lossy().into_owned();
         let random_id = || format!("{:016x}", fastrand::u64(..));
@@ -114,6 +124,9 @@ impl Admin {
             saver: None,
             config: ArcSwap::from_pointee(config),
             overrides: OverrideStore::new(store.clone(), saved_overrides),
+            audit: AuditLog::new(history.clone(), store.clone()),
+            history,
+            usage,
             id: store.redis().map_or_else(random_id, |redis| redis.store.id.clone()),
             name: format!("{host}:{}", listen.map_or(0, |address| address.port())),
             front_ends,
@@ -134,6 +147,11 @@ impl Admin {
     /// leaves things as they were, and the outage is logged anyway.
     pub async fn sync(&self) {
         let _ = self.sync_overrides(&self.config()).await;
+    }
+
+    /// To be called every [`Self::SYNC_INTERVAL`].
+    pub async fn sync_audit(&self) {
+        let _ = self.audit.sync().await;
     }
 
     /// Takes the new config, or the first line of why there is none.

@@ -1,10 +1,11 @@
-//! `status` and `top`: the instances' reports, added up.
+//! `status`, `top` and `audit`: what the instances say, put together.
 
 use std::collections::BTreeMap;
 
 use super::Admin;
 use super::api::{
-    GetStatus, GetTop, Instance, LimitSummary, Problem, Ranked, Rankings, Rates, Status, Top,
+    Actor, Audit, GetAudit, GetStatus, GetTop, Instance, LimitSummary, Problem, Ranked, Rankings,
+    Rates, Status, Top,
 };
 use super::instance_registry::FleetReports;
 use super::instance_report::{Report, ranked};
@@ -13,7 +14,7 @@ use crate::policy::Limit;
 use crate::telemetry::top_callers;
 
 impl Admin {
-    pub(super) async fn status(&self, _: GetStatus) -> Result<Status, Problem> {
+    pub(super) async fn status(&self, _: GetStatus, by: &Actor) -> Result<Status, Problem> {
         self.probe_all().await;
         let FleetReports { reports, incomplete } = self.fleet_reports().await;
         let config = self.config();
@@ -24,10 +25,21 @@ impl Admin {
         instances.sort_by(|a, b| (&a.name, a.started).cmp(&(&b.name, b.started)));
         let configs_differ = configs_differ(&instances);
 
-        Ok(Status { store: self.store.to_string(), incomplete, configs_differ, instances, limits })
+        Ok(Status {
+            store: self.store.to_string(),
+            incomplete,
+            configs_differ,
+            instances,
+            limits,
+            actor: by.clone(),
+        })
     }
 
-    pub(super) async fn top(&self, _: GetTop) -> Result<Top, Problem> {
+    pub(super) async fn audit_entries(&self, _: GetAudit, _: &Actor) -> Result<Audit, Problem> {
+        Ok(self.audit.read().await?)
+    }
+
+    pub(super) async fn top(&self, _: GetTop, _: &Actor) -> Result<Top, Problem> {
         let FleetReports { reports, incomplete } = self.fleet_reports().await;
         let config = self.config();
         let names = config.limiter.policy.all_limits().map(Limit::name);

@@ -4,6 +4,7 @@
 
 mod adaptive;
 mod bucket;
+mod calendar;
 mod check;
 mod concurrency;
 mod fixed_window;
@@ -17,6 +18,7 @@ mod time;
 mod usage;
 
 pub use adaptive::{Adaptive, AdaptiveController, Sample};
+pub use calendar::{BillingDay, Calendar};
 pub use check::{CallerKey, Check, CheckResult, Key, LimitId, LimitStatus, OnFailure, Scope};
 pub use quota::{Algorithm, MAX_LOG_COUNT, Quota};
 use rate::Period;

@@ -12,7 +12,7 @@ use super::{AlgorithmState, Period, Quota, Timestamp};
 
 pub trait Window: AlgorithmState + Clone + Default {
     /// As a start for another period. `part` is what that takes of a count without times.
-    fn carried(&self, part: impl Fn(u64) -> u64) -> Self;
+    fn carried(&self, quota: Quota, part: impl Fn(u64) -> u64) -> Self;
 }
 
 /// A list that starts with the count that changed last. It is almost always that one alone.
@@ -37,6 +37,11 @@ impl<M: Window> PerPeriod<M> {
         self.remove_earlier(self.period);
     }
 
+    /// The count that changed last.
+    pub fn latest(&mut self) -> &mut M {
+        &mut self.count
+    }
+
     fn all(&self) -> impl Iterator<Item = &Self> {
         successors(Some(self), |periods| periods.earlier.as_deref())
     }
@@ -50,7 +55,7 @@ impl<M: Window> PerPeriod<M> {
     fn carried(&self, quota: Quota) -> M {
         let [old, new] = [quota.with_period(self.period), quota]
             .map(|quota| u128::from(quota.rate().period_micros()));
-        self.count.carried(|units| (u128::from(units) * new.min(old)).div_ceil(old) as u64)
+        self.count.carried(quota, |units| (u128::from(units) * new.min(old)).div_ceil(old) as u64)
     }
 
     fn count_to_change(&mut self, quota: Quota, now: Timestamp) -> &mut M {

@@ -1,11 +1,12 @@
 //! The numbers of a limit, in ranges where Rust and Lua both compute exactly.
 
 use std::num::NonZeroU64;
+use std::ops::Range;
 use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 
-use super::{MAX_UNITS, Period, Rate, micros};
+use super::{Calendar, MAX_UNITS, Period, Rate, Timestamp, micros};
 
 /// A sliding log keeps an entry for each request in its window.
 pub const MAX_LOG_COUNT: u64 = 10_000;
@@ -55,19 +56,22 @@ pub struct Quota {
     /// At least 1, and more than `queue`.
     capacity: u64,
     queue: u32,
+    /// For a fixed window. The stored format has no place for it.
+    #[serde(skip)]
+    calendar: Calendar,
 }
 
 impl Quota {
     /// Like each of the constructors, `None` if a number is zero or beyond its maximum.
     pub fn token_bucket(rate: Rate, burst: u64) -> Option<Self> {
         let valid = (1..=MAX_UNITS).contains(&burst) && !rate.is_monthly();
-        valid.then_some(Self { algorithm: Algorithm::TokenBucket, rate, capacity: burst, queue: 0 })
+        valid.then_some(Self::new(Algorithm::TokenBucket, rate, burst))
     }
 
     /// A token bucket that is `queue` deeper, and makes those who dip into that part wait.
     pub fn leaky_bucket(rate: Rate, burst: u64, queue: u32) -> Option<Self> {
         let capacity = Self::token_bucket(rate, burst)?.capacity + u64::from(queue);
-        Some(Self { algorithm: Algorithm::LeakyBucket, rate, capacity, queue })
+        Some(Self { queue, ..Self::new(Algorithm::LeakyBucket, rate, capacity) })
     }
 
     pub fn window(algorithm: Algorithm, rate: Rate) -> Option<Self> {
@@ -77,13 +81,32 @@ impl Quota {
             Algorithm::SlidingLog => !rate.is_monthly() && rate.count() <= MAX_LOG_COUNT,
             _ => false,
         };
-        valid.then_some(Self { algorithm, rate, capacity: rate.count(), queue: 0 })
+        valid.then_some(Self::new(algorithm, rate, rate.count()))
     }
 
     /// Nobody knows when a slot will be free. Its "period" is when a caller is told to try again.
     pub fn concurrency(slots: u64) -> Option<Self> {
         let rate = Rate::new(slots, Duration::from_secs(1))?;
-        Some(Self { algorithm: Algorithm::Concurrency, rate, capacity: slots, queue: 0 })
+        Some(Self::new(Algorithm::Concurrency, rate, slots))
+    }
+
+    fn new(algorithm: Algorithm, rate: Rate, capacity: u64) -> Self {
+        Self { algorithm, rate, capacity, queue: 0, calendar: Calendar::default() }
+    }
+
+    /// Only a fixed window of whole days follows a calendar.
+    pub fn on_calendar(self, calendar: Calendar) -> Self {
+        let follows = self.algorithm == Algorithm::FixedWindow && self.rate.is_whole_days();
+        if follows { Self { calendar, ..self } } else { self }
+    }
+
+    pub fn calendar(self) -> Calendar {
+        self.calendar
+    }
+
+    /// The window that would begin for a caller who has used nothing.
+    pub fn window_at(self, now: Timestamp) -> Range<Timestamp> {
+        self.calendar.window(self.rate, now)
     }
 
     pub fn algorithm(self) -> Algorithm {

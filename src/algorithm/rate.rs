@@ -14,7 +14,7 @@ use super::{Timestamp, micros};
 /// The largest count, capacity or cost.
 pub const MAX_UNITS: u64 = 1_000_000_000_000;
 
-const DAY: u64 = 86_400_000_000;
+pub(super) const DAY: u64 = 86_400_000_000;
 const WEEK: u64 = 7 * DAY;
 
 /// In microseconds; `None` is a calendar month.
@@ -46,6 +46,10 @@ impl Rate {
 
     pub fn is_monthly(self) -> bool {
         self.period.is_none()
+    }
+
+    pub fn is_whole_days(self) -> bool {
+        self.period_micros().is_multiple_of(DAY)
     }
 
     /// A month counts as 30 days here.

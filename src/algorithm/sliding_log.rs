@@ -45,7 +45,7 @@ impl SlidingLog {
 }
 
 impl Window for SlidingLog {
-    fn carried(&self, _: impl Fn(u64) -> u64) -> Self {
+    fn carried(&self, _: Quota, _: impl Fn(u64) -> u64) -> Self {
         self.clone()
     }
 }

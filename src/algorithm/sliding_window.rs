@@ -35,7 +35,7 @@ fn lead(units: u64, previous: u64, quota: Quota) -> Duration {
 }
 
 impl Window for SlidingWindow {
-    fn carried(&self, part: impl Fn(u64) -> u64) -> Self {
+    fn carried(&self, _: Quota, part: impl Fn(u64) -> u64) -> Self {
         Self { current: part(self.current), previous: part(self.previous), ..*self }
     }
 }

@@ -141,6 +141,13 @@ impl Usage {
         usage
     }
 
+    /// For usage from [`Self::from_status`]: a fixed window may have begun under another calendar.
+    pub fn keep_window_until(&mut self, end: Timestamp) {
+        if let State::FixedWindow(windows) = &mut self.0 {
+            windows.latest().keep_until(end);
+        }
+    }
+
     fn current(&self, check: &Check, now: Timestamp) -> LimitStatus {
         let (quota, full) = (check.quota, check.quota.capacity());
         let (remaining, reset) = self.meter().map_or((full, now), |meter| {

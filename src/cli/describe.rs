@@ -15,6 +15,14 @@ pub fn describe(limit: &Limit, policy: &Policy, shared: bool) -> Vec<String> {
         lines.push(format!("The last {} is kept for {}.", percent(reserve.share), reserve.matches));
     }
     lines.extend(limit.adaptive.map(tightening));
+    if limit.is_recorded() {
+        lines
+            .push(format!("Records each verified caller's days ({}).", limit.calendar.zone_name()));
+    }
+    if let Some(tracking) = limit.tracking.as_ref().filter(|own| !own.notify_at.is_empty()) {
+        let shares: Vec<_> = tracking.notify_at.iter().copied().map(percent).collect();
+        lines.push(format!("Sends an event at {}.", shares.join(" and ")));
+    }
 
     // Where nothing is counted, `status` and Redis play no part.
     if limit.allowances.quotas().next().is_some() {
@@ -39,6 +47,10 @@ fn numbers(limit: &Limit) -> Vec<String> {
         );
     }
 
+    let is_monthly = allowances.quotas().any(|quota| quota.rate().is_monthly());
+    if is_monthly && limit.key.parts().contains(&KeyPart::Tenant) {
+        lines.push("A tenant's month begins on its billing day.".into());
+    }
     let may_be_missing = |part: &KeyPart| *part != KeyPart::Ip && part.can_be_address();
     if limit.key.parts().iter().any(may_be_missing) {
         let line = "Anonymous callers, and those who send no such value, are counted by address.";

@@ -13,7 +13,7 @@ use crate::config::{self, Config, WatchedFiles};
 pub struct Output {
     /// Print JSON
     #[arg(long)]
-    json: bool,
+    pub json: bool,
 }
 
 impl Output {

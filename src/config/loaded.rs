@@ -1,13 +1,15 @@
 //! A config that has been read and validated.
 
-use super::StartupConfig;
+use super::{AdminToken, StartupConfig};
+use crate::events::Webhook;
 use crate::proxy::RuntimeConfig;
 
 pub struct Config {
     pub server: StartupConfig,
     pub rules: RuntimeConfig,
-    /// The SHA-256 of the admin API's token. Without one the API is off.
-    pub admin_token: Option<[u8; 32]>,
+    /// Without any, the admin API is off.
+    pub admin_tokens: Vec<AdminToken>,
+    pub webhook: Option<Webhook>,
     /// The same on instances whose configs mean the same, their own ports and logs aside.
     pub digest: String,
     /// Things that are allowed, but are probably not what was meant.

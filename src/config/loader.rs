@@ -43,21 +43,28 @@ impl<'f> Source<'f> {
         &self.text
     }
 
-    pub fn deserialize<T: DeserializeOwned>(&self) -> Result<T, Error> {
-        self.deserialize_where(|_| true)
-    }
-
-    pub fn deserialize_only<T: DeserializeOwned>(&self, section: &str) -> Result<T, Error> {
-        self.deserialize_where(|key| key == section)
-    }
-
-    fn deserialize_where<T: DeserializeOwned>(
+    /// One field of one table. Variables elsewhere in the file need not be set.
+    pub fn deserialize_field<T: DeserializeOwned>(
         &self,
-        wanted: impl Fn(&str) -> bool,
-    ) -> Result<T, Error> {
+        table: &str,
+        field: &str,
+    ) -> Result<Option<T>, Error> {
+        let Some(mut value) = self.field(table, field)? else { return Ok(None) };
+        self.fill_in(&mut value)?;
+        T::deserialize(value.into_deserializer()).map(Some).map_err(|error| self.explain(&error))
+    }
+
+    pub fn has_field(&self, table: &str, field: &str) -> bool {
+        matches!(self.field(table, field), Ok(Some(_)))
+    }
+
+    fn field(&self, table: &str, field: &str) -> Result<Option<Spanned<DeValue<'_>>>, Error> {
+        let root = DeTable::parse(&self.text).map_err(|error| self.explain_syntax(&error))?;
+        Ok(root.get_ref().get(table).and_then(|table| table.get_ref().get(field)).cloned())
+    }
+
+    pub fn deserialize<T: DeserializeOwned>(&self) -> Result<T, Error> {
         let mut table = DeTable::parse(&self.text).map_err(|error| self.explain_syntax(&error))?;
-        let entries = std::mem::take(table.get_mut()).into_iter();
-        *table.get_mut() = entries.filter(|(key, _)| wanted(key.get_ref())).collect();
         table.get_mut().iter_mut().try_for_each(|(_, value)| self.fill_in(value))?;
         digest::hash_file(table.get_ref(), &mut self.files.meaning.lock());
         T::deserialize(table.into_deserializer()).map_err(|error| self.explain(&error))

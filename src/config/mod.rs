@@ -28,7 +28,7 @@ use self::loader::Source;
 pub use self::rate::RateSpec;
 use self::root::RawConfig;
 pub use self::schema::schema;
-pub use self::sections::admin::AdminAccess;
+pub use self::sections::admin::{AdminAccess, AdminToken, Role};
 pub use self::sections::limits::{QuotaError, QuotaSpec};
 pub use self::startup::StartupConfig;
 pub use self::value::Parse;

@@ -15,13 +15,14 @@ use super::sections::bounds::BoundsSection;
 use super::sections::client::{ClientSection, ClientSettings};
 use super::sections::cors::CorsSection;
 use super::sections::decision_service::{self, DecisionServiceSection};
+use super::sections::events::EventsSection;
 use super::sections::identity::IdentitySection;
 use super::sections::limits::{self, LimitSection};
 use super::sections::log::LogSection;
 use super::sections::memory::MemorySection;
 use super::sections::prices::{self, PriceSection};
 use super::sections::redis::RedisSection;
-use super::sections::response::ResponseSection;
+use super::sections::response::{self, ResponseSection};
 use super::sections::routes::{self, RouteSection};
 use super::sections::tenants::TenantSection;
 use super::sections::timeouts::TimeoutsSection;
@@ -65,6 +66,8 @@ pub struct RawConfig {
     tenants: BTreeMap<String, TenantSection>,
     /// What clients are told about their limits.
     response: ResponseSection,
+    /// Where the events of `notify_at` go.
+    events: Option<EventsSection>,
     /// Web origins that call with credentials.
     cors: Option<CorsSection>,
     /// Shares the counts between instances.
@@ -149,7 +152,16 @@ impl RawConfig {
         let preflights =
             self.cors.map(|cors| cors.build(&at.key("cors"), &limits, &mut context)).transpose()?;
         let origins = preflights.as_ref().map(|preflights| preflights.origins.clone());
-        let warnings = context.warnings;
+        let mut warnings = context.warnings;
+        let webhook =
+            self.events.map(|events| events.build(&at.key("events"), &limits, &mut warnings));
+        let templates = response::templates(&at.key("response"), &self.response.templates)?;
+        if self.response.has_usage_path() && routes.is_empty() {
+            let response = at.key("response");
+            return Err(response
+                .key("usage_path")
+                .error("`usage_path` is for the proxy, and there is no `upstream`"));
+        }
 
         let cores = || std::thread::available_parallelism().map_or(1, NonZeroUsize::get);
         let server = StartupConfig {
@@ -175,6 +187,7 @@ impl RawConfig {
                 Policy::new(limits, deny, exempt, preflights, prices),
                 identifier,
                 self.response.build(origins.unwrap_or_default()),
+                templates,
             )),
             routes,
             timeouts: self.timeouts.build(),
@@ -185,7 +198,8 @@ impl RawConfig {
         Ok(Config {
             server,
             rules,
-            admin_token: self.admin.token_digest(),
+            admin_tokens: self.admin.tokens(&at.key("admin"))?,
+            webhook: webhook.transpose()?,
             digest: source.files.digest(),
             warnings,
         })

@@ -6,9 +6,9 @@ use bytes::Bytes;
 use http::{HeaderMap, HeaderName, HeaderValue, Method, Response};
 use percent_encoding::{AsciiSet, CONTROLS, utf8_percent_encode};
 
+use crate::identity::request_id;
 use crate::limiter::{ClientHints, Decision, Limiter, Problem, RateLimitInfo};
-use crate::policy::Body;
-use crate::policy::{Caller, Limit};
+use crate::policy::{Body, Caller, Limit};
 
 const ESCAPED: &AsciiSet = &CONTROLS.add(b'%');
 
@@ -39,8 +39,9 @@ impl<'a> Answer<'a> {
     pub fn refusal(limiter: &Limiter, problem: &Problem<'a>, headers: &HeaderMap) -> Self {
         // Whatever the method: a refusal in gRPC's form has status 200, which a gateway lets pass.
         let hints = ClientHints::of(&Method::GET, headers);
+        let page = limiter.templates.render(problem, headers, || request_id(Some(headers)));
         Self {
-            response: limiter.respond(problem, &hints, HeaderMap::new()),
+            response: limiter.respond(problem, &hints, page, HeaderMap::new()),
             limit: problem.limit,
             info: problem.info,
             retry_after: problem.retry_after(),

@@ -96,7 +96,7 @@ impl JsonQuestion {
         let [tenant, user, plan] = [tenant, user, plan].map(|name| name.map(Into::into));
         Ok(Question {
             peer: self.ip.map(|ip| ip.to_canonical()),
-            claims: Some(Claims { tenant, user, plan }),
+            claims: Some(Claims { tenant, user, plan, billing_day: None }),
             api_key,
             attributes: self.attributes.into_iter().flatten().collect(),
             options: CheckOptions {

@@ -55,7 +55,7 @@ impl IdentityResolver {
         let names_subject = |names: &Claims| match subject {
             Subject::Tenant(name) => names.tenant.as_ref() == Some(name),
             Subject::User(name) => names.user.as_ref() == Some(name),
-            Subject::ApiKey(_) | Subject::Ip(_) => false,
+            Subject::ApiKey(_) | Subject::Ip(_) | Subject::Range(_) => false,
         };
         self.looked_up().filter(names_subject).map(plan).collect()
     }
@@ -134,8 +134,13 @@ impl IdentityResolver {
     }
 
     fn listed(&self, id: ApiKeyId) -> Option<Claims> {
-        let Tenant { name, plan } = self.tenants.owner_of(id)?;
-        Some(Claims { tenant: Some(name.clone()), user: None, plan: plan.clone() })
+        let Tenant { name, plan, billing_day } = self.tenants.owner_of(id)?;
+        Some(Claims {
+            tenant: Some(name.clone()),
+            user: None,
+            plan: plan.clone(),
+            billing_day: *billing_day,
+        })
     }
 
     fn known(&self, id: ApiKeyId) -> Option<Claims> {

@@ -5,6 +5,7 @@ use std::sync::Arc;
 use serde_json::Value;
 use smallvec::SmallVec;
 
+use crate::algorithm::BillingDay;
 use crate::policy::ApiKeyId;
 
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
@@ -12,6 +13,19 @@ pub struct Claims {
     pub tenant: Option<Arc<str>>,
     pub user: Option<Arc<str>>,
     pub plan: Option<Arc<str>>,
+    pub billing_day: Option<BillingDay>,
+}
+
+impl Claims {
+    /// From the text that a source has for each. A billing day that is not one counts as missing.
+    pub fn from_texts([tenant, user, plan, billing_day]: [Option<Arc<str>>; 4]) -> Self {
+        Self {
+            tenant,
+            user,
+            plan,
+            billing_day: billing_day.and_then(|day| BillingDay::parse(&day)),
+        }
+    }
 }
 
 /// A name in JSON, where ids are often numbers.

@@ -33,6 +33,7 @@ pub struct ClaimNames {
     pub tenant: Option<String>,
     pub user: Option<String>,
     pub plan: Option<String>,
+    pub billing_day: Option<String>,
 }
 
 #[derive(Debug)]
@@ -98,8 +99,8 @@ impl Jwt {
             let name = name.as_deref()?;
             json_name(claims.get(name).or_else(|| name.split('.').try_fold(&claims, Value::get))?)
         };
-        let ClaimNames { tenant, user, plan } = &self.claims;
-        let names = Claims { tenant: claim(tenant), user: claim(user), plan: claim(plan) };
+        let ClaimNames { tenant, user, plan, billing_day } = &self.claims;
+        let names = Claims::from_texts([tenant, user, plan, billing_day].map(claim));
 
         let expires = Timestamp::EPOCH + Duration::from_secs(claims["exp"].as_u64().unwrap_or(0));
         self.verified.insert(digest, (names.clone(), expires.min(now + REMEMBERED_FOR)));

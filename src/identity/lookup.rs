@@ -299,7 +299,7 @@ impl Lookup {
             .ok()
             .context("the answer is not a JSON object")?;
         let name = |field| fields.get(field).and_then(json_name);
-        Ok(Some(Claims { tenant: name("tenant"), user: name("user"), plan: name("plan") }))
+        Ok(Some(Claims::from_texts(["tenant", "user", "plan", "billing_day"].map(name))))
     }
 }
 

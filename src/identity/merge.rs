@@ -55,12 +55,17 @@ impl IdentityResolver {
     }
 
     pub(super) fn accept(&self, caller: &mut Caller, Verified { api_key, names }: Verified) {
-        // A plan goes with its tenant.
+        // A plan and a billing day go with their tenant.
         if names.tenant.is_some() && caller.tenant.is_some() && names.tenant != caller.tenant {
-            caller.plan = None;
+            (caller.plan, caller.billing_day) = (None, None);
         }
         let listed = || self.tenants.plan_of(names.tenant.as_deref()?);
         caller.plan = names.plan.or_else(listed).or(caller.plan.take());
+        // A listed key's claims have its tenant's day already, which spares a look-up.
+        let is_listed_key = api_key.is_some() && self.lookup.is_none();
+        let listed =
+            || self.tenants.billing_day_of(names.tenant.as_deref().filter(|_| !is_listed_key)?);
+        caller.billing_day = names.billing_day.or_else(listed).or(caller.billing_day);
         caller.tenant = names.tenant.or(caller.tenant.take());
         caller.user = names.user.or(caller.user.take());
         caller.api_key = api_key.or(caller.api_key);

@@ -4,12 +4,14 @@ use std::sync::Arc;
 
 use foldhash::{HashMap, HashSet};
 
+use crate::algorithm::BillingDay;
 use crate::policy::ApiKeyId;
 
 #[derive(Debug)]
 pub struct Tenant {
     pub name: Arc<str>,
     pub plan: Option<Arc<str>>,
+    pub billing_day: Option<BillingDay>,
 }
 
 #[derive(Debug, Default)]
@@ -22,9 +24,15 @@ pub struct Tenants {
 
 impl Tenants {
     /// `None` if the name is taken.
-    pub fn add(&mut self, name: &str, plan: Option<&str>) -> Option<Arc<Tenant>> {
-        let tenant = Arc::new(Tenant { name: name.into(), plan: plan.map(Arc::from) });
-        self.plans.extend(tenant.plan.clone());
+    pub fn add(
+        &mut self,
+        name: &str,
+        plan: Option<&str>,
+        billing_day: Option<BillingDay>,
+    ) -> Option<Arc<Tenant>> {
+        let plan = plan.map(|plan| self.plans.get(plan).cloned().unwrap_or_else(|| plan.into()));
+        self.plans.extend(plan.clone());
+        let tenant = Arc::new(Tenant { name: name.into(), plan, billing_day });
         self.by_name.insert(tenant.name.clone(), tenant.clone()).is_none().then_some(tenant)
     }
 
@@ -47,6 +55,10 @@ impl Tenants {
 
     pub fn plan_of(&self, name: &str) -> Option<Arc<str>> {
         self.by_name.get(name)?.plan.clone()
+    }
+
+    pub fn billing_day_of(&self, name: &str) -> Option<BillingDay> {
+        self.by_name.get(name)?.billing_day
     }
 
     pub fn contains(&self, name: &str) -> bool {

@@ -11,11 +11,16 @@ pub struct GatewayHeaders {
     pub tenant: Option<HeaderName>,
     pub user: Option<HeaderName>,
     pub plan: Option<HeaderName>,
+    pub billing_day: Option<HeaderName>,
 }
 
 impl GatewayHeaders {
     pub fn names(&self) -> impl Iterator<Item = &HeaderName> {
-        [&self.tenant, &self.user, &self.plan].into_iter().flatten()
+        self.all().into_iter().flatten()
+    }
+
+    fn all(&self) -> [&Option<HeaderName>; 4] {
+        [&self.tenant, &self.user, &self.plan, &self.billing_day]
     }
 
     pub fn is_empty(&self) -> bool {
@@ -24,7 +29,7 @@ impl GatewayHeaders {
 
     pub(super) fn read(&self, headers: &HeaderMap) -> Claims {
         let said = |name: &Option<HeaderName>| last_text(headers, name.as_ref()?);
-        Claims { tenant: said(&self.tenant), user: said(&self.user), plan: said(&self.plan) }
+        Claims::from_texts(self.all().map(said))
     }
 }
 

@@ -85,7 +85,7 @@ impl Limiter {
         // The charge starts any ban. It can still pass, if the limit has had time to refill.
         let mut decision = self.charge(store, self.prepare(selection, identity)).await;
         if let Verdict::Admit { .. } = decision.verdict {
-            decision.reservation.cancel();
+            decision.cancel();
             return Ok(decision.identity);
         }
         Err(decision)

@@ -1,6 +1,7 @@
 //! The limiter itself.
 
 use std::net::IpAddr;
+use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use bytes::Bytes;
@@ -9,9 +10,11 @@ use http::{HeaderMap, Response};
 use super::multi_identity::select_for_all;
 use super::response::ProblemBodyCache;
 use super::select::select;
+use super::tracking::Tracker;
 use super::verdict::verdict;
 use super::{
-    ClientHints, Decision, Denial, Problem, ResponseStyle, RuntimeOverrides, Selection, Verdict,
+    ClientHints, Decision, Denial, Page, Problem, ResponseStyle, RuntimeOverrides, Selection,
+    Templates, Verdict,
 };
 use crate::algorithm::{CallerKey, Check, LimitStatus, Quota, Timestamp};
 use crate::identity::{IdentityResolver, IdentityResult};
@@ -24,6 +27,8 @@ pub struct Limiter {
     pub identity: IdentityResolver,
     pub overrides: RuntimeOverrides,
     pub style: ResponseStyle,
+    pub templates: Templates,
+    pub tracker: Arc<Tracker>,
     bodies: ProblemBodyCache,
 }
 
@@ -36,14 +41,21 @@ pub struct CallerStatus {
 }
 
 impl Limiter {
-    pub fn new(policy: Policy, identity: IdentityResolver, style: ResponseStyle) -> Self {
+    pub fn new(
+        policy: Policy,
+        identity: IdentityResolver,
+        style: ResponseStyle,
+        templates: Templates,
+    ) -> Self {
         let bodies = ProblemBodyCache::new(style.documentation.clone());
-        Self { overrides: RuntimeOverrides::new(&policy, None), policy, identity, style, bodies }
+        let (overrides, tracker) = (RuntimeOverrides::new(&policy, None), Arc::default());
+        Self { policy, identity, overrides, style, templates, tracker, bodies }
     }
 
-    /// For a reload: keeps the overrides, the adaptive factors, and the cached keys.
+    /// For a reload: keeps the overrides, the adaptive factors, the cached keys and unsaved usage.
     pub fn inherit(&mut self, old: &Self) {
         self.identity.inherit(&old.identity);
+        self.tracker = old.tracker.clone();
         self.overrides = RuntimeOverrides::new(&self.policy, Some((&old.policy, &old.overrides)));
     }
 
@@ -78,6 +90,9 @@ impl Limiter {
             decision.reservation.charge(store, None).await;
             decision.store_time = started.elapsed();
             decision.verdict = verdict(&self.policy, decision.reservation.charges());
+            if self.policy.tracks_usage {
+                decision.track(&self.tracker);
+            }
         }
         decision
     }
@@ -146,9 +161,10 @@ impl Limiter {
         &self,
         problem: &Problem<'_>,
         hints: &ClientHints,
+        page: Option<Page>,
         headers: HeaderMap,
     ) -> Response<Bytes> {
-        problem.response(headers, &self.style, hints, || self.bodies.of(problem))
+        problem.response(headers, &self.style, hints, page, || self.bodies.of(problem))
     }
 
     pub(super) fn prepare<'p>(
@@ -156,7 +172,8 @@ impl Limiter {
         selection: Selection<'p>,
         identity: IdentityResult,
     ) -> Decision<'p> {
-        let Selection { denial, charges, would_deny, denied_caller, is_metered } = selection;
+        let Selection { denial, charges, would_deny, denied_caller, is_metered, uncounted } =
+            selection;
         Decision {
             verdict: denial
                 .map_or(Verdict::Admit { info: None, delay: Duration::ZERO }, Verdict::Deny),
@@ -166,6 +183,8 @@ impl Limiter {
             would_deny,
             denied_caller,
             is_metered,
+            uncounted,
+            pending_usage: None,
             store_time: Duration::ZERO,
         }
     }

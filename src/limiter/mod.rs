@@ -12,6 +12,8 @@ mod overrides;
 mod response;
 mod select;
 mod settlement;
+mod standing;
+mod tracking;
 mod validate;
 mod verdict;
 
@@ -20,7 +22,7 @@ pub use check::Limiter;
 pub use decision::Decision;
 pub use options::{ChargeMode, CheckOptions};
 pub use overrides::{Overrides, RuntimeOverrides};
-pub use response::{ClientHints, Problem, ResponseStyle};
+pub use response::{ClientHints, Page, Problem, ResponseStyle, Template, Templates};
 pub use select::{Applicability, Denial, Selection, applicability};
 pub use settlement::Settlement;
 pub use validate::{check_path, is_valid_host};

@@ -1,6 +1,6 @@
 //! What to charge a request whose credentials name several callers.
 
-use super::select::select;
+use super::select::{Uncounted, select};
 use super::{Denial, RuntimeOverrides, Selection};
 use crate::algorithm::Quota;
 use crate::policy::{Callers, Limit, Policy, Request};
@@ -27,6 +27,7 @@ pub fn select_for_all<'p>(
             return Selection { denied_caller: nth, ..own };
         }
         all.is_metered |= own.is_metered;
+        all.uncounted.extend(own.uncounted.into_iter().map(|own| Uncounted { caller: nth, ..own }));
         for mut charge in own.charges {
             charge.caller = nth;
             add(&mut all.charges, policy.limit_at(charge.limit), charge);

@@ -43,6 +43,9 @@ impl Limiter {
         if let Some(cost) = cost.filter(|_| mode != ChargeMode::Record) {
             self.set_cost(&mut selection, cost);
         }
+        for uncounted in &mut selection.uncounted {
+            uncounted.cost = cost.unwrap_or(uncounted.cost);
+        }
         let mut decision = self.prepare(selection, identity);
         if !matches!(decision.verdict, Verdict::Admit { .. }) {
             return decision;
@@ -65,6 +68,9 @@ impl Limiter {
                 self.refuse_if_past_deadline(&mut decision, deadline)
             }
             _ => {}
+        }
+        if self.policy.tracks_usage && mode != ChargeMode::Peek {
+            decision.track(&self.tracker);
         }
         decision
     }

@@ -1,5 +1,6 @@
 //! What changes the policy while it runs: overrides, blocks, and adaptive limits.
 
+use std::collections::BTreeSet;
 use std::sync::Arc;
 
 use arc_swap::ArcSwapOption;
@@ -11,12 +12,21 @@ use crate::policy::{Allowance, ApiKeyId, Caller, Limit, Policy, QuotaSource, Sub
 /// The overrides and blocks that are in force. Whoever sets them takes them away as they expire.
 #[derive(Debug, Default)]
 pub struct Overrides {
-    pub blocked: HashSet<Subject>,
+    blocked: HashSet<Subject>,
+    /// Those of the blocked ranges. An address is looked up once for each, however many ranges there are.
+    prefix_lens: BTreeSet<u8>,
     /// By the hash of the limit's id.
     pub numbers: HashMap<[u8; 8], HashMap<Subject, Allowance>>,
 }
 
 impl Overrides {
+    pub fn block(&mut self, subject: Subject) {
+        if let Subject::Range(range) = &subject {
+            self.prefix_lens.insert(range.prefix_len());
+        }
+        self.blocked.insert(subject);
+    }
+
     fn allowance(&self, limit: &Limit, caller: &Caller) -> Option<Allowance> {
         let numbers = self.numbers.get(&limit.id.hash())?;
         let mut names = caller.subjects().filter(|name| limit.key.can_single_out(name, caller));
@@ -56,7 +66,9 @@ impl RuntimeOverrides {
     pub fn blocks(&self, caller: &Caller) -> bool {
         let overrides = self.overrides.load();
         let Some(overrides) = &*overrides else { return false };
-        caller.subjects().any(|name| overrides.blocked.contains(&name))
+        let ranges =
+            overrides.prefix_lens.iter().filter_map(|&len| Subject::range_around(caller.ip, len));
+        caller.subjects().chain(ranges).any(|name| overrides.blocked.contains(&name))
     }
 
     /// A blocked key is refused whether or not it could be verified.
@@ -77,7 +89,7 @@ impl RuntimeOverrides {
         };
 
         if let Allowance::Limited(quota) = &mut allowance {
-            *quota = self.adapt(limit, *quota);
+            *quota = limit.on_calendar(self.adapt(limit, *quota), caller);
         }
         (allowance, source)
     }

@@ -18,6 +18,15 @@ pub struct Selection<'p> {
     pub denied_caller: usize,
     /// Whether a limit on tokens or money applies, even with no numbers for this caller.
     pub is_metered: bool,
+    pub(super) uncounted: Vec<Uncounted>,
+}
+
+/// What a request costs on a recorded limit whose caller is "unlimited".
+#[derive(Debug)]
+pub(super) struct Uncounted {
+    pub limit: usize,
+    pub caller: usize,
+    pub cost: u64,
 }
 
 impl<'p> Selection<'p> {
@@ -132,7 +141,7 @@ impl<'p> Selection<'p> {
             }
             if request.body.error_in(&limit.body_fields).is_some()
                 && limit.may_apply(request, caller)
-                && allowance() != Allowance::Unlimited
+                && (allowance() != Allowance::Unlimited || limit.is_recorded())
             {
                 return Err(Denial::UnreadableBody(limit));
             }
@@ -143,6 +152,18 @@ impl<'p> Selection<'p> {
         self.is_metered |= limit.unit.is_metered();
         let quota = match allowance() {
             Allowance::Limited(quota) => quota,
+            Allowance::Unlimited if limit.is_recorded() => {
+                let cost = match request.body.call() {
+                    _ if !limit.unit.is_metered() => limit.costs.of(request, caller),
+                    Some(call) => policy
+                        .prices
+                        .cost(limit.unit, &call.model, call.estimate)
+                        .ok_or(Denial::NoPrice(limit))?,
+                    None => return Ok(()),
+                };
+                self.uncounted.push(Uncounted { limit: limit.index, caller: 0, cost });
+                return Ok(());
+            }
             Allowance::Unlimited => return Ok(()),
             Allowance::Deny => return Err(Denial::Limit(limit)),
         };

@@ -4,69 +4,81 @@ use std::sync::Arc;
 
 use http::{HeaderMap, StatusCode};
 
-use super::Limiter;
+use super::tracking::PendingUsage;
+use super::{Decision, Limiter};
 use crate::llm::Tokens;
 use crate::policy::{InvalidCost, Limit};
 use crate::store::Reservation;
 
-/// Dropping it frees the request's slots.
+/// Dropping it frees the request's slots, and makes its other charges final.
 pub struct Settlement {
     reservation: Reservation,
+    pending_usage: Option<Box<PendingUsage>>,
     limiter: Arc<Limiter>,
 }
 
 impl Settlement {
-    /// Takes over the open charges of `reservation`, if it has any.
-    pub fn new(reservation: &mut Reservation, limiter: &Arc<Limiter>) -> Option<Box<Self>> {
-        if !reservation.is_open() {
+    /// Takes over the open charges of `decision`, if it has any.
+    pub fn new(decision: &mut Decision<'_>, limiter: &Arc<Limiter>) -> Option<Box<Self>> {
+        let pending_usage = decision.pending_usage.take().filter(|own| !own.charges().is_empty());
+        if !decision.reservation.is_open() && pending_usage.is_none() {
             return None;
         }
-        Some(Box::new(Self { reservation: reservation.take_open(), limiter: limiter.clone() }))
+        let reservation = decision.reservation.take_open();
+        Some(Box::new(Self { reservation, pending_usage, limiter: limiter.clone() }))
     }
 
     /// A client who leaves before there is a status gets nothing back, or leaving would be free.
     pub fn on_status(&mut self, status: StatusCode) {
-        let policy = &self.limiter.policy;
-        self.reservation
-            .settle(|charge| policy.limit_at(charge.limit).costs.is_refunded(status).then_some(0));
+        self.settle(|limit, _| limit.costs.is_refunded(status).then_some(Ok(0)), |_, _| {});
     }
 
-    /// For headers or trailers. `record` is told of each cost that they state.
+    /// For headers or trailers. `report` is told of each cost that they state.
     pub fn on_fields(
         &mut self,
         fields: &HeaderMap,
-        mut record: impl FnMut(&Limit, Result<u64, InvalidCost>),
+        report: impl FnMut(&Limit, Result<u64, InvalidCost>),
     ) {
-        let policy = &self.limiter.policy;
-        self.reservation.settle(|charge| {
-            let limit = policy.limit_at(charge.limit);
-            let stated = limit.costs.stated(fields)?;
-            let cost = stated.as_ref().ok().copied();
-            record(limit, stated);
-            cost
-        });
+        self.settle(|limit, _| limit.costs.stated(fields), report);
     }
 
     /// Makes the charges in tokens and dollars final, without `tokens` at their reservations.
-    /// `record` is told of each cost.
+    /// `report` is told of each cost.
     pub fn on_tokens(
         &mut self,
         model: &str,
         tokens: Option<Tokens>,
-        mut record: impl FnMut(&Limit, u64),
+        report: impl FnMut(&Limit, Result<u64, InvalidCost>),
     ) {
-        let policy = &self.limiter.policy;
-        self.reservation.settle(|charge| {
-            let limit =
-                Some(policy.limit_at(charge.limit)).filter(|limit| limit.unit.is_metered())?;
-            let priced = tokens.and_then(|tokens| policy.prices.cost(limit.unit, model, tokens));
-            Some(priced.unwrap_or(charge.check.cost)).inspect(|&cost| record(limit, cost))
-        });
+        let limiter = self.limiter.clone();
+        let cost = |limit: &Limit, reserved| {
+            let priced = || limiter.policy.prices.cost(limit.unit, model, tokens?);
+            limit.unit.is_metered().then(|| Ok(priced().unwrap_or(reserved)))
+        };
+        self.settle(cost, report);
     }
 
     /// Whether a trailer could still state a cost.
     pub fn awaits_cost(&self) -> bool {
-        let mut open = self.reservation.charges().iter().filter(|charge| charge.is_open());
-        open.any(|charge| self.limiter.policy.limit_at(charge.limit).costs.header.is_some())
+        let open = self.reservation.charges().iter().filter(|charge| charge.is_open());
+        let tracked = self.pending_usage.iter().flat_map(|pending| pending.charges());
+        let mut limits = open.map(|charge| charge.limit).chain(tracked.map(|charge| charge.limit));
+        limits.any(|limit| self.limiter.policy.limit_at(limit).costs.header.is_some())
+    }
+
+    /// `final_cost` gets each limit with what it was charged up front.
+    fn settle(
+        &mut self,
+        final_cost: impl Fn(&Limit, u64) -> Option<Result<u64, InvalidCost>>,
+        mut report: impl FnMut(&Limit, Result<u64, InvalidCost>),
+    ) {
+        let policy = &self.limiter.policy;
+        self.reservation.settle(|charge| {
+            let limit = policy.limit_at(charge.limit);
+            final_cost(limit, charge.check.cost).inspect(|&cost| report(limit, cost))?.ok()
+        });
+        if let Some(pending) = &mut self.pending_usage {
+            pending.settle(|charge| final_cost(policy.limit_at(charge.limit), charge.cost)?.ok());
+        }
     }
 }

@@ -219,8 +219,14 @@ impl JsonScanner {
             return;
         }
         document.depth = document.depth.saturating_sub(1);
-        // A document's count covers its own text, even text that comes after the count.
-        if document.depth == 0 && std::mem::take(&mut document.has_output) {
+        if document.depth > 0 || !std::mem::take(&mut document.has_output) {
+            return;
+        }
+        if document.has_choice && self.stated.is_all_zero() {
+            // Ollama puts zeros in every event until the last.
+            self.stated = StatedUsage::default();
+        } else {
+            // A document's count covers its own text, even text that comes after the count.
             (self.unstated_text, self.unstated_deltas) = (0, 0);
         }
     }

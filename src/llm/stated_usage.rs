@@ -29,6 +29,10 @@ impl StatedUsage {
         self.0.iter().all(Option::is_none)
     }
 
+    pub fn is_all_zero(&self) -> bool {
+        self.0.iter().flatten().all(|&count| count == 0)
+    }
+
     /// `estimated_input` stands in if no input is stated.
     pub fn tokens(&self, estimated_input: u64) -> Tokens {
         let stated = |count: Count| self.0[count as usize];

@@ -6,6 +6,8 @@ use std::sync::Arc;
 
 use sha2::{Digest, Sha256};
 
+use crate::algorithm::BillingDay;
+
 /// The SHA-256 of an API key, which is all that is ever kept of one.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct ApiKeyId(pub [u8; 32]);
@@ -29,11 +31,12 @@ pub struct Caller {
     pub user: Option<Arc<str>>,
     pub tenant: Option<Arc<str>>,
     pub plan: Option<Arc<str>>,
+    pub billing_day: Option<BillingDay>,
 }
 
 impl Caller {
     pub fn anonymous(ip: IpAddr) -> Self {
-        Self { ip, api_key: None, user: None, tenant: None, plan: None }
+        Self { ip, api_key: None, user: None, tenant: None, plan: None, billing_day: None }
     }
 
     pub fn is_authenticated(&self) -> bool {

@@ -32,6 +32,7 @@ pub enum StatusPattern {
 }
 
 /// The upstream stated something that is not one whole number of units.
+#[derive(Clone, Copy)]
 pub struct InvalidCost;
 
 impl Costs {

@@ -76,7 +76,12 @@ impl Allowance {
                 let queue = unit.amount(quota.queue());
                 format!("{burst} at once, then {rate} with up to {queue} waiting")
             }
-            Algorithm::FixedWindow => format!("{rate} of the clock (UTC)"),
+            Algorithm::FixedWindow => {
+                match (quota.calendar().zone_name(), quota.calendar().billing_day()) {
+                    (zone, 1) => format!("{rate} of the clock ({zone})"),
+                    (zone, day) => format!("{rate}, from day {day} ({zone})"),
+                }
+            }
             Algorithm::SlidingWindow => format!("about {burst} in any {period}"),
             Algorithm::SlidingLog => format!("at most {burst} in any {period}"),
             Algorithm::Concurrency => format!("{burst} in flight"),

@@ -7,7 +7,9 @@ use std::time::Duration;
 use http::StatusCode;
 
 use super::{Caller, Costs, KeyPart, KeySpec, MatchMode, Matcher, Matchers, Request};
-use crate::algorithm::{Adaptive, Algorithm, CallerKey, Check, LimitId, OnFailure, Quota, Scope};
+use crate::algorithm::{
+    Adaptive, Algorithm, Calendar, CallerKey, Check, LimitId, OnFailure, Quota, Scope,
+};
 use crate::body::FieldName;
 use crate::llm::{self, Unit};
 
@@ -30,6 +32,9 @@ pub struct Limit {
     pub ban: Option<Duration>,
     pub reserve: Option<Reserve>,
     pub adaptive: Option<Adaptive>,
+    /// With the time zone. A caller may add a billing day.
+    pub calendar: Calendar,
+    pub tracking: Option<Arc<Tracking>>,
     pub mode: Mode,
     /// The status of a refusal.
     pub status: StatusCode,
@@ -44,6 +49,19 @@ impl Limit {
 
     pub fn is_enforced(&self) -> bool {
         self.mode == Mode::Enforce
+    }
+
+    /// `quota` with the windows that this caller has.
+    pub fn on_calendar(&self, quota: Quota, caller: &Caller) -> Quota {
+        let counts_tenants = || self.key.parts().contains(&KeyPart::Tenant);
+        match caller.billing_day.filter(|_| quota.rate().is_monthly() && counts_tenants()) {
+            Some(day) => quota.on_calendar(self.calendar.starting_on(day)),
+            None => quota.on_calendar(self.calendar),
+        }
+    }
+
+    pub fn is_recorded(&self) -> bool {
+        self.tracking.as_ref().is_some_and(|tracking| tracking.record)
     }
 
     pub fn reads_body(&self) -> bool {
@@ -114,6 +132,15 @@ pub enum Mode {
     Shadow,
     /// Also warns the client.
     Soft,
+}
+
+/// What is done with a verified caller's final charges, besides counting them.
+#[derive(Debug)]
+pub struct Tracking {
+    pub limit: Arc<str>,
+    pub record: bool,
+    /// Shares of the capacity, in ascending order.
+    pub notify_at: Vec<f64>,
 }
 
 /// The last part of the capacity, which only some requests may use.

@@ -55,6 +55,23 @@ impl Matcher {
         self.holds_for_head(request, caller, effect) && self.holds_for_body(request.body, effect)
     }
 
+    /// Whether its fields about the caller hold.
+    pub fn holds_for_caller(&self, caller: &Caller) -> bool {
+        (self.ips.is_empty() || self.ips.contains(caller.ip))
+            && self.authenticated.is_none_or(|wanted| wanted == caller.is_authenticated())
+            && any(&self.plans, |plan| caller.plan.as_deref() == Some(plan))
+            && any(&self.tenants, |tenant| caller.tenant.as_deref() == Some(tenant))
+    }
+
+    /// Whether it holds for every request of this caller.
+    pub fn always_holds_for(&self, caller: &Caller) -> bool {
+        let values =
+            self.headers.len() + self.queries.len() + self.attributes.len() + self.body.len();
+        let targets =
+            self.hosts.len() + self.methods.len() + self.paths.len() + self.path_regexes.len();
+        values + targets == 0 && self.holds_for_caller(caller)
+    }
+
     fn holds_for_body(&self, body: Body<'_>, effect: MatchMode) -> bool {
         self.body.iter().all(|(name, test)| {
             if let Body::Pending = body {
@@ -87,10 +104,7 @@ impl Matcher {
 
         (self.methods.is_empty() || self.has_method_of(request, effect))
             && any(&self.hosts, |host| host.matches(request.host()))
-            && (self.ips.is_empty() || self.ips.contains(caller.ip))
-            && self.authenticated.is_none_or(|wanted| wanted == caller.is_authenticated())
-            && any(&self.plans, |plan| caller.plan.as_deref() == Some(plan))
-            && any(&self.tenants, |tenant| caller.tenant.as_deref() == Some(tenant))
+            && self.holds_for_caller(caller)
             && self.headers.iter().all(header_holds)
             && self.queries.iter().all(query_holds)
             && self

@@ -28,10 +28,10 @@ pub use self::host::{HostPattern, normal_host};
 pub use self::index::Index;
 pub use self::key::KeySpec;
 pub use self::key_part::KeyPart;
-pub use self::limit::{Allowance, Allowances, Limit, Mode, QuotaSource, Reserve};
+pub use self::limit::{Allowance, Allowances, Limit, Mode, QuotaSource, Reserve, Tracking};
 pub use self::match_mode::MatchMode;
 pub use self::matcher::{Matcher, Matchers, PathMatch, ValueTest};
-pub use self::networks::{Networks, client_network};
+pub use self::networks::{Networks, address_key, client_network};
 pub use self::path::Path;
 pub use self::path_pattern::PathPattern;
 pub use self::preflight::{Origins, Preflights};
@@ -52,6 +52,8 @@ pub struct Policy {
     pub prices: Prices,
     /// Whether any limit reads a request's body.
     pub reads_bodies: bool,
+    /// Whether any limit has `record` or `notify_at`.
+    pub tracks_usage: bool,
     index: Index,
 }
 
@@ -68,7 +70,8 @@ impl Policy {
             .flat_map(|limit| limit.matches.0.iter().map(|matcher| (limit.index, matcher)));
         let index = Index::new(matchers);
         let reads_bodies = limits.iter().any(Limit::reads_body);
-        Self { limits, deny, exempt, preflights, prices, reads_bodies, index }
+        let tracks_usage = limits.iter().any(|limit| limit.tracking.is_some());
+        Self { limits, deny, exempt, preflights, prices, reads_bodies, tracks_usage, index }
     }
 
     pub fn limit(&self, name: &str) -> Option<&Limit> {

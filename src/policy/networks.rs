@@ -4,6 +4,9 @@ use std::fmt;
 use std::net::{IpAddr, Ipv4Addr, Ipv6Addr};
 
 use ipnet::IpNet;
+use sha2::{Digest, Sha256};
+
+use crate::algorithm::CallerKey;
 
 /// The part of an address that makes one client: all of IPv4, and a prefix of IPv6.
 pub fn client_network(address: IpAddr, ipv6_prefix: u8) -> IpAddr {
@@ -16,6 +19,11 @@ pub fn client_network(address: IpAddr, ipv6_prefix: u8) -> IpAddr {
     }
     let host_bits = u128::MAX.checked_shr(ipv6_prefix.into()).unwrap_or(0);
     Ipv6Addr::from_bits(bits & !host_bits).into()
+}
+
+/// For Tidegate's own limits on an address or an IPv6 /64.
+pub fn address_key(address: IpAddr) -> CallerKey {
+    Sha256::new_with_prefix(client_network(address, 64).to_string()).into()
 }
 
 /// Sorted and disjoint, so that a long block list costs a binary search.

@@ -4,11 +4,15 @@ use std::fmt;
 use std::net::IpAddr;
 use std::sync::Arc;
 
+use ipnet::IpNet;
+
 use super::{ApiKeyId, Caller, client_network};
 
 /// Of the identities, each is narrower than the one before.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub enum Subject {
+    /// Wider than an [`Self::Ip`]. It can be blocked, and nothing else.
+    Range(IpNet),
     /// For IPv6, a /64.
     Ip(IpAddr),
     Tenant(Arc<str>),
@@ -19,6 +23,26 @@ pub enum Subject {
 impl Subject {
     pub fn address(ip: IpAddr) -> Self {
         Self::Ip(client_network(ip.to_canonical(), 64))
+    }
+
+    pub fn network(network: IpNet) -> Self {
+        let one_client = if network.addr().is_ipv4() { 32 } else { 64 };
+        if network.prefix_len() >= one_client {
+            return Self::address(network.addr());
+        }
+        Self::Range(network.trunc())
+    }
+
+    /// The range of this length that has the address in it.
+    pub fn range_around(ip: IpAddr, prefix_len: u8) -> Option<Self> {
+        Some(Self::Range(IpNet::new(client_network(ip, 64), prefix_len).ok()?.trunc()))
+    }
+
+    pub fn covers(&self, caller: &Caller) -> bool {
+        match self {
+            Self::Range(range) => range.contains(&client_network(caller.ip, 64)),
+            _ => caller.subjects().any(|name| name == *self),
+        }
     }
 }
 
@@ -38,6 +62,7 @@ impl Caller {
 impl fmt::Display for Subject {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self {
+            Self::Range(range) => write!(f, "ip {range}"),
             Self::Ip(IpAddr::V4(address)) => write!(f, "ip {address}"),
             Self::Ip(IpAddr::V6(network)) => write!(f, "ip {network}/64"),
             Self::Tenant(name) => write!(f, "tenant {}", name.escape_debug()),

@@ -11,6 +11,7 @@ use super::downstream::{DownstreamConn, IdleTracker, stream_activity};
 use super::snapshot::Snapshot;
 use super::token_meter::{Outcome, Source, TokenMeter};
 use crate::clock;
+use crate::identity::request_id;
 use crate::limiter::{Decision, Denial, Settlement, Verdict};
 use crate::llm::Tokens;
 use crate::telemetry::AccessEntry;
@@ -31,6 +32,7 @@ pub struct RequestContext {
     /// An HTTP/2 stream is timed by itself, apart from its connection.
     stream: Option<Arc<IdleTracker>>,
     entry: Option<Box<AccessEntry>>,
+    request_id: Option<Box<str>>,
 }
 
 impl RequestContext {
@@ -51,7 +53,15 @@ impl RequestContext {
             token_meter: None,
             stream,
             entry,
+            request_id: None,
         }
+    }
+
+    /// It is made when something first asks for it. `headers` are the request's.
+    pub fn request_id(&mut self, headers: &HeaderMap) -> &str {
+        let proxies = &self.snapshot.rules.limiter.identity.proxies;
+        let is_trusted = proxies.trusted.contains(self.client.peer.ip);
+        self.request_id.get_or_insert_with(|| request_id(is_trusted.then_some(headers)).into())
     }
 
     /// Adds to the access log's line, if there is one.
@@ -140,7 +150,9 @@ impl RequestContext {
         }
         if let Some(settlement) = &mut self.settlement {
             settlement.on_tokens(model, used.map(|(tokens, _)| tokens), |limit, cost| {
-                self.entry.iter_mut().for_each(|entry| entry.stated_cost(limit, cost));
+                if let Some((entry, cost)) = self.entry.as_mut().zip(cost.ok()) {
+                    entry.stated_cost(limit, cost);
+                }
             });
         }
     }

@@ -15,7 +15,7 @@ use super::downstream::{DownstreamConn, drain_body};
 use super::response_body::ResponseBody;
 use super::snapshot::Snapshot;
 use super::upstream::{BodyKind, Outbound, RequestBody, RequestParts, Upload, UpstreamError};
-use super::{problems, read_body, validate};
+use super::{problems, read_body, usage_path, validate};
 use crate::limiter::{ClientHints, Problem, Settlement};
 use crate::policy;
 
@@ -39,7 +39,11 @@ pub async fn handle(
         Err(problem) => {
             context.answered(problem.status, None);
             let rules = &snapshot.rules;
-            let mut response = rules.limiter.respond(&problem, &hints, head.headers);
+            let routes_own = context.route.and_then(|route| rules.routes[route].templates.as_ref());
+            let templates = routes_own.unwrap_or(&rules.limiter.templates);
+            let page = templates
+                .render(&problem, &head.headers, || context.request_id(&head.headers).into());
+            let mut response = rules.limiter.respond(&problem, &hints, page, head.headers);
             if let Some(body) = upload.incoming {
                 drain_body::dispose(
                     body,
@@ -69,6 +73,12 @@ async fn respond<'s>(
     let has_body = !upload.is_end_stream();
     let websocket = validate::accept_request(head, has_body, peer, rules)?;
 
+    if limiter.style.usage_path.as_ref().is_some_and(|path| usage_path::is_asked_for(head, path)) {
+        return Ok(Box::pin(usage_path::answer(context, snapshot, hints, head))
+            .await?
+            .map(BodyKind::Whole));
+    }
+
     let request = validate::view(head, has_body);
     let Some(route) = rules.routes.find(&request) else {
         let identity = Box::pin(limiter.identify(&head.headers, peer)).await;
@@ -95,7 +105,7 @@ async fn respond<'s>(
         Box::pin(context.delay(delay)).await;
     }
 
-    if decision.charges().any(|(limit, _)| limit.costs.header.is_some()) {
+    if decision.has_cost_header() {
         head.headers.insert(TE, HeaderValue::from_static("trailers"));
     }
     let DownstreamConn { worker, peer: client, .. } = &*context.client;
@@ -111,7 +121,7 @@ async fn respond<'s>(
     let result = {
         let on_connected = || {
             has_connected = true;
-            decision.reservation.confirm();
+            decision.confirm();
             context.token_meter.iter_mut().for_each(|meter| meter.on_sent());
         };
         feedback
@@ -119,11 +129,11 @@ async fn respond<'s>(
             .await
     };
     if matches!(result, Err(UpstreamError::Busy)) && !has_connected {
-        decision.reservation.cancel();
+        decision.cancel();
         // The rate-limit headers would count the charge that has just been given back.
         return Err(problems::TOO_MANY_CONNECTIONS);
     }
-    context.settlement = Settlement::new(&mut decision.reservation, limiter);
+    context.settlement = Settlement::new(&mut decision, limiter);
     context.has_client_left = matches!(result, Err(UpstreamError::ClientLeft));
     let mut response = result.map_err(|error| Problem { info, ..problems::of_upstream(&error) })?;
     recorder.upstream_answered(sent.elapsed());

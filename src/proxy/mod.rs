@@ -19,6 +19,7 @@ mod snapshot;
 mod token_meter;
 mod tunnel;
 mod upstream;
+mod usage_path;
 mod validate;
 mod worker;
 mod write_batch;

@@ -7,6 +7,7 @@ use http::header::HOST;
 use http::request::Parts;
 
 use super::Target;
+use crate::limiter::Templates;
 use crate::policy::{HostPattern, Index, Matcher, PathPattern, Request};
 
 #[derive(Debug)]
@@ -16,6 +17,8 @@ pub struct Route {
     pub hosts: Vec<HostPattern>,
     pub paths: Vec<PathPattern>,
     pub targets: Vec<Target>,
+    /// In place of `response.templates`.
+    pub templates: Option<Templates>,
 }
 
 impl Route {

@@ -14,11 +14,12 @@ use super::write_batch::WriteBatcher;
 use super::{RuntimeConfig, Timeouts};
 use crate::algorithm::Timestamp;
 use crate::limiter::Limiter;
-use crate::store::SharedStore;
+use crate::store::{MemoryStore, SharedStore};
 use crate::telemetry::top_callers::TopCallers;
 use crate::telemetry::{AccessLog, Metrics};
 
 const PROBES_AT_ONCE: usize = 8;
+const USAGE_PATH_ADDRESSES: usize = 100_000;
 
 pub struct Proxy {
     pub(super) snapshot: ArcSwap<Snapshot>,
@@ -30,6 +31,8 @@ pub struct Proxy {
     /// Connections to clients and to upstreams.
     pub(super) descriptors: Counter,
     pub(super) body_budget: BodyBudget,
+    /// How often each address has asked for its usage.
+    pub(super) usage_path_counts: MemoryStore,
 }
 
 impl Proxy {
@@ -51,6 +54,7 @@ impl Proxy {
             workers,
             descriptors: Counter::default(),
             body_budget: BodyBudget::default(),
+            usage_path_counts: MemoryStore::new(USAGE_PATH_ADDRESSES),
         }
     }
 
@@ -81,6 +85,7 @@ impl Proxy {
             let keys = counts.get(&limit.id.hash()).copied().unwrap_or_default();
             snapshot.recorder.active_keys(limit, keys);
         }
+        self.usage_path_counts.sweep(now).await;
         snapshot.hosts.values().for_each(|host| host.close_idle());
     }
 

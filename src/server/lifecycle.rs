@@ -13,6 +13,7 @@ use tokio::time::{sleep, timeout};
 use tracing::{info, warn};
 
 use super::listen::{self, AdminPort, Listener};
+use super::records::Records;
 use super::reload::Reloader;
 use super::signals::StopSignals;
 use super::state;
@@ -20,6 +21,7 @@ use crate::admin::{Admin, AdminConfig, AdminParts, UpstreamHealth};
 use crate::algorithm::AdaptiveController;
 use crate::clock;
 use crate::config::{Config, StartupConfig, WatchedFiles};
+use crate::history::History;
 use crate::proxy::{Proxy, Workers};
 use crate::store::persist::{SavedMaps, Saver, State};
 use crate::store::redis::fallback::TICK;
@@ -53,6 +55,7 @@ pub struct Server {
     proxy: Arc<Proxy>,
     workers: Workers,
     admin: Arc<Admin>,
+    records: Arc<Records>,
     metrics: Arc<Metrics>,
     access_log: Option<Arc<AccessLog>>,
     stop: StopSignals,
@@ -62,7 +65,7 @@ pub struct Server {
 
 impl Server {
     pub async fn start(config: Config, options: Options) -> anyhow::Result<Self> {
-        let Config { server, rules, admin_token, digest, warnings } = config;
+        let Config { server, rules, admin_tokens, webhook, digest, warnings } = config;
         // fastrand seeds itself from the clock, so instances that start together could get one id.
         fastrand::seed(getrandom::u64().map_err(std::io::Error::other)?);
         let (stop, hangup) = (StopSignals::new()?, signal(SignalKind::hangup())?);
@@ -110,6 +113,9 @@ impl Server {
         let proxy = Arc::new(proxy.await);
         let workers = Workers::start(&proxy).await?;
 
+        let history = History::new(state.as_ref().map(State::folder));
+        let records =
+            Arc::new(Records::new(&proxy.limiter(), &history, &store, metrics.clone(), webhook));
         let parts = AdminParts {
             store: store.clone(),
             metrics: metrics.clone(),
@@ -119,9 +125,11 @@ impl Server {
             listen: listeners.first().map(|listener| listener.address),
             front_ends: server.front_ends(),
             saved_overrides: saved.overrides.clone(),
+            history,
+            usage: records.usage.clone(),
         };
         let mut admin = Admin::start(
-            AdminConfig { limiter: proxy.limiter(), token: admin_token, digest },
+            AdminConfig { limiter: proxy.limiter(), tokens: admin_tokens, digest },
             parts,
         )
         .await;
@@ -153,6 +161,7 @@ impl Server {
             proxy,
             workers,
             admin,
+            records,
             metrics,
             access_log,
             stop,
@@ -168,7 +177,18 @@ impl Server {
         let reloading = async {
             let Some((path, files)) = source else { return std::future::pending().await };
             let (proxy, admin, files) = (proxy.clone(), admin.clone(), Arc::new(files));
-            Reloader { path, files, name, saved, server, proxy, admin }.run(hangup).await
+            Reloader {
+                path,
+                files,
+                name,
+                saved,
+                server,
+                proxy,
+                admin,
+                records: self.records.clone(),
+            }
+            .run(hangup)
+            .await
         };
         let tidying = every(TIDY_INTERVAL, async || {
             proxy.tidy(clock::now()).await;
@@ -200,6 +220,8 @@ impl Server {
             never = every(Admin::SYNC_INTERVAL, async || admin.sync().await) => match never {},
             never = every(Admin::RECOVERY_INTERVAL, async || admin.probe_failing().await) => match never {},
             never = every(heartbeat_tick, async || _ = admin.heartbeat().await) => match never {},
+            never = every(Admin::SYNC_INTERVAL, async || admin.sync_audit().await) => match never {},
+            never = self.records.run() => match never {},
             never = background => match never {},
             never = every(AdaptiveController::TICK, async || proxy.adapt()) => match never {},
             Err(error) = reloading => return Err(error),
@@ -209,6 +231,7 @@ impl Server {
 
         let connections_cut = workers.connections();
         workers.cut().await;
+        self.records.finish().await;
         if let Some(redis) = store.redis() {
             let _ = timeout(SHUTDOWN_FLUSH_TIMEOUT, async {
                 tokio::join!(redis.finish_settling(), redis.leave())

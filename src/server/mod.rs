@@ -2,6 +2,7 @@
 
 mod lifecycle;
 mod listen;
+mod records;
 mod reload;
 mod signals;
 mod state;

@@ -10,6 +10,7 @@ use tokio::task::spawn_blocking;
 use tokio::time::{sleep, timeout};
 use tracing::{error, info, warn};
 
+use super::records::Records;
 use super::state;
 use crate::admin::{Admin, AdminConfig};
 use crate::config::{Config, StartupConfig, WatchedFiles};
@@ -31,6 +32,7 @@ pub struct Reloader {
     pub server: StartupConfig,
     pub proxy: Arc<Proxy>,
     pub admin: Arc<Admin>,
+    pub records: Arc<Records>,
 }
 
 impl Reloader {
@@ -56,12 +58,13 @@ impl Reloader {
         self.files = Arc::default();
         let (path, files) = (self.path.clone(), self.files.clone());
         match spawn_blocking(move || Config::load(&path, &files)).await? {
-            Ok(Config { server, mut rules, admin_token, digest, warnings }) => {
+            Ok(Config { server, mut rules, admin_tokens, webhook, digest, warnings }) => {
                 // Nothing else holds a limiter that has just been loaded.
                 if let Some(limiter) = Arc::get_mut(&mut rules.limiter) {
                     limiter.inherit(&self.proxy.limiter());
                 }
                 self.saved.set_service(&state::service(&self.name, &self.server, &rules));
+                self.records.webhook.store(webhook.map(Arc::new));
                 self.proxy.reload(rules).await;
                 if let Some((running, reloaded)) =
                     self.server.redis.as_ref().zip(server.redis.as_ref())
@@ -76,7 +79,7 @@ impl Reloader {
                 }
                 self.admin.on_reload(Ok(AdminConfig {
                     limiter: self.proxy.limiter(),
-                    token: admin_token,
+                    tokens: admin_tokens,
                     digest,
                 }));
                 info!("reloaded the config");

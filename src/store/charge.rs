@@ -15,6 +15,8 @@ pub struct Charge {
     pub limit: usize,
     /// Which of the request's callers it is for. The store only carries it along.
     pub caller: usize,
+    /// The result is of this instance's share, and does not show what the fleet has used.
+    pub is_by_share: bool,
     pub(super) stage: Stage,
 }
 
@@ -49,7 +51,7 @@ pub(super) enum ChargedIn {
 impl Charge {
     pub fn new(check: Check, limit: usize, caller: usize) -> Self {
         let stage = Stage::Waiting { may_refuse: false, alone: false };
-        Self { check, result: CheckResult::Skipped, limit, caller, stage }
+        Self { check, result: CheckResult::Skipped, limit, caller, is_by_share: false, stage }
     }
 
     pub fn is_open(&self) -> bool {

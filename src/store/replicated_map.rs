@@ -39,7 +39,7 @@ struct StoredEntry {
 }
 
 impl StoredEntry {
-    /// `lua/map.lua` has the format.
+    /// `lua/replicated_map.lua` has the format.
     fn read(stored: String) -> Option<Self> {
         let times = stored.split_once(' ')?.0.split(':').map(|time| time.parse().ok());
         match times.collect::<Option<Vec<u64>>>()?[..] {
@@ -131,41 +131,42 @@ impl ReplicatedMap {
 
     /// A `span` of zero ends the entry.
     pub async fn put(&self, name: &str, text: &str, span: Duration) -> Result<(), Unavailable> {
-        // A brief entry is soon gone, and a full map must not hold up the news of a reset.
-        let most = if span <= BRIEF { usize::MAX } else { MAX_ENTRIES };
-        let stored = match &self.store {
-            StoreHandle::Memory(_) => self.stamp_without_redis(name, text, span, most)?,
-            StoreHandle::Redis(redis) => {
-                let mut command = self.command(redis, "put");
-                command.arg(fastrand::u64(..)).arg(most);
-                command.arg(name).arg(span.as_millis() as u64).arg(text);
-                redis.fleet_query(&command).await?
-            }
+        let StoreHandle::Redis(redis) = &self.store else {
+            return self.put_in_copy(name, text, span);
         };
+        let mut command = self.command(redis, "put");
+        command.arg(fastrand::u64(..)).arg(most_entries(span));
+        command.arg(name).arg(span.as_millis() as u64).arg(text);
+        let stored = redis.fleet_query(&command).await?;
+        self.insert(&mut self.copy.lock(), name, stored, text, span);
+        Ok(())
+    }
 
-        let copy = &mut *self.copy.lock();
+    /// Does the script's part without Redis. If there is one, it gets the entry once it answers.
+    pub fn put_in_copy(&self, name: &str, text: &str, span: Duration) -> Result<(), Unavailable> {
+        let (copy, now) = (&mut *self.copy.lock(), clock::now().unix_millis());
+        // With no other copy, nothing could bring an ended entry back.
+        let is_shared = self.store.redis().is_some();
+        copy.entries.retain(|_, entry| now < if is_shared { entry.kept } else { entry.expires });
+        let live = copy.entries.values().filter(|entry| entry.expires > now).count();
+        let old = copy.entries.get(name);
+        if live >= most_entries(span) && old.is_none() {
+            return Err(Unavailable("there are too many already".into()));
+        }
+
+        let expires = now.saturating_add(span.as_millis() as u64);
+        let (kept, written) =
+            old.map_or((expires, now), |old| (old.kept.max(expires), now.max(old.written + 1)));
+        self.insert(copy, name, format!("{kept}:{expires}:{written} {text}"), text, span);
+        Ok(())
+    }
+
+    fn insert(&self, copy: &mut OwnCopy, name: &str, stored: String, text: &str, span: Duration) {
         copy.entries.extend(StoredEntry::read(stored).map(|entry| (name.into(), entry)));
         copy.stamp = None;
         self.save(copy);
         let entry = Entry { text: text.into(), expires: clock::now() + span };
         Arc::make_mut(&mut copy.live).insert(name.into(), entry);
-        Ok(())
-    }
-
-    /// Does the script's part where there is no Redis: makes room, and gives the entry its time.
-    fn stamp_without_redis(
-        &self,
-        name: &str,
-        text: &str,
-        span: Duration,
-        most: usize,
-    ) -> Result<String, Unavailable> {
-        let (entries, now) = (&mut self.copy.lock().entries, clock::now());
-        entries.retain(|_, entry| entry.expires > now.unix_millis());
-        if entries.len() >= most && !entries.contains_key(name) {
-            return Err(Unavailable("there are too many already".into()));
-        }
-        Ok(format!("{} {text}", (now + span).unix_millis()))
     }
 
     pub async fn refresh(&self) -> Result<(), Unavailable> {
@@ -203,6 +204,11 @@ impl ReplicatedMap {
         command.arg(SCRIPT).arg(1).arg(redis.fleet_key(self.name)).arg(operation);
         command
     }
+}
+
+/// A brief entry is soon gone, and a full map must not hold up the news of a reset.
+fn most_entries(span: Duration) -> usize {
+    if span <= BRIEF { usize::MAX } else { MAX_ENTRIES }
 }
 
 #[cfg(test)]

@@ -14,7 +14,7 @@ use super::Metrics;
 use super::limit_result::main_caller;
 use super::nonblocking_writer::{NonBlockingWriter, ReopeningFile};
 use super::pseudonyms::Pseudonym;
-use crate::algorithm::Timestamp;
+use crate::algorithm::{BillingDay, Timestamp};
 use crate::clock;
 use crate::limiter::{Decision, Verdict};
 use crate::llm::{MICROS_PER_DOLLAR, Prices, Tokens, Unit};
@@ -139,6 +139,8 @@ struct Line<'a> {
     route: &'a str,
     #[serde(flatten)]
     caller: Pseudonym<'a>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    billing_day: Option<BillingDay>,
     verdict: &'a str,
     #[serde(skip_serializing_if = "Option::is_none")]
     limit: Option<&'a str>,
@@ -173,6 +175,7 @@ impl AccessLog {
             status: status.as_u16(),
             route,
             caller: self.metrics.pseudonyms.of(&entry.caller),
+            billing_day: entry.caller.billing_day,
             verdict: entry.verdict,
             limit: entry.limit.as_deref(),
             cost: entry.cost,

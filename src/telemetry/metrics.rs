@@ -48,6 +48,7 @@ pub struct Metrics {
     pub upstream_up: IntGaugeVec,
     pub identity_source_up: IntGaugeVec,
     pub state_ok: IntGauge,
+    pub webhook_deliveries: IntCounterVec,
 }
 
 impl Metrics {
@@ -118,6 +119,9 @@ impl Metrics {
             state_ok: named("state_ok")
                 .help("Whether state_dir is being written, and has no damaged file.")
                 .gauge()?,
+            webhook_deliveries: named("webhook_deliveries_total")
+                .help("Attempts to deliver an event.")
+                .counters(&["result"])?,
             models: ModelCounters::new(
                 named("llm_tokens_total")
                     .help("Tokens of calls to models.")

@@ -55,6 +55,9 @@ impl Pseudonyms {
 
     pub(super) fn of_subject(&self, subject: &Subject) -> String {
         match subject {
+            Subject::Range(range) => {
+                format!("range {}/{}", self.address(range.addr()), range.prefix_len())
+            }
             Subject::Ip(ip) => format!("client {}", self.address(*ip)),
             Subject::Tenant(name) => format!("tenant {name}"),
             Subject::User(name) => format!("user {}", self.digest(b'u', name.as_bytes())),

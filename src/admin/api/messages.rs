@@ -7,7 +7,9 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::{Who, WhoWithKey};
+use crate::config::Role;
 use crate::llm::Unit;
+use crate::usage::UsageRow;
 
 macro_rules! requests {
     ($($item:item)*) => {$(
@@ -33,6 +35,7 @@ requests! {
     pub struct GetStatus {}
     pub struct GetTop {}
     pub struct ListOverrides {}
+    pub struct GetAudit {}
 
     pub struct Inspect {
         /// May be left out if `parts` has all that a key needs.
@@ -50,6 +53,7 @@ requests! {
         pub parts: Parts,
         /// Without it, every limit that counts this caller apart from others.
         pub limit: Option<String>,
+        pub reason: Option<String>,
     }
 
     pub struct SetOverride {
@@ -65,6 +69,7 @@ requests! {
         pub who: Who,
         /// Without it, all of this caller's.
         pub limit: Option<String>,
+        pub reason: Option<String>,
     }
 
     pub struct Block {
@@ -75,6 +80,22 @@ requests! {
 
     pub struct Unblock {
         pub who: Who,
+        pub reason: Option<String>,
+    }
+
+    pub struct GetUsage {
+        /// A tenant or a user. Without it, everyone.
+        pub who: Option<Who>,
+        pub limit: Option<String>,
+        /// The first day, as in 2027-01-01. Without it, the first of the month that `to` is in.
+        pub from: Option<String>,
+        /// The last day, which is included. Without it, today.
+        pub to: Option<String>,
+        /// A row for each day, and not one for all of them.
+        #[serde(default)]
+        pub by_day: bool,
+        /// The `next` of the page before. Send that page's `from` and `to` with it.
+        pub page: Option<u16>,
     }
 }
 
@@ -96,7 +117,7 @@ replies! {
         pub expires: u64,
     }
 
-    /// An override or a block that has just been set.
+    /// An override or a block that has just been set, or ended.
     pub struct Issued {
         #[serde(flatten)]
         pub decree: OverrideOrBlock,
@@ -114,6 +135,53 @@ replies! {
         pub configs_differ: bool,
         pub instances: Vec<Instance>,
         pub limits: Vec<LimitSummary>,
+        pub actor: Actor,
+    }
+
+    /// Whose token a request has.
+    pub struct Actor {
+        pub name: String,
+        pub role: Role,
+    }
+
+    pub struct Audit {
+        /// The oldest first.
+        pub entries: Vec<AuditEntry>,
+        /// Why changes that were made through other instances may be missing.
+        pub incomplete: Option<String>,
+    }
+
+    pub struct AuditEntry {
+        pub time: u64,
+        /// The name of the token.
+        pub actor: String,
+        pub action: Action,
+        /// Null for a reset by parts alone.
+        pub who: Option<Who>,
+        /// The limits, numbers and duration, in words.
+        pub detail: String,
+        pub reason: Option<String>,
+    }
+
+    #[derive(Copy)]
+    #[serde(rename_all = "snake_case")]
+    pub enum Action {
+        Reset,
+        Override,
+        RemoveOverride,
+        Block,
+        Unblock,
+    }
+
+    pub struct UsagePage {
+        /// Each has its whole total, so pages need no adding up.
+        pub rows: Vec<UsageRow>,
+        /// Null on the last page. An earlier one may have no rows.
+        pub next: Option<u16>,
+        pub from: String,
+        pub to: String,
+        /// What `units` counts, by limit.
+        pub units: BTreeMap<String, Unit>,
     }
 
     pub struct Instance {
@@ -194,6 +262,9 @@ replies! {
         /// What the numbers count. Dollars are counted in millionths.
         #[serde(default)]
         pub unit: Unit,
+        /// Whether the limit keeps daily totals.
+        #[serde(default)]
+        pub recorded: bool,
         /// "override", "tenant", "plan" or "default"; or "unknown", with the plan.
         pub source: String,
         /// Missing if the caller is unlimited or denied, or if the plan is unknown.
@@ -250,6 +321,17 @@ replies! {
 /// Releases that name no front ends have no other.
 fn only_a_proxy() -> Vec<String> {
     vec!["proxy".into()]
+}
+
+impl fmt::Display for Numbers {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let parts = [
+            self.rate.clone(),
+            self.burst.map(|burst| format!("burst {burst}")),
+            self.concurrency.map(|slots| format!("{slots} in flight")),
+        ];
+        f.write_str(&parts.into_iter().flatten().collect::<Vec<_>>().join(", "))
+    }
 }
 
 impl fmt::Display for LeftAlone {

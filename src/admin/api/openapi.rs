@@ -34,8 +34,8 @@ impl Document {
                     "content": { "application/json": { "schema": schemas.subschema_for::<E::Reply>() } },
                 },
                 "default": {
-                    "description": "400: the request is wrong. 401: the token is. 404: there is no such thing. \
-                                    503: Redis is unavailable, so a change is not confirmed.",
+                    "description": "400: the request is wrong. 401: the token is. 403: its role is. \
+                                    404: there is no such thing. 503: Redis is unavailable, so a change is not confirmed.",
                     "content": { "application/problem+json": { "schema": schemas.subschema_for::<Problem>() } },
                 },
             },

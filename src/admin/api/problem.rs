@@ -26,6 +26,12 @@ impl Problem {
     }
 }
 
+impl From<anyhow::Error> for Problem {
+    fn from(cause: anyhow::Error) -> Self {
+        Unavailable(cause.to_string()).into()
+    }
+}
+
 impl From<Unavailable> for Problem {
     fn from(cause: Unavailable) -> Self {
         let detail = format!("the store gave no result: {cause}");

@@ -7,11 +7,12 @@ use serde::de::DeserializeOwned;
 use super::messages::*;
 use super::{Endpoint, Problem, openapi};
 use crate::admin::Admin;
+use crate::config::Role;
 
 macro_rules! endpoints {
     ($(
         #[doc = $summary:literal]
-        $method:ident $path:literal => $handler:ident($request:ident) -> $reply:ty;
+        $role:ident $method:ident $path:literal => $handler:ident($request:ident) -> $reply:ty;
     )*) => {
         $(impl Endpoint for $request {
             const METHOD: Method = Method::$method;
@@ -22,13 +23,15 @@ macro_rules! endpoints {
 
         pub async fn dispatch(
             admin: &Admin,
+            actor: &Actor,
             method: &Method,
             path: &str,
             body: &[u8],
         ) -> Result<String, Problem> {
             match path {
                 $($path if method == Method::$method => {
-                    to_json(&admin.$handler(from_json::<$request>(body)?).await?)
+                    require(Role::$role, actor)?;
+                    to_json(&admin.$handler(from_json::<$request>(body)?, actor).await?)
                 })*
                 openapi::PATH if method == Method::GET => to_json(&document()),
                 $($path)|* | openapi::PATH => {
@@ -47,23 +50,35 @@ macro_rules! endpoints {
 // Callers are named in bodies, which keeps them out of URLs and so out of logs.
 endpoints! {
     /// The fleet's health, and each limit's rates
-    GET "/api/status" => status(GetStatus) -> Status;
+    Viewer GET "/api/status" => status(GetStatus) -> Status;
     /// Who uses, and who is refused, most
-    GET "/api/top" => top(GetTop) -> Top;
+    Viewer GET "/api/top" => top(GetTop) -> Top;
     /// Where a caller stands; spends nothing
-    POST "/api/inspect" => inspect(Inspect) -> Inspection;
+    Viewer POST "/api/inspect" => inspect(Inspect) -> Inspection;
     /// Clear a caller's usage and bans
-    POST "/api/reset" => reset(Reset) -> Cleared;
+    Operator POST "/api/reset" => reset(Reset) -> Cleared;
     /// The overrides and blocks in force
-    GET "/api/overrides" => list(ListOverrides) -> Vec<OverrideOrBlock>;
+    Viewer GET "/api/overrides" => list(ListOverrides) -> Vec<OverrideOrBlock>;
     /// Give a caller other numbers for a while
-    POST "/api/override" => set_override(SetOverride) -> Issued;
+    Operator POST "/api/override" => set_override(SetOverride) -> Issued;
     /// End overrides early
-    POST "/api/override/remove" => remove_override(RemoveOverride) -> Vec<OverrideOrBlock>;
+    Operator POST "/api/override/remove" => remove_override(RemoveOverride) -> Vec<Issued>;
     /// Refuse a caller with 403 for a while
-    POST "/api/block" => block(Block) -> Issued;
+    Operator POST "/api/block" => block(Block) -> Issued;
     /// End a block early
-    POST "/api/unblock" => unblock(Unblock) -> Vec<OverrideOrBlock>;
+    Operator POST "/api/unblock" => unblock(Unblock) -> Vec<Issued>;
+    /// A page of recorded usage
+    Viewer POST "/api/usage" => recorded_usage(GetUsage) -> UsagePage;
+    /// Who changed what, when and why
+    Viewer GET "/api/audit" => audit_entries(GetAudit) -> Audit;
+}
+
+fn require(role: Role, actor: &Actor) -> Result<(), Problem> {
+    if actor.role < role {
+        let detail = format!("the token `{}` is a viewer's, and can change nothing", actor.name);
+        return Err(Problem::new(StatusCode::FORBIDDEN, detail));
+    }
+    Ok(())
 }
 
 fn from_json<T: DeserializeOwned>(body: &[u8]) -> Result<T, Problem> {

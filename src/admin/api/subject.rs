@@ -1,8 +1,8 @@
 //! A caller's name on the wire.
 
 use std::borrow::Cow;
-use std::net::IpAddr;
 
+use ipnet::IpNet;
 use schemars::{JsonSchema, Schema, SchemaGenerator};
 use serde::{Deserialize, Serialize};
 
@@ -50,7 +50,7 @@ impl From<WhoWithKey> for Repr {
 #[derive(Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "snake_case")]
 enum Repr {
-    /// For IPv6, this stands for its /64.
+    /// For IPv6, this stands for its /64. A block can be on a range, as in 203.0.113.0/24.
     Ip(String),
     Tenant(String),
     User(String),
@@ -64,8 +64,7 @@ impl TryFrom<Repr> for Who {
     fn try_from(written: Repr) -> Result<Self, String> {
         Ok(Self(match written {
             Repr::Ip(text) => {
-                let address = text.trim().trim_end_matches("/64").parse::<IpAddr>();
-                Subject::address(address.or(Err("that is not an IP address"))?)
+                Subject::network(IpNet::parse(text.trim()).or(Err("that is not an IP address"))?)
             }
             Repr::Tenant(name) | Repr::User(name) if name.is_empty() => {
                 return Err("the name is empty".into());
@@ -82,6 +81,7 @@ impl TryFrom<Repr> for Who {
 impl From<Who> for Repr {
     fn from(Who(subject): Who) -> Self {
         match subject {
+            Subject::Range(range) => Self::Ip(range.to_string()),
             Subject::Ip(address) => Self::Ip(address.to_string()),
             Subject::Tenant(name) => Self::Tenant(name.to_string()),
             Subject::User(name) => Self::User(name.to_string()),

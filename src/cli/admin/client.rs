@@ -21,6 +21,8 @@ use crate::server::{DEFAULT_ADMIN, reachable};
 use crate::tls::Authorities;
 
 const TOKEN_VARIABLE: &str = "TIDEGATE_ADMIN_TOKEN";
+/// A page of usage by day can be tens of megabytes.
+const MAX_REPLY: usize = 512 << 20;
 const TIMEOUT: Duration = Duration::from_secs(30);
 
 #[derive(Args)]
@@ -43,6 +45,10 @@ impl AdminClientArgs {
         self.print(&self.call(request)?, in_words)
     }
 
+    pub fn wants_json(&self) -> bool {
+        self.output.json
+    }
+
     pub fn print<T: Serialize>(
         &self,
         reply: &T,
@@ -63,8 +69,9 @@ impl AdminClientArgs {
 
         let is_secure = url.to_ascii_lowercase().starts_with("https:");
         let authorities = if is_secure { Authorities::of_system() } else { Authorities::default() };
-        let response =
-            block_on(async { HttpClient::new(&authorities, TIMEOUT)?.fetch(request).await });
+        let response = block_on(async {
+            HttpClient::new(&authorities, TIMEOUT)?.with_max_body(MAX_REPLY).fetch(request).await
+        });
         let response = response.with_context(|| format!("cannot reach Tidegate at {url}"))?;
 
         let strange =
@@ -82,15 +89,22 @@ impl AdminClientArgs {
     }
 
     fn access(&self) -> anyhow::Result<(String, String)> {
+        let own_token = std::env::var(TOKEN_VARIABLE).ok().map(|token| token.trim().to_owned());
         if let Some(url) = &self.admin {
             let missing =
-                |_| CliError::Usage(format!("--admin needs the token in {TOKEN_VARIABLE}"));
+                || CliError::Usage(format!("--admin needs the token in {TOKEN_VARIABLE}"));
             let scheme = if url.contains("://") { "" } else { "http://" };
-            let token = std::env::var(TOKEN_VARIABLE).map_err(missing)?;
-            return Ok((format!("{scheme}{}", url.trim_end_matches('/')), token.trim().into()));
+            return Ok((
+                format!("{scheme}{}", url.trim_end_matches('/')),
+                own_token.ok_or_else(missing)?,
+            ));
         }
-        let AdminAccess { listen, token } = AdminAccess::load(&self.file.path())?;
-        let missing = || CliError::Usage("the config has no admin.token, so the API is off".into());
+        let AdminAccess { listen, token } = AdminAccess::load(&self.file.path(), own_token)?;
+        let missing = || {
+            CliError::Usage(format!(
+                "the config has no admin.token, so the API is off, or needs one of admin.tokens in {TOKEN_VARIABLE}"
+            ))
+        };
         let address = reachable(listen.unwrap_or(DEFAULT_ADMIN));
         Ok((format!("http://{address}"), token.ok_or_else(missing)?))
     }

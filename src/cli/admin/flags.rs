@@ -1,14 +1,15 @@
 //! How an operator names a caller, and the terms of an override or a block.
 
 use std::io::{self, Read};
-use std::net::IpAddr;
 
 use anyhow::{Context, bail};
 use clap::Args;
+use ipnet::IpNet;
 
 use crate::admin::api::{self, Who, WhoWithKey};
 use crate::cli::exit::CliError;
 use crate::cli::flags::Attributes;
+use crate::config::Parse;
 use crate::policy::Subject;
 
 const MAX_KEY_BYTES: u64 = 8 * 1024;
@@ -16,9 +17,9 @@ const MAX_KEY_BYTES: u64 = 8 * 1024;
 #[derive(Args)]
 #[group(required = true, multiple = false)]
 pub struct WhoFlags {
-    /// For IPv6, any address in the /64
-    #[arg(long, value_name = "ADDR")]
-    ip: Option<IpAddr>,
+    /// For IPv6, any address in the /64; to block or unblock, also a range such as 203.0.113.0/24
+    #[arg(long, value_name = "ADDR", value_parser = IpNet::parse)]
+    ip: Option<IpNet>,
     #[arg(long, value_name = "NAME")]
     tenant: Option<String>,
     #[arg(long, value_name = "NAME")]
@@ -47,6 +48,13 @@ pub struct ExpiryAndReason {
     pub reason: String,
 }
 
+#[derive(Args)]
+pub struct OptionalReason {
+    /// Why, for the audit
+    #[arg(long, value_name = "TEXT")]
+    pub reason: Option<String>,
+}
+
 impl WhoFlags {
     /// Only a key's digest is sent.
     pub fn read(self) -> anyhow::Result<Who> {
@@ -55,7 +63,7 @@ impl WhoFlags {
 
     pub fn read_with_key(self) -> anyhow::Result<WhoWithKey> {
         let subject = match self {
-            Self { ip: Some(ip), .. } => Subject::address(ip),
+            Self { ip: Some(ip), .. } => Subject::network(ip),
             Self { tenant: Some(name), .. } => Subject::Tenant(name.into()),
             Self { user: Some(name), .. } => Subject::User(name.into()),
             Self { api_key, .. } => {

@@ -4,12 +4,13 @@ mod client;
 mod flags;
 mod overrides;
 mod reports;
+mod usage;
 
 use anyhow::bail;
 use clap::Subcommand;
 
 use self::client::AdminClientArgs;
-use self::flags::{ExpiryAndReason, PartFlags, WhoFlags};
+use self::flags::{ExpiryAndReason, OptionalReason, PartFlags, WhoFlags};
 use self::overrides::Override;
 use self::reports::{caller, fleet};
 use super::exit::CliError;
@@ -48,6 +49,8 @@ pub enum AdminCommand {
         #[command(flatten)]
         parts: PartFlags,
         #[command(flatten)]
+        why: OptionalReason,
+        #[command(flatten)]
         to: AdminClientArgs,
     },
     /// Give a caller other numbers for a while
@@ -67,8 +70,15 @@ pub enum AdminCommand {
         #[command(flatten)]
         who: WhoFlags,
         #[command(flatten)]
+        why: OptionalReason,
+        #[command(flatten)]
         to: AdminClientArgs,
     },
+    /// Show or export what callers have used, for limits with `record`
+    #[command(mut_group("WhoFlags", |group| group.required(false)))]
+    Usage(usage::Usage),
+    /// List who changed what, when and why
+    Audit(AdminClientArgs),
 }
 
 impl AdminCommand {
@@ -81,9 +91,14 @@ impl AdminCommand {
                 let request = api::Inspect { parts: parts.read(who.is_some())?, who };
                 to.run(&request, caller::inspection)
             }
-            Self::Reset { who, limit, parts, to } => {
+            Self::Reset { who, limit, parts, why, to } => {
                 let who = who.map(WhoFlags::read).transpose()?;
-                let request = api::Reset { parts: parts.read(who.is_some())?, who, limit };
+                let request = api::Reset {
+                    parts: parts.read(who.is_some())?,
+                    who,
+                    limit,
+                    reason: why.reason,
+                };
                 to.run(&request, caller::cleared)
             }
             Self::Override(command) => command.execute(),
@@ -91,8 +106,10 @@ impl AdminCommand {
                 &api::Block { who: who.read()?, duration, reason },
                 reports::overrides::in_force,
             ),
-            Self::Unblock { who, to } => to
-                .run(&api::Unblock { who: who.read()? }, |ended, out| {
+            Self::Usage(usage) => usage.execute(),
+            Self::Audit(to) => to.run(&api::GetAudit {}, fleet::audit),
+            Self::Unblock { who, why, to } => to
+                .run(&api::Unblock { who: who.read()?, reason: why.reason }, |ended, out| {
                     reports::overrides::ended(ended, out)
                 }),
         }

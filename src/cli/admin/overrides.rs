@@ -3,7 +3,7 @@
 use clap::Subcommand;
 
 use super::client::AdminClientArgs;
-use super::flags::{ExpiryAndReason, WhoFlags};
+use super::flags::{ExpiryAndReason, OptionalReason, WhoFlags};
 use super::reports::overrides;
 use crate::admin::api;
 
@@ -39,6 +39,8 @@ pub enum Override {
         #[arg(long, value_name = "NAME")]
         limit: Option<String>,
         #[command(flatten)]
+        why: OptionalReason,
+        #[command(flatten)]
         to: AdminClientArgs,
     },
 }
@@ -54,8 +56,8 @@ impl Override {
                 to.run(&request, overrides::in_force)
             }
             Self::List(to) => to.run(&api::ListOverrides {}, |all, out| overrides::list(all, out)),
-            Self::Remove { who, limit, to } => {
-                let request = api::RemoveOverride { who: who.read()?, limit };
+            Self::Remove { who, limit, why, to } => {
+                let request = api::RemoveOverride { who: who.read()?, limit, reason: why.reason };
                 to.run(&request, |ended, out| overrides::ended(ended, out))
             }
         }

@@ -8,7 +8,7 @@ use serde::Serialize;
 use crate::cli::describe;
 use crate::identity::{IdentityResult, Rejection, VerificationSkipped};
 use crate::limiter::{self, Applicability, Denial, Limiter, Problem, Selection, Verdict};
-use crate::policy::{Caller, Callers, KeyPart, Limit, Mode, Policy, Request};
+use crate::policy::{Allowance, Caller, Callers, KeyPart, Limit, Mode, Policy, Request};
 use crate::proxy::RuntimeConfig;
 
 #[derive(Serialize)]
@@ -213,6 +213,9 @@ fn terms(
     caller: &Caller,
 ) -> String {
     let (allowance, source) = limit.allowances.of(caller);
+    let allowance = allowance
+        .quota()
+        .map_or(allowance, |quota| Allowance::Limited(limit.on_calendar(quota, caller)));
     let mut terms = format!(
         "{}: {} ({}).",
         describe::who(limit),

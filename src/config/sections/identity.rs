@@ -40,6 +40,8 @@ struct HeadersSection {
     user: Option<Parsed<HeaderName>>,
     /// The header that names the plan.
     plan: Option<Parsed<HeaderName>>,
+    /// The header that has the billing day.
+    billing_day: Option<Parsed<HeaderName>>,
 }
 
 impl IdentitySection {
@@ -85,6 +87,11 @@ impl IdentitySection {
 impl HeadersSection {
     fn build(self) -> GatewayHeaders {
         let name = |header: Option<Parsed<HeaderName>>| header.map(|Parsed(name)| name);
-        GatewayHeaders { tenant: name(self.tenant), user: name(self.user), plan: name(self.plan) }
+        GatewayHeaders {
+            tenant: name(self.tenant),
+            user: name(self.user),
+            plan: name(self.plan),
+            billing_day: name(self.billing_day),
+        }
     }
 }

@@ -48,18 +48,24 @@ struct ClaimsSection {
     tenant: Option<String>,
     /// The claim that names the plan.
     plan: Option<String>,
+    /// The claim that has the billing day.
+    billing_day: Option<String>,
 }
 
 impl JwtSection {
     pub fn build(self, at: &KeyPath<'_>, warnings: &mut Vec<String>) -> Result<Jwt, Error> {
         let keys = self.keys(at, warnings)?;
         let claims = match self.claims {
-            None => ClaimNames { user: Some("sub".into()), tenant: None, plan: None },
+            None => {
+                ClaimNames { user: Some("sub".into()), tenant: None, plan: None, billing_day: None }
+            }
             Some(ClaimsSection { user: None, tenant: None, .. }) => {
                 let message = "`claims` names neither a `user` nor a `tenant`";
                 return Err(at.key("claims").error(message));
             }
-            Some(ClaimsSection { user, tenant, plan }) => ClaimNames { tenant, user, plan },
+            Some(ClaimsSection { user, tenant, plan, billing_day }) => {
+                ClaimNames { tenant, user, plan, billing_day }
+            }
         };
         let issuers = listed(at, "issuer", self.issuer)?;
         let audiences = listed(at, "audience", self.audience)?;

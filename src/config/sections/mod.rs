@@ -6,6 +6,7 @@ pub mod bounds;
 pub mod client;
 pub mod cors;
 pub mod decision_service;
+pub mod events;
 pub mod identity;
 mod jwt;
 pub mod limits;

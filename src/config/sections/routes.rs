@@ -6,6 +6,7 @@ use foldhash::{HashMap, HashSet};
 use schemars::JsonSchema;
 use serde::Deserialize;
 
+use super::response::{self, TemplateFiles};
 use super::tls;
 use crate::config::Error;
 use crate::config::key_path::KeyPath;
@@ -26,6 +27,8 @@ pub struct RouteSection {
     pub upstream: Option<OneOrMany<Parsed<Origin>>>,
     /// PEM authorities that vouch for https upstreams. Default: the system's.
     pub upstream_ca_file: Option<PathBuf>,
+    /// In place of `response.templates`.
+    pub templates: Option<TemplateFiles>,
 }
 
 /// `default` holds the fields at the top of the file.
@@ -110,7 +113,15 @@ impl Builder<'_> {
             let host = hosts.first().map(HostPattern::to_string).unwrap_or_default();
             host + paths.first().map_or("", PathPattern::as_str)
         });
-        Ok(Route { name, hosts, paths, targets: origins.into_iter().map(target).collect() })
+        let templates =
+            section.templates.map(|files| response::templates(at, &files)).transpose()?;
+        Ok(Route {
+            name,
+            hosts,
+            paths,
+            targets: origins.into_iter().map(target).collect(),
+            templates,
+        })
     }
 
     fn trust(&mut self, at: &KeyPath<'_>, ca_file: Option<PathBuf>) -> Result<UpstreamTls, Error> {

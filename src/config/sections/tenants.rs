@@ -6,6 +6,7 @@ use std::path::Path;
 use schemars::JsonSchema;
 use serde::Deserialize;
 
+use crate::algorithm::BillingDay;
 use crate::config::Error;
 use crate::config::key_path::KeyPath;
 use crate::config::value::{OneOrMany, Parse, Parsed, refuse_bare_variable};
@@ -17,6 +18,8 @@ use crate::policy::ApiKeyId;
 pub struct TenantSection {
     /// Picks the numbers under `plans` in each limit.
     plan: Option<String>,
+    /// The day on which its months begin. Default: 1.
+    billing_day: Option<Parsed<BillingDay>>,
     /// Keys, or "sha256:" and the hex digest of a key.
     api_keys: OneOrMany<Parsed<ApiKeyId>>,
 }
@@ -52,10 +55,12 @@ fn add_tenants(
     let at = root.key("tenants");
     for (name, section) in sections {
         let at = at.key(&name);
-        let tenant = tenants.add(&name, section.plan.as_deref()).ok_or_else(|| {
-            at.error(format!("tenant `{name}` is in the main config too"))
-                .help("keep one of the two")
-        })?;
+        let tenant = tenants
+            .add(&name, section.plan.as_deref(), section.billing_day.map(|Parsed(day)| day))
+            .ok_or_else(|| {
+                at.error(format!("tenant `{name}` is in the main config too"))
+                    .help("keep one of the two")
+            })?;
         for (index, key) in section.api_keys.values().enumerate() {
             tenants.add_key(key, &tenant).map_err(|owner| {
                 let message = format!("this API key is already listed for tenant `{}`", owner.name);
@@ -77,5 +82,14 @@ impl Parse for ApiKeyId {
             _ if text.is_empty() => Err("an API key cannot be empty".into()),
             _ => refuse_bare_variable(text).map(|()| Self::of(text.as_bytes())),
         }
+    }
+}
+
+impl Parse for BillingDay {
+    const EXPECTED: &'static str = "a day of the month, from 1 to 31";
+    const MAY_BE_A_NUMBER: bool = true;
+
+    fn parse(text: &str) -> Result<Self, String> {
+        Self::parse(text).ok_or_else(Self::unexpected)
     }
 }

@@ -57,6 +57,10 @@ impl<'de, T: Deserialize<'de>> Deserialize<'de> for OneOrMany<T> {
                 Ok(vec![T::deserialize(number.into_deserializer())?])
             }
 
+            fn visit_f64<E: de::Error>(self, number: f64) -> Result<Vec<T>, E> {
+                Ok(vec![T::deserialize(number.into_deserializer())?])
+            }
+
             fn visit_bool<E: de::Error>(self, truth: bool) -> Result<Vec<T>, E> {
                 Ok(vec![T::deserialize(truth.into_deserializer())?])
             }

@@ -99,7 +99,7 @@ fn describe(request: &RateLimitRequest) -> Result<Question, Problem<'static>> {
     let [tenant, user, plan] = [tenant, user, plan].map(|name| name.map(Into::into));
     Ok(Question {
         peer: peer.transpose()?,
-        claims: Some(Claims { tenant, user, plan }),
+        claims: Some(Claims { tenant, user, plan, billing_day: None }),
         api_key,
         attributes,
         options: options(request, cost.transpose()?, &mode)?,

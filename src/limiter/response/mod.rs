@@ -7,8 +7,10 @@ mod problem;
 mod problem_json;
 mod ratelimit_headers;
 mod sdk_error;
+mod templates;
 
 pub use self::client_hints::ClientHints;
-pub use self::problem::Problem;
+pub use self::problem::{Page, Problem};
 pub use self::problem_json::ProblemBodyCache;
 pub use self::ratelimit_headers::ResponseStyle;
+pub use self::templates::{Template, Templates};

@@ -29,6 +29,12 @@ pub struct Problem<'p> {
     pub info: Option<RateLimitInfo<'p>>,
 }
 
+/// A body in place of the usual one.
+pub struct Page {
+    pub content_type: HeaderValue,
+    pub body: Bytes,
+}
+
 impl<'p> Problem<'p> {
     pub const fn new(status: StatusCode, error: &'static str, sentence: &'static str) -> Self {
         Self {
@@ -117,7 +123,9 @@ impl<'p> Problem<'p> {
 
     pub fn detail(&self) -> Cow<'static, str> {
         match self.retry_after() {
-            Some(seconds) => format!("{} Try again in {seconds} s.", self.sentence).into(),
+            Some(seconds) => {
+                format!("{} Try again in {}.", self.sentence, wait_in_words(seconds)).into()
+            }
             None => self.sentence.clone(),
         }
     }
@@ -136,6 +144,7 @@ impl<'p> Problem<'p> {
         mut headers: HeaderMap,
         style: &ResponseStyle,
         hints: &ClientHints,
+        page: Option<Page>,
         json: impl FnOnce() -> Bytes,
     ) -> Response<Bytes> {
         headers.clear();
@@ -161,6 +170,9 @@ impl<'p> Problem<'p> {
                 headers.extend(HeaderMap::clone(limits));
                 sdk_error::add_headers(&mut headers, self.wait);
                 sdk_error::body(status, self.error, &self.detail())
+            } else if let Some(Page { content_type, body }) = page {
+                headers.insert(CONTENT_TYPE, content_type);
+                body
             } else {
                 headers.insert(CONTENT_TYPE, HeaderValue::from_static("application/problem+json"));
                 json()
@@ -174,4 +186,11 @@ impl<'p> Problem<'p> {
         *response.headers_mut() = headers;
         response
     }
+}
+
+/// Rounded up, so that nobody comes back too early.
+fn wait_in_words(seconds: u64) -> String {
+    let units = [(86_400, "days"), (3600, "hours"), (60, "minutes")];
+    let (size, unit) = units.into_iter().find(|(size, _)| seconds >= 2 * size).unwrap_or((1, "s"));
+    format!("{} {unit}", seconds.div_ceil(size))
 }

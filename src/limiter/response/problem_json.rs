@@ -8,7 +8,7 @@ use quick_cache::sync::Cache;
 use serde::Serialize;
 
 use super::Problem;
-use crate::algorithm::{Algorithm, Quota, Rate};
+use crate::algorithm::{Algorithm, Quota};
 use crate::clock;
 use crate::limiter::RateLimitInfo;
 use crate::policy::Limit;
@@ -44,7 +44,7 @@ impl ProblemBodyCache {
         let Some(RateLimitInfo { limit, quota, .. }) = problem.exceeded() else {
             return write();
         };
-        let (window, retry_after) = (window(quota.rate()), problem.retry_after());
+        let (window, retry_after) = (window(quota), problem.retry_after());
         let refusal = Refusal { limit: limit.index, quota, window, retry_after };
         self.refusals.get(&refusal).unwrap_or_else(|| {
             let document = write();
@@ -91,7 +91,7 @@ impl Problem<'_> {
                 let numbers = Numbers {
                     limit: quota.rate().count(),
                     window: (quota.algorithm() != Algorithm::Concurrency)
-                        .then(|| format!("{}s", window(quota.rate()).as_secs_f64())),
+                        .then(|| format!("{}s", window(quota).as_secs_f64())),
                     burst: quota.burst(),
                     violated_policies: [limit.name()],
                 };
@@ -120,10 +120,10 @@ impl Problem<'_> {
     }
 }
 
-fn window(rate: Rate) -> Duration {
-    if !rate.is_monthly() {
-        return rate.period();
+fn window(quota: Quota) -> Duration {
+    if !quota.rate().is_monthly() {
+        return quota.rate().period();
     }
-    let month = rate.window(clock::now());
+    let month = quota.window_at(clock::now());
     month.end.since(month.start)
 }

@@ -2,12 +2,14 @@
 
 use std::time::Duration;
 
+use bytes::Bytes;
 use http::header::{
     ACCESS_CONTROL_ALLOW_CREDENTIALS, ACCESS_CONTROL_ALLOW_ORIGIN, ACCESS_CONTROL_EXPOSE_HEADERS,
-    VARY,
+    CACHE_CONTROL, CONTENT_LENGTH, CONTENT_TYPE, VARY,
 };
 use http::{HeaderMap, HeaderName, HeaderValue, Response, StatusCode};
 
+use super::ClientHints;
 use crate::algorithm::{Algorithm, seconds_up};
 use crate::clock;
 use crate::limiter::RateLimitInfo;
@@ -37,6 +39,8 @@ pub struct ResponseStyle {
     pub retry_jitter: Duration,
     /// The web origins that may read our answers to requests with credentials.
     pub origins: Origins,
+    /// Where callers can ask for their usage.
+    pub usage_path: Option<String>,
 }
 
 impl ResponseStyle {
@@ -64,6 +68,18 @@ impl ResponseStyle {
         {
             headers.append(ACCESS_CONTROL_EXPOSE_HEADERS, EXPOSED);
         }
+    }
+
+    /// A 200 of our own, for this caller alone.
+    pub fn json_response(&self, json: String, hints: &ClientHints) -> Response<Bytes> {
+        let length = json.len();
+        let mut response = Response::new(if hints.head_only { Bytes::new() } else { json.into() });
+        let headers = response.headers_mut();
+        headers.insert(CONTENT_TYPE, HeaderValue::from_static("application/json"));
+        headers.insert(CONTENT_LENGTH, length.into());
+        headers.insert(CACHE_CONTROL, HeaderValue::from_static("no-store"));
+        hints.origin.iter().for_each(|origin| self.allow_origin(headers, origin));
+        response
     }
 
     /// Lets a page on `origin` read one of our own answers.
@@ -98,7 +114,7 @@ impl ResponseStyle {
             }
             // More comes back within one unit's time for a bucket, and within a period otherwise.
             let now = clock::now();
-            let window = rate.window(now);
+            let window = quota.window_at(now);
             let window = window.end.since(window.start);
             let soonest = if quota.algorithm().is_bucket() { rate.time_for(1) } else { window };
             let more = seconds_up(status.wait.unwrap_or(status.reset.since(now).min(soonest)));

@@ -8,6 +8,7 @@ use serde::Deserialize;
 use super::entry::{Entry, Fields, LogFormat, given};
 use super::scalar::Scalar;
 use super::time::{self, TimeParser};
+use crate::algorithm::BillingDay;
 use crate::llm::ModelCall;
 use crate::policy::{ApiKeyId, Caller};
 use crate::telemetry::LoggedCall;
@@ -32,7 +33,7 @@ line! {
     host http_host server_name
     status request_time remote_user
     http_x_forwarded_for x_forwarded_for http_user_agent user_agent http_referer http_referrer referer
-    verdict limit duration_ms api_key user tenant plan
+    verdict limit duration_ms api_key user tenant plan billing_day
 }
 
 fn first<'a>(choices: &[&'a Scalar<'_>]) -> Option<&'a str> {
@@ -89,6 +90,7 @@ fn our_own(mut entry: Entry, verdict: &str, line: &Line<'_>) -> Entry {
         user: name(&line.user),
         tenant: name(&line.tenant),
         plan: name(&line.plan),
+        billing_day: line.billing_day.0.as_deref().and_then(BillingDay::parse),
     };
     entry.names = (names != Caller::anonymous(entry.peer)).then(|| Box::new(names));
     entry.origin = LogFormat::Tidegate {

@@ -12,7 +12,7 @@ use serde::de::DeserializeOwned;
 
 use super::SavedMap;
 use super::folder::{Service, hash};
-use crate::algorithm::{Check, Key, Share, Timestamp, Usage};
+use crate::algorithm::{Calendar, Check, Key, Share, Timestamp, Usage};
 use crate::files;
 use crate::store::replicated_map::keep_later;
 use crate::store::{SavedTable, SharedStore};
@@ -78,7 +78,7 @@ pub fn read_counts(path: &Path, store: &SharedStore, now: Timestamp) -> anyhow::
             read_table(rest, replies, now, |_: Option<Timestamp>| None::<()>)?;
             read_table(rest, unflushed, now, |report: OldReport| {
                 Some(report.map(|(check, (estimated, extra), _ban_vote, share)| {
-                    (check, estimated.saturating_add(extra), share)
+                    (check, estimated.saturating_add(extra), share, Calendar::default())
                 }))
             })
         }

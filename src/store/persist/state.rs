@@ -113,6 +113,10 @@ impl State {
         Ok(state)
     }
 
+    pub fn folder(&self) -> &Path {
+        &self.folder.path
+    }
+
     /// For before the first request. With `fresh`, the counts and bans are dropped instead.
     pub fn restore_counts(&mut self, store: &SharedStore, fresh: bool, now: Timestamp) {
         let tables = store.saved_tables();

@@ -11,7 +11,7 @@ use redis::Cmd;
 use smallvec::SmallVec;
 
 use super::{Op, Operation, Reply};
-use crate::algorithm::{Algorithm, CallerKey, LimitStatus, Timestamp, micros};
+use crate::algorithm::{Algorithm, Calendar, CallerKey, LimitStatus, Timestamp, micros};
 
 const MODULES: [(&str, &str); 10] = [
     ("muldiv", include_str!("../../../lua/muldiv.lua")),
@@ -40,6 +40,9 @@ pub static SOURCE: LazyLock<String> = LazyLock::new(|| {
     source + "end\nreturn loaded[name]\nend\n" + include_str!("../../../lua/main.lua")
 });
 
+/// In place of the algorithm's number.
+const WINDOW_WITH_BOUNDARIES: u8 = 7;
+
 /// The numbers are the script's names for them.
 #[derive(Clone, Copy)]
 enum Opcode {
@@ -63,13 +66,19 @@ pub struct ScriptOp {
     opcode: Opcode,
     /// Count, period, capacity, units, need, ban, and one whose meaning depends on the operation.
     numbers: [u64; 7],
+    /// Lua has no time zones, so it is told where this window starts, and where it and the next end.
+    boundaries: Option<Box<[Timestamp; 3]>>,
 }
 
 /// One request's.
 pub type ScriptOps = SmallVec<[ScriptOp; 1]>;
 
 impl ScriptOp {
-    pub fn new(prefix: &str, Op { check, operation, max_held }: &Op) -> Self {
+    pub fn new(
+        prefix: &str,
+        Op { check, operation, max_held }: &Op,
+        now: impl FnOnce() -> Timestamp,
+    ) -> Self {
         let (quota, rate, need) = (check.quota, check.quota.rate(), check.need());
         let (opcode, units, need, extra) = match *operation {
             Operation::Charge if check.enforced => {
@@ -98,13 +107,23 @@ impl ScriptOp {
             algorithm: quota.algorithm(),
             opcode,
             numbers: [rate.count(), period, quota.capacity(), units, need, ban, extra],
+            boundaries: (quota.calendar() != Calendar::default()).then(|| {
+                let window = quota.window_at(now());
+                Box::new([window.start, window.end, quota.window_at(window.end).end])
+            }),
         }
     }
 
     /// Reads a key that no limit can name, to show that a server can run the script.
     pub(super) fn probe(prefix: &str, tag: &str) -> Self {
         let (key, numbers) = (key(prefix, tag, "#probe", ""), [1, 1, 1, 0, 0, 0, 0]);
-        Self { key, algorithm: Algorithm::TokenBucket, opcode: Opcode::Peek, numbers }
+        Self {
+            key,
+            algorithm: Algorithm::TokenBucket,
+            opcode: Opcode::Peek,
+            numbers,
+            boundaries: None,
+        }
     }
 }
 
@@ -148,14 +167,16 @@ pub fn encode(mut command: Cmd, holder: u64, requests: &[ScriptOps]) -> Cmd {
 
     for ops in requests {
         packed.extend((ops.len() as u32).to_le_bytes());
-        for ScriptOp { key, algorithm, opcode, numbers } in ops {
+        for ScriptOp { key, algorithm, opcode, numbers, boundaries } in ops {
             let position = positions.entry(key).or_insert_with(|| {
                 keys.push(&**key);
                 keys.len() as u32
             });
             packed.extend(position.to_le_bytes());
-            packed.extend([*algorithm as u8, *opcode as u8]);
-            for &number in numbers {
+            let kind = if boundaries.is_some() { WINDOW_WITH_BOUNDARIES } else { *algorithm as u8 };
+            packed.extend([kind, *opcode as u8]);
+            let boundaries = boundaries.iter().flat_map(|all| all.map(Timestamp::as_micros));
+            for number in numbers.iter().copied().chain(boundaries) {
                 packed.extend((number as f64).to_le_bytes());
             }
         }

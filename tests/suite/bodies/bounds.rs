@@ -37,8 +37,12 @@ fn a_declared_length_takes_no_room_and_an_idle_upload_loses_what_it_has() {
     assert_eq!(silent.head().status(), 100);
     assert_eq!(json(gate, "/login", &padded(10_000)).status(), 200);
 
-    let mut idle = unfinished(gate, 10_000);
-    eventually("the budget is full", || login(gate, "kim").status() == 503);
+    // The upload is refused if it arrives while a login has some of the room.
+    let mut idle = gate.connect();
+    eventually("the budget is full", || {
+        idle = unfinished(gate, 10_000);
+        (0..20).any(|_| login(gate, "kim").status() == 503)
+    });
     eventually("the idle upload has made way", || login(gate, "kim").status() == 200);
     let refusal = idle.receive();
     assert_eq!((refusal.status(), refusal.number("retry-after")), (503, 1));

@@ -31,7 +31,7 @@ fn remaining_counts_down_and_the_refusal_tells_the_truth() {
         assert_eq!(refusal.header("x-ratelimit-policy"), Some("api"));
         assert_eq!(refusal.header("cache-control"), Some("no-store"));
         assert_eq!(refusal.header("content-type"), Some("application/problem+json"));
-        let sentence = format!("Rate limit exceeded. Try again in {wait} s.");
+        let sentence = "Rate limit exceeded. Try again in 30 minutes.";
         let expected = json!({
             "type": "https://iana.org/assignments/http-problem-types#quota-exceeded",
             "title": "Too Many Requests", "status": 429, "detail": sentence, "message": sentence,

@@ -89,3 +89,15 @@ fn a_stream_that_breaks_off_pays_for_what_came() {
     assert!(wire.until_closed().is_empty());
     wait_for_used(&stack.gate, "tokens", 100 + 3);
 }
+
+#[test]
+fn zeros_in_every_event_are_not_the_usage() {
+    const WORD: &str = "data: {\"choices\":[{\"text\":\"word\"}],\
+        \"usage\":{\"prompt_tokens\":0,\"completion_tokens\":0}}\n\n";
+    let (stack, sender) = streaming();
+    let mut wire = three_words(&stack, &sender);
+    sender.send(WORD).unwrap();
+    assert_eq!(wire.chunk(), WORD);
+    drop(sender);
+    wait_for_used(&stack.gate, "tokens", 100 + 4);
+}

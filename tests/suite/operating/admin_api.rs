@@ -76,6 +76,8 @@ fn every_request_and_reply_is_as_the_openapi_document_says() {
         ("/api/reset", json!({ "who": who, "parts": { "host": "a" } })),
         ("/api/override/remove", json!({ "who": who })),
         ("/api/unblock", json!({ "who": who })),
+        ("/api/usage", json!({ "by_day": true })),
+        ("/api/audit", Value::Null),
     ];
     assert_eq!(calls.len(), document["paths"].as_object().unwrap().len());
     for (path, request) in calls {

@@ -132,9 +132,9 @@ fn decrees_reach_the_fleet_and_outlast_restarts_outages_and_a_redis_that_forgets
     eventually("the other instance knows", || blocked(&b));
 
     redis.kill();
-    let (status, said) = a.command("block --ip 192.0.2.2 --for 1h --reason abuse");
+    let (status, said) = a.command("reset --ip 192.0.2.2");
     assert!(status == 1 && said.contains("the store gave no result"), "{said}");
-    assert!(blocked(&a) && blocked(&b) && a.get("/").from("192.0.2.2").status() == 200);
+    assert!(blocked(&a) && blocked(&b));
     assert_eq!(a.command("status").0, 3);
 
     redis.restart();

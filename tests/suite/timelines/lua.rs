@@ -50,7 +50,7 @@ impl Lua {
         let orders = |checks: &Vec<Check>| {
             checks
                 .iter()
-                .map(|check| ScriptOp::new("t", &Op::new(check, Operation::Charge)))
+                .map(|check| ScriptOp::new("t", &Op::new(check, Operation::Charge), || now))
                 .collect()
         };
         self.run(1, &batch.iter().map(orders).collect::<Vec<_>>(), now)
@@ -85,7 +85,7 @@ impl Lua {
     }
 
     pub fn run_op(&self, holder: u64, op: &Op, now: Timestamp) -> LimitStatus {
-        self.run(holder, &[[ScriptOp::new("t", op)].into()], now)[0][0]
+        self.run(holder, &[[ScriptOp::new("t", op, || now)].into()], now)[0][0]
     }
 
     fn run(&self, holder: u64, batch: &[ScriptOps], now: Timestamp) -> Vec<Vec<LimitStatus>> {

@@ -55,7 +55,7 @@ fn refusal(Refusal { limit, caller, count, last, .. }: &Refusal) -> [String; 4] 
 }
 
 fn standing(standing: &Standing) -> [String; 6] {
-    let Standing { limit, mode, allowance, unit, source, usage, used } = standing;
+    let Standing { limit, mode, allowance, unit, source, usage, used, .. } = standing;
     let name = if mode == "enforce" { limit.clone() } else { format!("{limit} ({mode})") };
     let unjudged = [
         used.map_or("-".into(), |used| format!("{} used", unit.amount(used))),

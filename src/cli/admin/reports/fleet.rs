@@ -1,9 +1,11 @@
-//! `status` and `top`.
+//! `status`, `top` and `audit`.
 
 use std::io::{Result, Write};
 
 use super::seconds_since;
-use crate::admin::api::{Instance, LimitSummary, Ranked, Rankings, Status, Top};
+use crate::admin::api::{
+    Action, Audit, AuditEntry, Instance, LimitSummary, Ranked, Rankings, Status, Top,
+};
 use crate::cli::table::{self, printable, span};
 
 const RANKS_SHOWN: usize = 10;
@@ -110,4 +112,37 @@ fn side_by_side(rankings: &Rankings) -> impl Iterator<Item = [String; 4]> {
         let [refused, refusals] = cells(most_refused.get(nth));
         [heavy, requests, refused, refusals]
     })
+}
+
+pub fn audit(Audit { entries, incomplete }: &Audit, out: &mut dyn Write) -> Result<()> {
+    if entries.is_empty() {
+        writeln!(out, "Nothing has been changed.")?;
+    } else {
+        table::write(
+            out,
+            ["time", "actor", "action", "who", "detail", "reason"],
+            entries.iter().map(audit_row),
+        )?;
+    }
+    incomplete
+        .iter()
+        .try_for_each(|cause| writeln!(out, "Other instances' changes may be missing: {cause}."))
+}
+
+fn audit_row(AuditEntry { time, actor, action, who, detail, reason }: &AuditEntry) -> [String; 6] {
+    let action = match action {
+        Action::Reset => "reset",
+        Action::Override => "override",
+        Action::RemoveOverride => "remove_override",
+        Action::Block => "block",
+        Action::Unblock => "unblock",
+    };
+    [
+        jiff::Timestamp::from_second(*time as i64).unwrap_or_default().to_string(),
+        actor.clone(),
+        action.into(),
+        who.as_ref().map_or("-".into(), |who| who.0.to_string()),
+        detail.clone(),
+        reason.clone().unwrap_or_default(),
+    ]
 }

@@ -8,11 +8,19 @@ use crate::cli::table::{self, printable, span};
 
 pub fn in_force(Issued { decree, warnings }: &Issued, out: &mut dyn Write) -> Result<()> {
     writeln!(out, "In force for {}: {}.", span(seconds_until(decree.expires)), sentence(decree))?;
-    warnings.iter().try_for_each(|warning| writeln!(out, "warning: {}", printable(warning)))
+    warn(warnings, out)
 }
 
-pub fn ended(decrees: &[OverrideOrBlock], out: &mut dyn Write) -> Result<()> {
-    decrees.iter().try_for_each(|decree| writeln!(out, "Ended: {}.", sentence(decree)))
+pub fn ended(all: &[Issued], out: &mut dyn Write) -> Result<()> {
+    for Issued { decree, warnings } in all {
+        writeln!(out, "Ended: {}.", sentence(decree))?;
+        warn(warnings, out)?;
+    }
+    Ok(())
+}
+
+fn warn(warnings: &[String], out: &mut dyn Write) -> Result<()> {
+    warnings.iter().try_for_each(|warning| writeln!(out, "warning: {}", printable(warning)))
 }
 
 pub fn list(decrees: &[OverrideOrBlock], out: &mut dyn Write) -> Result<()> {
@@ -42,11 +50,5 @@ fn sentence(decree: &OverrideOrBlock) -> String {
 }
 
 fn numbers(numbers: Option<&Numbers>) -> String {
-    let Some(Numbers { rate, burst, concurrency }) = numbers else { return "blocked".into() };
-    let parts = [
-        rate.clone(),
-        burst.map(|burst| format!("burst {burst}")),
-        concurrency.map(|slots| format!("{slots} in flight")),
-    ];
-    parts.into_iter().flatten().collect::<Vec<_>>().join(", ")
+    numbers.map_or("blocked".into(), Numbers::to_string)
 }

@@ -66,6 +66,7 @@ pub fn check(at: &KeyPath<'_>, limit: &LimitSection) -> Result<(), Error> {
 
 fn counts_nothing(limit: &LimitSection) -> bool {
     matches!(limit.rate, Some(Parsed(RateSpec::Unlimited | RateSpec::Deny)))
+        && !limit.record
         && limit.plans.is_empty()
         && limit.tenants.is_empty()
 }

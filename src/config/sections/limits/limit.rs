@@ -4,8 +4,9 @@ use http::StatusCode;
 
 use super::allowance::{self, QuotaFields};
 use super::cost::CostFields;
+use super::tracking::TrackingFields;
 use super::{Context, LimitSection, conflicts, key, matcher};
-use crate::algorithm::{Algorithm, LimitId};
+use crate::algorithm::{Algorithm, Calendar, LimitId};
 use crate::config::key_path::KeyPath;
 use crate::config::value::{Bounded, Parsed, parsed};
 use crate::config::{Error, RateSpec};
@@ -127,11 +128,15 @@ impl LimitSection {
             ban: self.ban.map(|Parsed(span)| span),
             reserve,
             adaptive: adaptive.transpose()?,
+            calendar: Calendar::default(),
+            tracking: None,
             mode: self.mode.map(|Parsed(mode)| mode).unwrap_or_default(),
             status: status.unwrap_or(StatusCode::TOO_MANY_REQUESTS),
             scope: self.scope.map(|Parsed(scope)| scope).unwrap_or_default(),
             on_failure: on_failure.unwrap_or_default(),
         };
+        TrackingFields { timezone: self.timezone, record: self.record, notify_at: self.notify_at }
+            .apply(at, &mut limit)?;
         limit.body_fields = limit.find_body_fields();
         if limit.reads_body() {
             check_can_read_body(at, &limit, context)?;

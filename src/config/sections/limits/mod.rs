@@ -12,6 +12,7 @@ mod matcher;
 mod quota;
 mod replaces;
 mod reserve_adaptive;
+mod tracking;
 
 use std::collections::BTreeMap;
 use std::time::Duration;
@@ -26,7 +27,8 @@ use self::cost::{Cost, CostSection};
 use self::matcher::MatcherSection;
 pub use self::quota::{QuotaError, QuotaSpec};
 use self::reserve_adaptive::{AdaptiveSection, ReserveSection};
-use crate::algorithm::{Algorithm, OnFailure, Scope};
+use self::tracking::Threshold;
+use crate::algorithm::{Algorithm, Calendar, OnFailure, Scope};
 use crate::config::key_path::KeyPath;
 use crate::config::value::{Bounded, OneOrMany, Parse, Parsed, word};
 use crate::config::{Error, RateSpec};
@@ -71,6 +73,12 @@ pub struct LimitSection {
     plans: BTreeMap<String, PlanSection>,
     /// Other numbers for a tenant.
     tenants: BTreeMap<String, PlanSection>,
+    /// Where days, weeks and months begin, such as "America/New_York". Default: UTC.
+    timezone: Option<Parsed<Calendar>>,
+    /// Keeps each verified caller's daily totals for 400 days.
+    record: bool,
+    /// For a fixed window: shares of the capacity at which to send an event.
+    notify_at: Option<OneOrMany<Parsed<Threshold>>>,
     /// Default: enforce.
     mode: Option<Parsed<Mode>>,
     /// The status of a refusal. Default: 429.

@@ -253,6 +253,7 @@ impl Fallback {
         let is_admitted = admits(charges);
         for (charge, share) in charges.iter_mut().filter(|charge| is_in_memory(charge)).zip(shares)
         {
+            charge.is_by_share = share.instances > 1;
             match charge.stage {
                 Stage::InMemory { .. } if !is_admitted => charge.stage = Stage::Done,
                 Stage::InMemory { .. } if charge.check.scope == Scope::Local => {

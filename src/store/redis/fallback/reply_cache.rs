@@ -222,14 +222,19 @@ impl ReplyCache {
     /// Usage that would have given the last reply. Each reply gives it only once.
     pub fn take_usage(&self, check: &Check, share: Share, now: Timestamp) -> Option<Usage> {
         let mut keys = self.table.lock([check.count_key()]);
-        let CachedReply { at, until, reset, remaining, ref mut unsaved, .. } = *keys.get(0, now)?;
+        let CachedReply { at, until, reset, redis_reset, remaining, ref mut unsaved } =
+            *keys.get(0, now)?;
         if replace(&mut unsaved.is_adopted, true) {
             return None;
         }
         let wait = (until > at).then(|| until.since(at));
         let status = LimitStatus { wait, delay: Duration::ZERO, remaining, reset };
-        let check = Check { quota: share.stretch(check.quota), ..check.clone() };
-        Some(Usage::from_status(status, &check, at))
+        let quota = share.stretch(check.quota);
+        let mut usage = Usage::from_status(status, &Check { quota, ..check.clone() }, at);
+        if quota == check.quota && quota.rate().is_whole_days() && redis_reset > now {
+            usage.keep_window_until(redis_reset);
+        }
+        Some(usage)
     }
 
     /// Adds to `batch` what puts one shard back. Returns `None` if there is no such shard.

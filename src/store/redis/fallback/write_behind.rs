@@ -6,7 +6,7 @@ use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use parking_lot::Mutex;
 use serde::{Deserialize, Serialize};
 
-use crate::algorithm::{Algorithm, CallerKey, Check, Key, ScaledCheck, Share, Timestamp};
+use crate::algorithm::{Algorithm, Calendar, CallerKey, Check, Key, ScaledCheck, Share, Timestamp};
 use crate::store::MemoryStore;
 use crate::store::eviction::EvictionPriority;
 use crate::store::redis::{Op, Operation};
@@ -19,6 +19,8 @@ struct UnflushedUsage {
     units: u64,
     /// The largest share that it was spent from. By a smaller one, part would seem to have come back.
     share: Share,
+    /// That of the check's quota, which is saved without it.
+    calendar: Calendar,
 }
 
 impl UnflushedUsage {
@@ -66,7 +68,14 @@ impl WriteBehind {
         let status = memory.peek(&scaled, now);
         self.usage.lock([check.count_key()]).update(0, now, |pending| {
             let is_new = pending.is_none();
-            let new = || Box::new(UnflushedUsage { check: check.clone(), units: 0, share });
+            let new = || {
+                Box::new(UnflushedUsage {
+                    check: check.clone(),
+                    units: 0,
+                    share,
+                    calendar: check.quota.calendar(),
+                })
+            };
             let pending = pending.get_or_insert_with(new);
             pending.units = pending.units.saturating_add(units);
             pending.share = min_by_key(share, pending.share, |share| share.instances);
@@ -100,6 +109,7 @@ impl WriteBehind {
                 return true;
             };
             let mut pending = pending.clone();
+            pending.check.quota = pending.check.quota.on_calendar(pending.calendar);
             pending.trim(memory, now);
             if pending.units > 0 {
                 batch.push(Op::new(&pending.check, Operation::Add(pending.units)));
@@ -153,8 +163,12 @@ mod tests {
                 (MemoryStore::new(9), Check::new("a", CallerKey([0; 12]), quota.unwrap()));
             memory.add(&check, 300, at(0));
             let left_after = |seconds| {
-                let mut pending =
-                    UnflushedUsage { check: check.clone(), units: 300, share: Share::WHOLE };
+                let mut pending = UnflushedUsage {
+                    check: check.clone(),
+                    units: 300,
+                    share: Share::WHOLE,
+                    calendar: Calendar::default(),
+                };
                 pending.trim(&memory, at(seconds));
                 pending.units
             };

@@ -29,11 +29,11 @@ impl RedisHandle {
         self.run(check, Operation::Reset).await.map(drop)
     }
 
-    pub(in crate::store) fn fleet_key(&self, name: &str) -> String {
+    pub(crate) fn fleet_key(&self, name: &str) -> String {
         script::key(&self.store.settings().prefix, FLEET_TAG, name, "").into()
     }
 
-    pub(in crate::store) async fn fleet_query<T: FromRedisValue>(
+    pub(crate) async fn fleet_query<T: FromRedisValue>(
         &self,
         command: &Cmd,
     ) -> Result<T, CallError> {

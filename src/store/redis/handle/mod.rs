@@ -47,7 +47,7 @@ impl RedisHandle {
         let prefix = &self.store.settings().prefix;
         self.router.call(
             hash_slot,
-            ops.iter().map(|op| ScriptOp::new(prefix, op)).collect(),
+            ops.iter().map(|op| ScriptOp::new(prefix, op, clock::now)).collect(),
             started,
         )
     }

@@ -1,0 +1,119 @@
+//! `history.db`: the SQLite file with recorded usage, events and the audit.
+//!
+//! It is apart from the saved counts, because a process that is draining goes on writing here
+//! after it has handed those to its successor. The file is made when it is first needed.
+
+use std::fs::OpenOptions;
+use std::os::unix::fs::OpenOptionsExt;
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+use std::time::Duration;
+
+use parking_lot::Mutex;
+use rusqlite::{Connection, TransactionBehavior};
+use tracing::warn;
+
+/// This is a stored format.
+pub const SCHEMA: &str = "
+    CREATE TABLE IF NOT EXISTS usage (day, bucket, name, requests, refused, units,
+        PRIMARY KEY (day, bucket, name)) WITHOUT ROWID;
+    CREATE TABLE IF NOT EXISTS usage_batches (id INTEGER PRIMARY KEY AUTOINCREMENT, sender, rows);
+    CREATE TABLE IF NOT EXISTS events (id PRIMARY KEY, body, window_end, claim, attempts, due);
+    CREATE INDEX IF NOT EXISTS events_due ON events (due) WHERE due IS NOT NULL;
+    CREATE INDEX IF NOT EXISTS events_end ON events (window_end);
+    CREATE TABLE IF NOT EXISTS audit (id INTEGER PRIMARY KEY, time, entry);";
+const BUSY_TIMEOUT: Duration = Duration::from_secs(5);
+
+#[derive(Clone)]
+pub struct History(Arc<Inner>);
+
+struct Inner {
+    /// `None` keeps it in memory.
+    path: Option<PathBuf>,
+    connection: Mutex<Option<Connection>>,
+    is_in_use: AtomicBool,
+    cannot_open: Mutex<Option<String>>,
+    last_failure: Mutex<Option<String>>,
+}
+
+impl History {
+    pub fn new(folder: Option<&Path>) -> Self {
+        let path = folder.map(|folder| folder.join("history.db"));
+        Self(Arc::new(Inner {
+            is_in_use: path.as_deref().is_some_and(Path::exists).into(),
+            path,
+            connection: Mutex::default(),
+            cannot_open: Mutex::default(),
+            last_failure: Mutex::default(),
+        }))
+    }
+
+    /// If not, there is nothing to read.
+    pub fn is_in_use(&self) -> bool {
+        self.0.is_in_use.load(Relaxed)
+    }
+
+    /// Why what is written now may be lost.
+    pub fn failure(&self) -> Option<String> {
+        self.0.cannot_open.lock().clone().or_else(|| self.0.last_failure.lock().clone())
+    }
+
+    /// Runs `work` as one transaction, on a thread that may block.
+    pub async fn run<T: Send + 'static>(
+        &self,
+        work: impl FnOnce(&Connection) -> rusqlite::Result<T> + Send + 'static,
+    ) -> anyhow::Result<T> {
+        let history = self.clone();
+        Ok(tokio::task::spawn_blocking(move || history.run_here(work)).await??)
+    }
+
+    /// The same, on this thread.
+    pub fn run_here<T>(
+        &self,
+        work: impl FnOnce(&Connection) -> rusqlite::Result<T>,
+    ) -> rusqlite::Result<T> {
+        let mut open = self.0.connection.lock();
+        let connection = match &mut *open {
+            Some(connection) => connection,
+            None => open.insert(self.open()?),
+        };
+        let (changes, behavior) = (connection.total_changes(), TransactionBehavior::Immediate);
+        let result = connection.transaction_with_behavior(behavior).and_then(|transaction| {
+            let result = work(&transaction)?;
+            transaction.commit().map(|()| result)
+        });
+        // Reading works on a full disk too, so only a write shows that a failure is over.
+        if result.is_err() || connection.total_changes() != changes {
+            *self.0.last_failure.lock() = result.as_ref().err().map(ToString::to_string);
+        }
+        result
+    }
+
+    /// A file that cannot be used is no reason to keep usage from Redis, or events from a webhook.
+    fn open(&self) -> rusqlite::Result<Connection> {
+        self.0.is_in_use.store(true, Relaxed);
+        if let Some(path) = &self.0.path {
+            match open_file(path) {
+                Ok(connection) => return Ok(connection),
+                Err(cause) => {
+                    warn!(path = %path.display(), %cause, "cannot open the history; keeping it in memory");
+                    *self.0.cannot_open.lock() = Some(format!("{}: {cause}", path.display()));
+                }
+            }
+        }
+        let connection = Connection::open_in_memory()?;
+        connection.execute_batch(SCHEMA).map(|()| connection)
+    }
+}
+
+fn open_file(path: &Path) -> anyhow::Result<Connection> {
+    // It names callers, so it is for its owner alone.
+    OpenOptions::new().append(true).create(true).mode(0o600).open(path)?;
+    let connection = Connection::open(path)?;
+    connection.busy_timeout(BUSY_TIMEOUT)?;
+    connection.execute_batch(&format!(
+        "PRAGMA journal_mode = TRUNCATE; BEGIN IMMEDIATE; {SCHEMA} COMMIT"
+    ))?;
+    Ok(connection)
+}
