@@ -19,7 +19,7 @@ pub const ROOMY_LIMIT: &str = "[limits.per-ip]\nrate = '1/min'\nburst = 10000000
 
 pub struct Lab {
     pub cores: Cores,
-    build: PathBuf,
+    pub build: PathBuf,
     upstream: Server,
 }
 

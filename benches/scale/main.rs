@@ -12,6 +12,7 @@ mod lab;
 mod logs;
 mod overload;
 mod pauses;
+mod plans;
 mod saving;
 mod soak;
 
@@ -64,6 +65,8 @@ enum Part {
     Limits,
     /// The same for 10,000 and 100,000 API keys
     ApiKeys,
+    /// Recorded usage and templates: their cost for a request, and a month's export
+    Plans,
     /// 1,000 and 10,000 idle connections: memory for each
     Idle,
     /// Twice as many requests as Tidegate and Redis can answer
@@ -101,6 +104,7 @@ fn run(part: Part, options: &Options, lab: &Lab, report: &mut Report) -> Result<
             .into_iter()
             .try_for_each(|shape| config::run(lab, report, shape, [100, 1_000])),
         Part::ApiKeys => config::run(lab, report, Shape::ApiKeys, [10_000, 100_000]),
+        Part::Plans => plans::run(lab, report),
         Part::Idle => [1_000, 10_000].into_iter().try_for_each(|n| idle::run(lab, report, n)),
         Part::Overload => overload::run(lab, report),
         Part::Soak => soak::run(lab, report, Duration::try_from_secs_f64(options.minutes * 60.0)?),

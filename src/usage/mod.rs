@@ -9,7 +9,7 @@ pub mod outbox;
 mod redis;
 mod row;
 mod store;
-mod table;
+pub mod table;
 
 pub use self::buffer::UsageBuffer;
 pub use self::export::{Page, UsageQuery, UsageRow};

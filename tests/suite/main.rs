@@ -19,6 +19,7 @@ mod limits;
 mod llm;
 mod operating;
 mod parsers;
+mod plans;
 mod proxy;
 mod redis;
 mod simulation;

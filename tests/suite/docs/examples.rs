@@ -40,7 +40,9 @@ fn the_examples_load() {
 #[test]
 fn the_toml_in_the_docs_loads() {
     let folder = TempDir::new().unwrap();
-    fs::copy(root().join("config/tenants.toml"), folder.path().join("tenants.toml")).unwrap();
+    for name in ["tenants.toml", "429.html", "429.json"] {
+        fs::copy(root().join("config").join(name), folder.path().join(name)).unwrap();
+    }
     let path = folder.path().join("block.toml");
     let pages = [files("docs", "md"), files(".", "md")].concat();
     let text: String = pages.iter().map(|page| fs::read_to_string(page).unwrap()).collect();

@@ -1,5 +1,6 @@
 //! What a request spends: up front, and once the upstream has answered.
 
+use std::net::Shutdown;
 use std::sync::mpsc;
 
 use parking_lot::Mutex;
@@ -190,9 +191,8 @@ fn leaving_just_before_the_trailer_still_pays_the_true_cost_and_holds_the_slot_t
     let gate = Gate::start(&upstream.url(), &limit(&format!("cost_header = 'x-cost'\n{slots}")));
     let mut wire = gate.get("/").header("x-slot", "1").begin();
     assert_eq!((wire.head().status(), &*wire.chunk()), (200, "all"));
-    gate.wait_for_metric("connections ", 1.0);
-    drop(wire);
-    gate.wait_for_metric("connections ", 0.0);
+    wire.0.get_ref().shutdown(Shutdown::Write).unwrap();
+    wire.until_closed();
     let another = || gate.get("/look").header("x-slot", "1").status();
     assert_eq!(another(), 429);
     finish.send(()).unwrap();

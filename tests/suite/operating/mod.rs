@@ -2,6 +2,8 @@
 
 mod access_log;
 mod admin_api;
+mod audit;
+mod blocks;
 mod daily_jobs;
 mod dashboard;
 mod decision_service;

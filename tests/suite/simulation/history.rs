@@ -130,6 +130,13 @@ impl History {
         history
     }
 
+    /// SQLite is slow for so many histories, and usage is promised only while Redis keeps its data.
+    pub fn records_usage(&self) -> bool {
+        let loses_data =
+            |fault: &Fault| matches!(fault.kind, FaultKind::RestartedEmpty | FaultKind::FailedOver);
+        self.seed % 4 == 3 && !self.faults.iter().any(loses_data)
+    }
+
     pub fn capacity(&self) -> u64 {
         self.check.quota.capacity()
     }

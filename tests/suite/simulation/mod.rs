@@ -9,6 +9,7 @@ mod history;
 mod network;
 mod process;
 pub mod redis;
+mod usage;
 mod world;
 
 use std::time::Duration;

@@ -1,10 +1,12 @@
 //! Calls on their way to Redis and back, with the timeouts and the circuit breaker of the transport.
 
 use std::collections::BTreeMap;
+use std::rc::Rc;
 use std::time::Duration;
 
 use tidegate::store::redis::fallback::{HeartbeatReply, Phase};
 use tidegate::store::redis::{Marker, Op, Ops, Reply};
+use tidegate::usage::outbox::Batch;
 
 use super::history::FaultKind;
 use super::redis::RedisModel;
@@ -24,12 +26,14 @@ pub enum Call {
     Renew(Op),
     Marker,
     Heartbeat(Phase),
+    Usage(Rc<Batch>),
 }
 
 pub enum CallResult {
     Reply(Reply),
     Marker(Marker),
     Heartbeat(HeartbeatReply),
+    UsageAdded,
     NotSent,
     OutcomeUnknown,
     TimedOut,
@@ -144,6 +148,10 @@ impl World {
 
         let redis = &mut self.network.redis;
         let result = match call {
+            Call::Usage(batch) => {
+                redis.usage.add(&batch);
+                CallResult::UsageAdded
+            }
             Call::Marker => CallResult::Marker(redis.write_marker(now)),
             Call::Heartbeat(phase) => CallResult::Heartbeat(redis.heartbeat(
                 &self.processes[process].id,

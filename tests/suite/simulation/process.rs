@@ -5,6 +5,8 @@ use std::time::Duration;
 use tidegate::algorithm::{Share, Timestamp};
 use tidegate::store::redis::fallback::{Fallback, Flush, Leases};
 
+use super::usage::UsageSender;
+
 const MAX_KEYS: usize = 16;
 
 /// The bytes of each saved table.
@@ -26,6 +28,7 @@ pub struct Process {
     /// What the next report takes.
     pub report_delay: Duration,
     pub was_catching_up: bool,
+    pub usage: Option<UsageSender>,
 }
 
 impl Process {
@@ -43,6 +46,7 @@ impl Process {
             flushes_out: 0,
             report_delay: Duration::ZERO,
             was_catching_up: false,
+            usage: None,
         }
     }
 

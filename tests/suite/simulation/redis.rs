@@ -7,6 +7,8 @@ use tidegate::algorithm::{Check, Key, LimitStatus, Timestamp, Usage};
 use tidegate::store::redis::fallback::{HeartbeatReply, MEMBER_LIFETIME, Member, Phase};
 use tidegate::store::redis::{Marker, Op, Operation, Reply};
 
+use super::usage::UsageInRedis;
+
 const LEASE: Duration = Duration::from_secs(10);
 
 #[derive(Clone, Default)]
@@ -16,6 +18,7 @@ pub struct RedisModel {
     slots: BTreeMap<Key, BTreeMap<u64, (u64, Timestamp)>>,
     members: BTreeMap<String, Member>,
     marker: Option<Timestamp>,
+    pub(super) usage: UsageInRedis,
 }
 
 #[derive(Clone, Default)]

@@ -9,12 +9,14 @@ use tidegate::algorithm::{CallerKey, Check, Share, Timestamp};
 use tidegate::store::redis::fallback::TICK;
 use tidegate::store::redis::{CallError, PendingReply};
 use tidegate::store::{Charge, admits};
+use tidegate::usage::Totals;
 
 use super::bounds::Record;
 use super::history::{Change, FaultKind, HEAVY, History, LENGTH, MODEST, Routing, TRAFFIC_STARTS};
 use super::network::{Call, CallResult, Network};
 use super::process::{Process, SavedState};
 use super::redis::RedisModel;
+use super::usage::UsageSender;
 
 const EPOCH: Timestamp = Timestamp::from_micros(1_800_000_000_000_000);
 const REPLICATION_LAG: Duration = Duration::from_millis(500);
@@ -65,6 +67,7 @@ impl World {
             world.now = time;
             event(&mut world);
         }
+        world.judge_usage().unwrap();
         world.record
     }
 
@@ -125,7 +128,15 @@ impl World {
             (Some(_), Some(stopped)) => stopped.clock_skew,
             _ => self.history.clock_skew.mul_f64(self.rng.f64()),
         };
-        self.processes.push(Process::new(format!("{:016x}", self.rng.u64(..)), share, clock_skew));
+        let stopped = self.processes.last().filter(|_| self.saved.is_some());
+        let disk = stopped.and_then(|stopped| Some(stopped.usage.as_ref()?.disk.clone()));
+        let usage = self.history.records_usage().then(|| {
+            UsageSender::new(disk.unwrap_or_else(|| tidegate::history::History::new(None)))
+        });
+        self.processes.push(Process {
+            usage,
+            ..Process::new(format!("{:016x}", self.rng.u64(..)), share, clock_skew)
+        });
         if let Some(saved) = self.saved.take() {
             self.processes[process].restore(&saved, self.time_of(process));
         }
@@ -138,6 +149,7 @@ impl World {
         self.flush_at_once(process);
         let first_tick = TICK.mul_f64(self.rng.f64());
         self.after(first_tick, move |world| world.tick(process));
+        self.after(first_tick, move |world| world.flush_usage(process));
     }
 
     fn stop_process(&mut self, process: usize, is_crash: bool) {
@@ -151,7 +163,9 @@ impl World {
             let now = self.redis_time();
             self.network.redis.heartbeat(&self.processes[process].id, None, now);
         }
-        self.processes[process].is_running = false;
+        let own = &mut self.processes[process];
+        own.usage.iter_mut().for_each(|usage| usage.stop(&own.id, is_crash, self.now));
+        own.is_running = false;
         self.record.on_stop(process, self.now);
     }
 
@@ -243,6 +257,9 @@ impl World {
         if !own.is_running {
             return;
         }
+        if let Call::Usage(batch) = &call {
+            return self.on_usage_result(process, batch, &result);
+        }
         let (is_late, is_final) =
             (matches!(result, CallResult::LateReply(_)), !matches!(result, CallResult::TimedOut));
         let result = match result {
@@ -252,7 +269,7 @@ impl World {
                 return own.fallback.on_heartbeat(Some(&reply), now);
             }
             CallResult::Reply(reply) | CallResult::LateReply(reply) => Ok(reply),
-            CallResult::NotSent => Err(CallError::NotSent),
+            CallResult::NotSent | CallResult::UsageAdded => Err(CallError::NotSent),
             CallResult::OutcomeUnknown => Err(CallError::OutcomeUnknown),
             CallResult::TimedOut => Err(CallError::Late(PendingReply::new(pending()))),
         };
@@ -293,7 +310,7 @@ impl World {
                 own.is_heartbeat_out = false;
                 own.fallback.on_heartbeat(None, now);
             }
-            Call::Settle(_) | Call::Renew(_) | Call::Marker => {}
+            Call::Settle(_) | Call::Renew(_) | Call::Marker | Call::Usage(_) => {}
         }
     }
 
@@ -344,6 +361,9 @@ impl World {
         let (check, is_admitted) = (charges[0].check.clone(), admits(charges));
         self.requests[request].admission =
             self.record.on_decision(process, &check, is_admitted, is_local, self.now);
+        if !is_admitted {
+            self.add_usage(process, Totals { refused: 1, ..Totals::default() });
+        }
         let takes = self.history.request_time.mul_f64(0.5 + self.rng.f64() / 2.0);
         self.after(if check.settles { takes } else { Duration::ZERO }, move |world| {
             world.end_request(request)
@@ -365,5 +385,10 @@ impl World {
         if let Some(op) = own.fallback.settle(charge, cost, &own.leases, now) {
             self.call(process, Call::Settle(op));
         }
+        self.add_usage(process, Totals { requests: 1, refused: 0, units: cost });
+    }
+
+    fn add_usage(&mut self, process: usize, totals: Totals) {
+        self.processes[process].usage.iter_mut().for_each(|usage| usage.add(totals, self.now));
     }
 }

@@ -1,6 +1,7 @@
 //! Generated timelines go through a naive model, the Rust, and the Lua in a real Redis. All three
 //! must give the same answers, to the microsecond.
 
+mod calendars;
 mod generate;
 mod long_logs;
 mod lua;
