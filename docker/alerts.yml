@@ -74,3 +74,16 @@ groups:
         labels: { severity: warning }
         annotations:
           summary: "{{ $labels.instance }} cannot save its state, or found it damaged"
+
+      - alert: TidegateUpstreamAddressFailing
+        expr: tidegate_upstream_address_up == 0
+        for: 10m
+        labels: { severity: warning }
+        annotations:
+          summary: "{{ $labels.instance }} passes over {{ $labels.address }}"
+
+      - alert: TidegateCertificateExpiring
+        expr: tidegate_certificate_expiry_timestamp_seconds - time() < 14 * 86400
+        labels: { severity: warning }
+        annotations:
+          summary: "{{ $labels.cert }} on {{ $labels.instance }} expires within 14 days"

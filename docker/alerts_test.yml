@@ -143,3 +143,32 @@ tests:
           - exp_labels: { instance: a, severity: warning }
             exp_annotations:
               summary: a cannot save its state, or found it damaged
+
+  - name: TidegateUpstreamAddressFailing
+    interval: 1m
+    input_series:
+      - series: 'tidegate_upstream_address_up{instance="a",upstream="http://app",address="10.0.0.1:80"}'
+        values: 1+0x4 0+0x20
+    alert_rule_test:
+      - { alertname: TidegateUpstreamAddressFailing, eval_time: 14m, exp_alerts: [] }
+      - alertname: TidegateUpstreamAddressFailing
+        eval_time: 16m
+        exp_alerts:
+          - exp_labels: { instance: a, severity: warning, upstream: "http://app", address: "10.0.0.1:80" }
+            exp_annotations:
+              summary: a passes over 10.0.0.1:80
+
+  - name: TidegateCertificateExpiring
+    interval: 1m
+    input_series:
+      # 14 days and 5 minutes after the start.
+      - series: 'tidegate_certificate_expiry_timestamp_seconds{instance="a",cert="api.pem"}'
+        values: 1209900+0x10
+    alert_rule_test:
+      - { alertname: TidegateCertificateExpiring, eval_time: 4m, exp_alerts: [] }
+      - alertname: TidegateCertificateExpiring
+        eval_time: 7m
+        exp_alerts:
+          - exp_labels: { instance: a, severity: warning, cert: api.pem }
+            exp_annotations:
+              summary: api.pem on a expires within 14 days

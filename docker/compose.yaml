@@ -12,6 +12,8 @@ x-tidegate: &tidegate
   build: ..
   read_only: true
   cap_drop: [ALL]
+  # Longer than timeouts.drain. Compose's own 10 s would cut requests off.
+  stop_grace_period: 30s
   depends_on:
     nginx:
       condition: service_started

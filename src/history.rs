@@ -1,4 +1,4 @@
-//! `history.db`: the SQLite file with recorded usage, events and the audit.
+//! `history.db`: the SQLite file with recorded usage, events, the audit and the lookup's answers.
 //!
 //! It is apart from the saved counts, because a process that is draining goes on writing here
 //! after it has handed those to its successor. The file is made when it is first needed.
@@ -22,6 +22,7 @@ pub const SCHEMA: &str = "
     CREATE TABLE IF NOT EXISTS events (id PRIMARY KEY, body, window_end, claim, attempts, due);
     CREATE INDEX IF NOT EXISTS events_due ON events (due) WHERE due IS NOT NULL;
     CREATE INDEX IF NOT EXISTS events_end ON events (window_end);
+    CREATE TABLE IF NOT EXISTS lookups (key UNIQUE, source, answer);
     CREATE TABLE IF NOT EXISTS audit (id INTEGER PRIMARY KEY, time, entry);";
 const BUSY_TIMEOUT: Duration = Duration::from_secs(5);
 

@@ -2,9 +2,11 @@
 
 use std::time::Duration;
 
-use anyhow::anyhow;
+use anyhow::{anyhow, bail, ensure};
 use bytes::Bytes;
-use http::{Request, Response};
+use http::header::{LOCATION, USER_AGENT};
+use http::uri::Scheme;
+use http::{HeaderValue, Request, Response, Uri};
 use http_body_util::{BodyExt, Full, Limited};
 use hyper_rustls::{HttpsConnector, HttpsConnectorBuilder};
 use hyper_util::client::legacy::Client;
@@ -15,6 +17,10 @@ use tokio::time::timeout;
 use crate::tls::Authorities;
 
 const MAX_BODY: usize = 8 * 1024 * 1024;
+const MAX_REDIRECTS: usize = 5;
+/// Some firewalls turn away a request without one.
+const AGENT: HeaderValue =
+    HeaderValue::from_static(concat!("tidegate/", env!("CARGO_PKG_VERSION")));
 
 #[derive(Clone, Debug)]
 pub struct HttpClient {
@@ -43,7 +49,20 @@ impl HttpClient {
         Self { max_body, ..self }
     }
 
-    pub async fn fetch(&self, request: Request<Bytes>) -> anyhow::Result<Response<Bytes>> {
+    /// For a public document, since it follows redirects.
+    pub async fn get(&self, mut url: Uri) -> anyhow::Result<Response<Bytes>> {
+        for _ in 0..=MAX_REDIRECTS {
+            let response = self.fetch(Request::get(&url).body(Bytes::new())?).await?;
+            match response.headers().get(LOCATION).filter(|_| response.status().is_redirection()) {
+                Some(location) => url = redirected(&url, location.to_str()?)?,
+                None => return Ok(response),
+            }
+        }
+        bail!("it redirects more than {MAX_REDIRECTS} times")
+    }
+
+    pub async fn fetch(&self, mut request: Request<Bytes>) -> anyhow::Result<Response<Bytes>> {
+        request.headers_mut().insert(USER_AGENT, AGENT);
         let exchange = async {
             let (head, body) = self.client.request(request.map(Full::new)).await?.into_parts();
             let body = Limited::new(body, self.max_body)
@@ -57,4 +76,13 @@ impl HttpClient {
             Err(_) => Err(anyhow!("no answer within {:?}", self.timeout)),
         }
     }
+}
+
+fn redirected(from: &Uri, location: &str) -> anyhow::Result<Uri> {
+    let to: Uri = url::Url::parse(&from.to_string())?.join(location)?.as_str().parse()?;
+    ensure!(
+        from.scheme() != Some(&Scheme::HTTPS) || to.scheme() == from.scheme(),
+        "it redirects from https to http"
+    );
+    Ok(to)
 }

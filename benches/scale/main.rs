@@ -15,6 +15,7 @@ mod pauses;
 mod plans;
 mod saving;
 mod soak;
+mod tenants;
 
 use std::path::PathBuf;
 use std::time::Duration;
@@ -65,6 +66,8 @@ enum Part {
     Limits,
     /// The same for 10,000 and 100,000 API keys
     ApiKeys,
+    /// A file of 1,000,000 tenants: memory, and the cost of watching it
+    Tenants,
     /// Recorded usage and templates: their cost for a request, and a month's export
     Plans,
     /// 1,000 and 10,000 idle connections: memory for each
@@ -100,10 +103,11 @@ fn run(part: Part, options: &Options, lab: &Lab, report: &mut Report) -> Result<
         }
         Part::Saving => saving::run(lab, report),
         Part::Logs => logs::run(lab, report),
-        Part::Limits => [Shape::Paths, Shape::Hosts, Shape::Tenants]
+        Part::Limits => [Shape::Paths, Shape::Regexes, Shape::Hosts, Shape::Tenants]
             .into_iter()
             .try_for_each(|shape| config::run(lab, report, shape, [100, 1_000])),
         Part::ApiKeys => config::run(lab, report, Shape::ApiKeys, [10_000, 100_000]),
+        Part::Tenants => tenants::run(lab, report),
         Part::Plans => plans::run(lab, report),
         Part::Idle => [1_000, 10_000].into_iter().try_for_each(|n| idle::run(lab, report, n)),
         Part::Overload => overload::run(lab, report),

@@ -102,6 +102,7 @@ impl Admin {
             silent: false,
             draining: self.draining.load(Relaxed),
             problems: self.problems(),
+            upstreams: self.upstream_addresses(),
         };
         self.top_callers.collect(clock::now());
         Report::new(instance, &config.limiter.policy, &self.top_callers)

@@ -6,6 +6,7 @@ use tokio::time::{Instant, timeout};
 use tracing::warn;
 
 use super::Admin;
+use super::api::UpstreamAddress;
 
 /// A dashboard asks for the status every second or two, and the endpoints need not hear that often.
 const PROBE_INTERVAL: Duration = Duration::from_secs(5);
@@ -13,6 +14,7 @@ const PROBE_INTERVAL: Duration = Duration::from_secs(5);
 const PROBE_WAIT: Duration = Duration::from_secs(3);
 /// Keeps the report that the fleet shares small.
 const MAX_PROBLEMS: usize = 20;
+const MAX_ADDRESSES: usize = 100;
 
 impl Admin {
     pub const RECOVERY_INTERVAL: Duration = Duration::from_secs(2);
@@ -96,12 +98,36 @@ impl Admin {
             problems.extend(health.problem.map(String::from));
         }
         metrics.upstream_up.reset();
+        let mut addresses = self.upstreams.addresses();
         for (upstream, problem) in self.upstreams.problems() {
             metrics.upstream_up.with_label_values(&[&upstream]).set(problem.is_none().into());
-            problems.extend(problem.map(|problem| format!("the upstream {upstream} {problem}")));
+            if let Some(problem) = problem {
+                problems.push(format!("the upstream {upstream} {problem}"));
+                addresses.retain(|own| own.upstream != upstream);
+            }
+        }
+        for UpstreamAddress { upstream, address, problem } in addresses {
+            problems.extend(
+                problem.map(|problem| format!("the upstream {upstream} at {address} {problem}")),
+            );
         }
         problems.truncate(MAX_PROBLEMS);
         problems
+    }
+
+    /// Also brings their metric up to date.
+    pub(super) fn upstream_addresses(&self) -> Vec<UpstreamAddress> {
+        let (mut all, metric) = (self.upstreams.addresses(), &self.metrics.upstream_address_up);
+        metric.reset();
+        for UpstreamAddress { upstream, address, problem } in &all {
+            metric.with_label_values(&[upstream, address]).set(problem.is_none().into());
+        }
+        all.sort_by_cached_key(|own| {
+            (own.problem.is_none(), own.upstream.clone(), own.address.clone())
+        });
+        all.dedup();
+        all.truncate(MAX_ADDRESSES);
+        all
     }
 
     fn state_problems(&self) -> Vec<String> {

@@ -18,9 +18,11 @@ use hyper::body::Incoming;
 use hyper::server::conn::http1;
 use hyper::service::service_fn;
 use hyper_util::rt::{TokioIo, TokioTimer};
-use tokio::net::TcpListener;
+use proxy_header::{ParseConfig, ProxyHeader};
+use tokio::io::AsyncReadExt;
+use tokio::net::{TcpListener, TcpStream};
 use tokio::task::AbortHandle;
-use tokio::time::sleep;
+use tokio::time::{sleep, timeout};
 use tracing::warn;
 
 use super::api::{self, Problem};
@@ -31,6 +33,7 @@ use crate::telemetry::log::Throttle;
 const MAX_CONNECTIONS: usize = 128;
 /// For a head, and for a body.
 const MAX_BYTES: usize = 16 * 1024;
+const FIRST_BYTES_TIMEOUT: Duration = Duration::from_secs(30);
 const ACCEPT_PAUSE: Duration = Duration::from_millis(100);
 
 const TEXT: &str = "text/plain; version=0.0.4; charset=utf-8";
@@ -40,7 +43,7 @@ impl Admin {
         // The oldest connection makes way, so that idle ones cannot lock out a health check.
         let mut open = VecDeque::<AbortHandle>::new();
         loop {
-            let Ok((stream, peer)) = listener.accept().await else {
+            let Ok((mut stream, peer)) = listener.accept().await else {
                 sleep(ACCEPT_PAUSE).await;
                 continue;
             };
@@ -49,9 +52,12 @@ impl Admin {
                 let admin = admin.clone();
                 async move { Ok::<_, Infallible>(admin.answer(request, peer.ip()).await) }
             });
-            let mut server = http1::Builder::new();
-            server.timer(TokioTimer::new()).max_buf_size(MAX_BYTES);
-            let connection = server.serve_connection(TokioIo::new(stream), service);
+            let connection = async move {
+                skip_proxy_header(&mut stream).await?;
+                let mut server = http1::Builder::new();
+                server.timer(TokioTimer::new()).max_buf_size(MAX_BYTES);
+                anyhow::Ok(server.serve_connection(TokioIo::new(stream), service).await?)
+            };
 
             open.retain(|task| !task.is_finished());
             if open.len() >= MAX_CONNECTIONS
@@ -127,6 +133,16 @@ impl Admin {
         });
         work.await.map_err(|error| Problem::new(StatusCode::INTERNAL_SERVER_ERROR, error))?
     }
+}
+
+/// A balancer that speaks the PROXY protocol does so on its health checks too. Nothing in it is believed.
+async fn skip_proxy_header(stream: &mut TcpStream) -> anyhow::Result<()> {
+    let mut first = [0; 1024];
+    let length = timeout(FIRST_BYTES_TIMEOUT, stream.peek(&mut first)).await??;
+    if let Ok((_, length)) = ProxyHeader::parse(&first[..length], ParseConfig::default()) {
+        stream.read_exact(&mut first[..length]).await?;
+    }
+    Ok(())
 }
 
 fn refuse(problem: &Problem) -> Response<Full<Bytes>> {

@@ -11,7 +11,7 @@ use http::StatusCode;
 use parking_lot::Mutex;
 use tokio::time::Instant;
 
-use super::api::Problem;
+use super::api::{Problem, UpstreamAddress};
 use super::audit::AuditLog;
 use super::override_store::OverrideStore;
 use crate::clock;
@@ -47,6 +47,8 @@ impl AdminConfig {
 pub trait UpstreamHealth: Send + Sync {
     /// Each upstream, with what is wrong with it, if anything.
     fn problems(&self) -> Vec<(String, Option<&'static str>)>;
+
+    fn addresses(&self) -> Vec<UpstreamAddress>;
 
     /// Tries to connect to every upstream, or with `only_failing` to those that have a problem.
     fn probe(&self, only_failing: bool) -> BoxFuture<'_, ()>;

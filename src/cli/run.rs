@@ -30,6 +30,9 @@ pub struct Run {
     /// Share the counts through this Redis
     #[arg(long, value_name = "URL", requires = "upstream")]
     redis: Option<String>,
+    /// Set on requests to the upstream, such as 'X-Real-IP: {client_ip}'
+    #[arg(long = "request-header", value_name = "NAME: VALUE", requires = "upstream")]
+    request_headers: Vec<String>,
     /// Where to serve metrics, health and the API [default: as in the config, or 127.0.0.1:8081]
     #[arg(long, value_name = "ADDR", value_parser = parsed::<SocketAddr>)]
     admin_listen: Option<SocketAddr>,
@@ -40,10 +43,25 @@ pub struct Run {
 
 impl Run {
     pub fn execute(self) -> anyhow::Result<()> {
-        let Self { file, upstream, rate, burst, listen, redis, admin_listen, fresh } = self;
+        let Self {
+            file,
+            upstream,
+            rate,
+            burst,
+            listen,
+            redis,
+            request_headers,
+            admin_listen,
+            fresh,
+        } = self;
         let (config, name, source) = if let Some((upstream, rate)) = upstream.zip(rate) {
-            let quick =
-                FlagConfig { burst, listen, redis, ..FlagConfig::new(upstream.clone(), rate) };
+            let quick = FlagConfig {
+                burst,
+                listen,
+                redis,
+                request_headers,
+                ..FlagConfig::new(upstream.clone(), rate)
+            };
             (Config::quick(quick)?, upstream, None)
         } else {
             let (path, files) = (file.path(), WatchedFiles::default());

@@ -56,6 +56,11 @@ impl Error {
         Self { excerpt: Some(Box::new(excerpt)), ..self }
     }
 
+    pub(super) fn below(mut self, lines: usize) -> Self {
+        self.excerpt.iter_mut().for_each(|excerpt| excerpt.number += lines);
+        self
+    }
+
     /// On one line, and with none of the file's text.
     pub fn summary(&self) -> String {
         match self.excerpt.as_deref() {

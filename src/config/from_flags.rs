@@ -16,6 +16,8 @@ pub struct FlagConfig {
     pub queue: Option<u32>,
     pub listen: Option<SocketAddr>,
     pub redis: Option<String>,
+    /// Each as `Name: value`.
+    pub request_headers: Vec<String>,
 }
 
 impl FlagConfig {
@@ -28,6 +30,7 @@ impl FlagConfig {
             queue: None,
             listen: None,
             redis: None,
+            request_headers: Vec::new(),
         }
     }
 
@@ -36,7 +39,15 @@ impl FlagConfig {
         let upstream = flag("--upstream", &self.upstream)?;
         let limit = LimitSection::per_address(self.rate, self.burst);
         let limit = limit.with_algorithm(self.algorithm, self.queue);
-        Ok(RawConfig::with_one_limit(limit, upstream, self.listen, redis.map(RedisSection::at)))
+        let mut config =
+            RawConfig::with_one_limit(limit, upstream, self.listen, redis.map(RedisSection::at));
+        for header in self.request_headers {
+            let (name, value) = header
+                .split_once(':')
+                .ok_or_else(|| Error::new("--request-header is written 'Name: value'"))?;
+            config.request_headers.get_or_insert_default().insert(name.trim().into(), value.into());
+        }
+        Ok(config)
     }
 }
 

@@ -5,8 +5,8 @@ use std::path::Path;
 use toml::Spanned;
 use toml::de::{DeTable, DeValue};
 
-use super::Error;
 use super::loader::Source;
+use super::{Error, WatchedFiles};
 
 /// The way from the top of a file to one value. Its span is looked up only if there is an error.
 #[derive(Clone, Copy)]
@@ -38,6 +38,10 @@ impl KeyPath<'_> {
 
     /// The content of the file that is named here.
     pub fn read(&self, path: &Path) -> Result<Vec<u8>, Error> {
+        self.read_up_to(path, WatchedFiles::MAX_BYTES)
+    }
+
+    pub fn read_up_to(&self, path: &Path, max_bytes: u64) -> Result<Vec<u8>, Error> {
         // Were a key pasted in place of its path, the error would show it.
         let typed = path.to_string_lossy();
         if typed.contains("-----BEGIN") {
@@ -45,13 +49,7 @@ impl KeyPath<'_> {
         }
         let path = self.source.resolve(path);
         let unreadable = |error| self.error(format!("cannot read {}: {error}", path.display()));
-        self.source.files.read(&path).map_err(unreadable)
-    }
-
-    pub fn read_toml(&self, path: &Path) -> Result<Source<'_>, Error> {
-        let text = String::from_utf8(self.read(path)?);
-        let text = text.map_err(|_| self.error("the file that is named here is not UTF-8"))?;
-        Ok(Source::new(&self.source.resolve(path), &text, self.source.files))
+        self.source.files.read(&path, max_bytes).map_err(unreadable)
     }
 
     /// An error here, or as near as the file gets: at the table, if the field is missing.

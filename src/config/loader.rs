@@ -14,24 +14,37 @@ use super::redact::Masking;
 use super::{WatchedFiles, digest};
 
 /// TOML takes these for fields of whichever table they are typed below.
-const ABOVE_TABLES: [&str; 5] = ["listen", "upstream", "upstream_ca_file", "workers", "state_dir"];
+const ABOVE_TABLES: [&str; 8] = [
+    "listen",
+    "upstream",
+    "upstream_ca_file",
+    "request_headers",
+    "anonymous",
+    "health_check",
+    "workers",
+    "state_dir",
+];
 
 pub struct Source<'f> {
     path: PathBuf,
     text: String,
+    /// Above `text`, if that is only a part of its file.
+    pub lines_before: usize,
     pub files: &'f WatchedFiles,
 }
 
 impl<'f> Source<'f> {
     pub fn new(path: &Path, text: &str, files: &'f WatchedFiles) -> Self {
-        Self { path: path.into(), text: text.into(), files }
+        Self { path: path.into(), text: text.into(), lines_before: 0, files }
     }
 
     pub fn read(path: &Path, files: &'f WatchedFiles) -> Result<Self, Error> {
-        let text = files.read(path).and_then(|bytes| io::read_to_string(&bytes[..]));
+        let text = files
+            .read(path, WatchedFiles::MAX_BYTES)
+            .and_then(|bytes| io::read_to_string(&bytes[..]));
         let unreadable = |error| Error::new(format!("cannot read {}: {error}", path.display()));
         let text = text.map_err(unreadable)?;
-        Ok(Self { path: path.into(), text, files })
+        Ok(Self { path: path.into(), text, lines_before: 0, files })
     }
 
     /// Relative paths start at this file's folder.
@@ -64,9 +77,17 @@ impl<'f> Source<'f> {
     }
 
     pub fn deserialize<T: DeserializeOwned>(&self) -> Result<T, Error> {
+        self.deserialize_with(|table| digest::hash_file(table, &mut self.files.meaning.lock()))
+    }
+
+    /// `look` sees the values once the environment is filled in.
+    pub fn deserialize_with<T: DeserializeOwned>(
+        &self,
+        look: impl FnOnce(&DeTable<'_>),
+    ) -> Result<T, Error> {
         let mut table = DeTable::parse(&self.text).map_err(|error| self.explain_syntax(&error))?;
         table.get_mut().iter_mut().try_for_each(|(_, value)| self.fill_in(value))?;
-        digest::hash_file(table.get_ref(), &mut self.files.meaning.lock());
+        look(table.get_ref());
         T::deserialize(table.into_deserializer()).map_err(|error| self.explain(&error))
     }
 
@@ -128,7 +149,7 @@ impl<'f> Source<'f> {
 
     fn locate_masking(&self, error: Error, span: Option<Range<usize>>, masking: Masking) -> Error {
         match span.filter(|_| !self.text.is_empty()) {
-            Some(span) => error.at(&self.path, &self.text, span, masking),
+            Some(span) => error.at(&self.path, &self.text, span, masking).below(self.lines_before),
             None => error,
         }
     }

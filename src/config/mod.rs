@@ -16,6 +16,7 @@ mod root;
 mod schema;
 mod sections;
 mod startup;
+mod tenants_file;
 mod value;
 mod watched_files;
 

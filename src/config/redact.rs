@@ -65,7 +65,10 @@ fn is_secret(path: &[&str]) -> bool {
         // A header or a parameter that lets a request off a limit is a password.
         ["limits", _, _, .., "header" | "query", _] => true,
         ["limits", _, _, .., "header" | "query"] => true,
-        ["admin"] | ["admin", "token", ..] | ["log", "digest_key", ..] => true,
+        ["admin", "tokens", _, "role"] => false,
+        ["admin"] | ["admin", "token" | "tokens", ..] | ["log", "digest_key", ..] => true,
+        // The path of a webhook is often its password.
+        ["events", ..] | ["request_headers", ..] | ["routes", "request_headers", ..] => true,
         ["redis", "password", ..] | ["identity", "jwt"] | ["identity", "jwt", "secret", ..] => true,
         _ => false,
     }
@@ -199,6 +202,9 @@ mod tests {
             ("[redis]\n", "url = 'me:pw@host?pass=a'", "url = '*****@host?******'"),
             ("[redis]\n", "url = 'host:1,password=a='", "url = 'host:1,***********'"),
             ("[redis]\n", "url = 'redis-cli -a key'", "url = 'redis-cli ** ***'"),
+            ("[admin.tokens.a]\n", "token = 'abc'", "token = '***'"),
+            ("[events]\n", "secret = 'abc'", "secret = '***'"),
+            ("[[routes]]\n", "request_headers.a = 'b c'", "request_headers.a = '* *'"),
             ("[tenants]\n", "sk_1 = 'acme'", "**** = '****'"),
             ("[limits.a]\n", "except.header = 'a: b'", "except.header = '** *'"),
             ("[redis]\n", "password = 'hunter2", "password = '*******"),

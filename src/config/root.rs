@@ -22,8 +22,9 @@ use super::sections::log::LogSection;
 use super::sections::memory::MemorySection;
 use super::sections::prices::{self, PriceSection};
 use super::sections::redis::RedisSection;
+use super::sections::request_headers::HeaderTable;
 use super::sections::response::{self, ResponseSection};
-use super::sections::routes::{self, RouteSection};
+use super::sections::routes::{self, HealthCheck, RouteSection};
 use super::sections::tenants::TenantSection;
 use super::sections::timeouts::TimeoutsSection;
 use super::sections::tls::TlsSection;
@@ -44,6 +45,12 @@ pub struct RawConfig {
     upstream: Option<OneOrMany<Parsed<Origin>>>,
     /// PEM authorities that vouch for https upstreams. Default: the system's.
     upstream_ca_file: Option<PathBuf>,
+    /// Set on requests to the upstream. An empty value removes the header.
+    pub request_headers: Option<HeaderTable>,
+    /// Lets callers with no verified identity use a credential in `request_headers`.
+    anonymous: Option<bool>,
+    /// A path that each address of an upstream is asked for, every 2 s.
+    health_check: Option<Parsed<HealthCheck>>,
     /// Other upstreams, by host and path.
     routes: OneOrMany<RouteSection>,
     /// Listeners that tell a gateway or an application whether a request may pass.
@@ -114,9 +121,19 @@ impl RawConfig {
         let default = RouteSection {
             upstream: self.upstream,
             upstream_ca_file: self.upstream_ca_file,
+            request_headers: self.request_headers,
+            anonymous: self.anonymous,
+            health_check: self.health_check,
             ..RouteSection::default()
         };
-        let routes = routes::build(&at, default, self.routes.0)?;
+        let (timeouts, api_key_headers) =
+            (self.timeouts.build(), &self.identity.api_key_headers(&at)?);
+        let routes = routes::build(
+            &at,
+            default,
+            self.routes.0,
+            &routes::Context { timeouts, api_key_headers },
+        )?;
         let services = decision_service::build(&at.key("decision_service"), self.decision_service)?;
         if routes.is_empty() {
             let for_proxy = [("listen", self.listen.is_some()), ("tls", self.tls.is_some())];
@@ -139,6 +156,13 @@ impl RawConfig {
         let has_attributes = services.iter().any(|service| service.protocol.has_attributes());
         let (identifier, sources) =
             self.identity.build(&at, proxies, self.tenants, has_attributes, &mut warnings)?;
+        if !sources.any()
+            && routes.iter().any(|route| route.has_credential && !route.allows_anonymous)
+        {
+            let warning = "`request_headers` has a credential and nothing identifies callers, so they all get 401; \
+                           list their keys under [tenants], or set `anonymous = true`";
+            warnings.push(warning.into());
+        }
         let mut context = limits::Context {
             identity: &identifier,
             sources,
@@ -190,7 +214,7 @@ impl RawConfig {
                 templates,
             )),
             routes,
-            timeouts: self.timeouts.build(),
+            timeouts,
             bounds,
             bodies,
             tls,

@@ -1,32 +1,53 @@
 //! The files that a config was read from, and whether they still say the same.
 //!
-//! Editors and Kubernetes replace a file rather than write to it, so content is compared.
+//! Editors and Kubernetes replace a file rather than write to it, so content is compared. A file is
+//! read for that only when its metadata has changed.
 
 use std::hash::BuildHasher;
 use std::io;
+use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 
 use foldhash::quality::FixedState;
 use parking_lot::Mutex;
 use sha2::{Digest, Sha256};
 
-use crate::files;
+use crate::{clock, files};
 
-/// For the config and each file that it names. A hundred thousand API keys take about 10 MiB.
-const MAX_BYTES: u64 = 32 << 20;
+/// Some file systems keep times to the second or two, so a file this new can change and look the same.
+const SETTLED_SECONDS: u64 = 3;
 
 /// Records every file that is asked for, even by a load that then fails.
 #[derive(Default)]
 pub struct WatchedFiles {
-    read: Mutex<Vec<(PathBuf, Option<u64>)>>,
+    read: Mutex<Vec<WatchedFile>>,
     /// Of the values in the TOML files.
     pub(super) meaning: Mutex<Sha256>,
 }
 
+struct WatchedFile {
+    path: PathBuf,
+    max_bytes: u64,
+    fingerprint: Option<u64>,
+    /// As it was when the content last had that fingerprint.
+    metadata: Option<Metadata>,
+}
+
+/// The device, the inode, the length, and the seconds and nanoseconds of the last change.
+type Metadata = (u64, u64, u64, i64, i64);
+
 impl WatchedFiles {
-    pub(super) fn read(&self, path: &Path) -> io::Result<Vec<u8>> {
-        let content = files::read(path, MAX_BYTES);
-        self.read.lock().push((path.into(), fingerprint(&content)));
+    /// For the config, and for each file that it names but the tenants file.
+    pub(super) const MAX_BYTES: u64 = 32 << 20;
+
+    pub(super) fn read(&self, path: &Path, max_bytes: u64) -> io::Result<Vec<u8>> {
+        let (metadata, content) = (settled_metadata(path), files::read(path, max_bytes));
+        self.read.lock().push(WatchedFile {
+            path: path.into(),
+            max_bytes,
+            fingerprint: fingerprint(&content),
+            metadata,
+        });
         content
     }
 
@@ -37,11 +58,28 @@ impl WatchedFiles {
 
     /// Something that stands for the files' present content, if that is not what was read.
     pub fn change(&self) -> Option<impl Eq + use<>> {
-        let read = self.read.lock();
-        let now: Vec<_> =
-            read.iter().map(|(path, _)| fingerprint(&files::read(path, MAX_BYTES))).collect();
-        read.iter().map(|(_, then)| then).ne(&now).then_some(now)
+        let mut read = self.read.lock();
+        let now: Vec<_> = read.iter_mut().map(WatchedFile::present_fingerprint).collect();
+        read.iter().map(|file| &file.fingerprint).ne(&now).then_some(now)
     }
+}
+
+impl WatchedFile {
+    fn present_fingerprint(&mut self) -> Option<u64> {
+        let metadata = settled_metadata(&self.path);
+        if metadata.is_some() && metadata == self.metadata {
+            return self.fingerprint;
+        }
+        let present = fingerprint(&files::read(&self.path, self.max_bytes));
+        self.metadata = metadata.filter(|_| present == self.fingerprint);
+        present
+    }
+}
+
+fn settled_metadata(path: &Path) -> Option<Metadata> {
+    let own = path.metadata().ok()?;
+    let is_settled = clock::now().unix_seconds().abs_diff(own.ctime() as u64) >= SETTLED_SECONDS;
+    is_settled.then(|| (own.dev(), own.ino(), own.len(), own.ctime(), own.ctime_nsec()))
 }
 
 fn fingerprint(content: &io::Result<Vec<u8>>) -> Option<u64> {

@@ -26,7 +26,7 @@ impl<'a> Answer<'a> {
     /// `headers` are the client's.
     pub fn of(limiter: &Limiter, decision: &'a Decision<'a>, headers: &HeaderMap) -> Self {
         let caller = Some(&decision.identity.callers.first);
-        if let Some(problem) = Problem::of(decision.verdict, Body::Unknown, &limiter.style) {
+        if let Some(problem) = Problem::of_decision(decision, Body::Unknown, &limiter.style) {
             return Self { caller, ..Self::refusal(limiter, &problem, headers) };
         }
         let (mut response, info) = (Response::new(Bytes::new()), decision.verdict.info());

@@ -22,7 +22,9 @@ pub fn credentials<'a>(
 
 fn bearer_token(value: &[u8]) -> Option<&[u8]> {
     let (scheme, token) = first_word(value)?;
-    scheme.eq_ignore_ascii_case(b"bearer").then(|| token.trim_ascii())
+    // RFC 9449 sends the same tokens under this second scheme. The upstream checks the proof.
+    let is_known = scheme.eq_ignore_ascii_case(b"bearer") || scheme.eq_ignore_ascii_case(b"dpop");
+    is_known.then(|| token.trim_ascii())
 }
 
 /// Also gives what follows it. `None` if nothing does.

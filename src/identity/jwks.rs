@@ -5,8 +5,7 @@ use std::time::Duration;
 
 use anyhow::{Context, ensure};
 use arc_swap::ArcSwap;
-use bytes::Bytes;
-use http::{Request, Uri};
+use http::Uri;
 use jsonwebtoken::jwk::{AlgorithmParameters, EllipticCurve, Jwk, PublicKeyUse};
 use jsonwebtoken::{Algorithm, AlgorithmFamily, DecodingKey};
 use serde::Deserialize;
@@ -124,7 +123,7 @@ impl Jwks {
             keys: Vec<serde_json::Value>,
         }
 
-        let response = self.client.fetch(Request::get(&self.url).body(Bytes::new())?).await?;
+        let response = self.client.get(self.url.clone()).await?;
         ensure!(response.status().is_success(), "it answered {}", response.status());
         let document: Document =
             serde_json::from_slice(response.body()).ok().context("it is not a key set")?;

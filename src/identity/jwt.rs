@@ -41,6 +41,7 @@ pub struct Jwt {
     keys: Keys,
     claims: ClaimNames,
     validation: Validation,
+    audiences: Vec<String>,
     verified: Cache<[u8; 32], (Claims, Timestamp)>,
 }
 
@@ -50,7 +51,7 @@ impl Jwt {
         let mut validation = Validation {
             leeway: LEEWAY_SECONDS,
             validate_nbf: true,
-            validate_aud: !audiences.is_empty(),
+            validate_aud: false,
             ..Validation::default()
         };
         // The library lets a token without the claim pass, unless it is required.
@@ -58,11 +59,13 @@ impl Jwt {
             validation.set_issuer(issuers);
             validation.required_spec_claims.insert("iss".into());
         }
-        if !audiences.is_empty() {
-            validation.set_audience(audiences);
-            validation.required_spec_claims.insert("aud".into());
+        Self {
+            keys,
+            claims,
+            validation,
+            audiences: audiences.into(),
+            verified: Cache::new(REMEMBERED_TOKENS),
         }
-        Self { keys, claims, validation, verified: Cache::new(REMEMBERED_TOKENS) }
     }
 
     pub(super) fn jwks(&self) -> Option<&Jwks> {
@@ -95,16 +98,30 @@ impl Jwt {
             }
         };
 
-        let claim = |name: &Option<String>| {
-            let name = name.as_deref()?;
-            json_name(claims.get(name).or_else(|| name.split('.').try_fold(&claims, Value::get))?)
-        };
+        self.check_audience(&claims)?;
+
+        let claim = |name: &Option<String>| only_name(find_claim(&claims, name.as_deref()?)?);
         let ClaimNames { tenant, user, plan, billing_day } = &self.claims;
         let names = Claims::from_texts([tenant, user, plan, billing_day].map(claim));
+        if names == Claims::default() {
+            return Err("missing_claim");
+        }
 
         let expires = Timestamp::EPOCH + Duration::from_secs(claims["exp"].as_u64().unwrap_or(0));
         self.verified.insert(digest, (names.clone(), expires.min(now + REMEMBERED_FOR)));
         Ok(names)
+    }
+
+    /// Cognito's access tokens have `client_id` in place of `aud`.
+    fn check_audience(&self, claims: &Value) -> Result<(), Rejection> {
+        let is_ours = |name: &Value| self.audiences.iter().any(|own| name == own);
+        match (&claims["aud"], &claims["client_id"]) {
+            _ if self.audiences.is_empty() => Ok(()),
+            (Value::Null, Value::Null) => Err("missing_claim"),
+            (Value::Array(names), _) if names.iter().any(is_ours) => Ok(()),
+            (Value::Null, name) | (name, _) if is_ours(name) => Ok(()),
+            _ => Err("not_for_us"),
+        }
     }
 
     fn decode(&self, token: &[u8], key: &VerifyingKey) -> Result<Value, Rejection> {
@@ -115,10 +132,30 @@ impl Jwt {
             ErrorKind::InvalidAlgorithm => "wrong_algorithm",
             ErrorKind::InvalidSignature => "bad_signature",
             ErrorKind::ExpiredSignature | ErrorKind::ImmatureSignature => "out_of_date",
-            ErrorKind::InvalidIssuer | ErrorKind::InvalidAudience => "not_for_us",
+            ErrorKind::InvalidIssuer => "not_for_us",
             ErrorKind::MissingRequiredClaim(_) => "missing_claim",
             _ => "malformed_token",
         })
+    }
+}
+
+/// A claim's own name may have dots in it, as a URL does.
+fn find_claim<'v>(claims: &'v Value, path: &str) -> Option<&'v Value> {
+    let mut nested = path
+        .match_indices('.')
+        .filter_map(|(dot, _)| find_claim(claims.get(&path[..dot])?, &path[dot + 1..]));
+    claims.get(path).or_else(|| nested.next())
+}
+
+/// Keycloak lists a user's organizations as items or as keys. Of several, none is picked.
+fn only_name(claim: &Value) -> Option<Arc<str>> {
+    match claim {
+        Value::Array(items) if items.len() == 1 => only_name(&items[0]),
+        Value::Object(members) if members.len() == 1 => members
+            .iter()
+            .find(|(_, details)| details.is_object())
+            .map(|(name, _)| name.as_str().into()),
+        _ => json_name(claim),
     }
 }
 

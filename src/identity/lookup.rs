@@ -15,12 +15,15 @@ use http::{HeaderName, HeaderValue, Request, Uri};
 use parking_lot::Mutex;
 use quick_cache::sync::Cache;
 use serde_json::{Map, Value};
+use sha2::{Digest, Sha256};
 use tokio::time::{Instant, sleep};
 use tracing::{info, warn};
 
 use super::lookup_limits::{LookupLimits, Permit};
+use super::saved_answers::{self, ChangedAnswers};
 use super::{Claims, Rejection, VerificationSkipped, json_name};
 use crate::clock;
+use crate::history::History;
 use crate::http_client::HttpClient;
 use crate::policy::{ApiKeyId, Policy, client_network};
 
@@ -53,6 +56,7 @@ struct LookupCache {
     /// Each with when it has to be asked about again.
     known: Cache<ApiKeyId, (Claims, Instant)>,
     unknown: Cache<ApiKeyId, Instant>,
+    changed: ChangedAnswers,
     under_way: Mutex<HashMap<ApiKeyId, Pending>>,
     limits: LookupLimits,
     /// The last lookup failed.
@@ -74,6 +78,7 @@ impl Lookup {
         let cache = LookupCache {
             known: Cache::new(CACHED),
             unknown: Cache::new(CACHED),
+            changed: ChangedAnswers::default(),
             under_way: Mutex::default(),
             limits: LookupLimits::new()?,
             failing: false.into(),
@@ -88,6 +93,22 @@ impl Lookup {
         if let Some(new) = Arc::get_mut(new).filter(|new| new.url == old.url) {
             new.cache = old.cache.clone();
         }
+    }
+
+    /// For the start. Each key is asked about again at its first request.
+    pub async fn restore(&self, history: &History) -> anyhow::Result<()> {
+        for (id, names) in saved_answers::read(history, self.source()).await? {
+            self.cache.known.insert(id, (names, Instant::now()));
+        }
+        Ok(())
+    }
+
+    pub async fn save(&self, history: &History) -> anyhow::Result<()> {
+        self.cache.changed.save(history, self.source(), CACHED).await
+    }
+
+    fn source(&self) -> [u8; 32] {
+        Sha256::digest(self.url.to_string()).into()
     }
 
     pub(super) async fn owner_of(
@@ -255,6 +276,16 @@ impl Lookup {
         }
         failing.store(answer.is_err(), Relaxed);
         self.log(answer.as_ref().err(), now);
+
+        if let Ok(names) = &answer
+            && *names != self.remembered(id)
+        {
+            let changed = &mut self.cache.changed.0.lock();
+            // While the disk fails, this would otherwise grow without bound.
+            if changed.len() < CACHED {
+                changed.insert(id, names.clone());
+            }
+        }
 
         let (names, fresh_for) = match answer {
             Ok(Some(names)) => (names, self.fresh_for),

@@ -14,6 +14,7 @@ mod lookup_limits;
 mod merge;
 mod request_id;
 mod result;
+mod saved_answers;
 mod tenants;
 mod trusted_headers;
 

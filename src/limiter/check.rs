@@ -59,18 +59,7 @@ impl Limiter {
         self.overrides = RuntimeOverrides::new(&self.policy, Some((&old.policy, &old.overrides)));
     }
 
-    /// Decides a request that came from `peer`, and charges it if it is admitted.
-    pub async fn check(
-        &self,
-        store: &StoreHandle,
-        request: Request<'_>,
-        peer: IpAddr,
-    ) -> Decision<'_> {
-        let identity = self.identify(request.headers, peer).await;
-        self.check_identified(store, &request, identity).await
-    }
-
-    /// The same, once the caller is known.
+    /// Decides a request, and charges it if it is admitted.
     pub fn check_identified<'p, 's>(
         &'p self,
         store: &'s StoreHandle,

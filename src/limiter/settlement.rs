@@ -29,8 +29,11 @@ impl Settlement {
     }
 
     /// A client who leaves before there is a status gets nothing back, or leaving would be free.
-    pub fn on_status(&mut self, status: StatusCode) {
-        self.settle(|limit, _| limit.costs.is_refunded(status).then_some(Ok(0)), |_, _| {});
+    pub fn on_status(&mut self, status: StatusCode, mut on_refund: impl FnMut(&Limit)) {
+        self.settle(
+            |limit, _| limit.costs.is_refunded(status).then_some(Ok(0)),
+            |limit, _| on_refund(limit),
+        );
     }
 
     /// For headers or trailers. `report` is told of each cost that they state.

@@ -1,12 +1,14 @@
 //! Finds, among many matchers, the few that could hold for a request.
 //!
 //! Each matcher is filed under something that a request must have to match it: a host, a tenant, a
-//! plan, or a segment of the path. Of those it takes the rarest, so that a thousand limits on
+//! plan, a segment of the path, or a text that its `path_regex` needs. Of those it takes the rarest, so that a thousand limits on
 //! `/api/…` are told apart by what follows. The index only shortlists; the matchers still decide.
 
+use std::cmp::Reverse;
 use std::collections::BTreeSet;
 use std::hash::BuildHasher;
 
+use aho_corasick::AhoCorasick;
 use foldhash::HashMap;
 use smallvec::SmallVec;
 
@@ -20,6 +22,8 @@ enum Field {
     Segment(usize),
     Tenant,
     Plan,
+    /// Anywhere in the path.
+    Text,
 }
 
 type IndexTerm<'a> = (Field, &'a str);
@@ -31,6 +35,8 @@ pub struct Index {
     /// By a term's hash. A collision only lengthens a shortlist.
     filed: HashMap<u64, Vec<usize>>,
     fields: BTreeSet<Field>,
+    /// Finds the terms of [`Field::Text`].
+    texts: Option<AhoCorasick>,
 }
 
 impl Index {
@@ -39,21 +45,43 @@ impl Index {
         let mut uses = HashMap::<IndexTerm<'a>, usize>::default();
         for (_, matcher) in matchers.clone() {
             let segments = matcher.paths.iter().flat_map(segments).flatten();
-            for term in names(matcher).into_iter().flatten().chain(segments) {
+            let texts = matcher.path_regexes.iter().flat_map(texts).flatten();
+            for term in names(matcher).into_iter().flatten().chain(segments).chain(texts) {
                 *uses.entry(term).or_default() += 1;
             }
         }
         let crowd = |terms: &[IndexTerm<'a>]| terms.iter().map(|term| uses[term]).sum::<usize>();
 
-        let mut index = Self::default();
+        let shortest = |terms: &[IndexTerm<'a>]| terms.iter().map(|(_, text)| text.len()).min();
+
+        let (mut index, mut filed_texts) = (Self::default(), BTreeSet::new());
         for (item, matcher) in matchers {
             let rarest = |path| segments(path).min_by_key(|spellings| crowd(spellings));
             let paths: Option<Vec<_>> = matcher.paths.iter().map(rarest).collect();
+            // A text of one or two bytes is in many paths, however few expressions have it.
+            let rarest = |regex| {
+                texts(regex)
+                    .min_by_key(|own| (shortest(own) < Some(3), crowd(own), Reverse(shortest(own))))
+            };
+            let regexes: Option<Vec<_>> = matcher.path_regexes.iter().map(rarest).collect();
             let choices = names(matcher).into_iter().chain(paths.map(|paths| paths.concat()));
+            let choices = choices.chain(regexes.map(|regexes| regexes.concat()));
             match choices.filter(|terms| !terms.is_empty()).min_by_key(|terms| crowd(terms)) {
-                Some(terms) => terms.into_iter().for_each(|term| index.file(item, term)),
+                Some(terms) => {
+                    filed_texts.extend(
+                        terms.iter().filter(|term| term.0 == Field::Text).map(|term| term.1),
+                    );
+                    terms.into_iter().for_each(|term| index.file(item, term));
+                }
                 None => index.always.push(item),
             }
+        }
+        if !filed_texts.is_empty() {
+            index.texts = AhoCorasick::new(filed_texts).ok();
+        }
+        // It would take billions of texts to fail, and then everything has to be tried.
+        if index.texts.is_none() && index.fields.contains(&Field::Text) {
+            index.always = index.filed.values().flatten().chain(&index.always).copied().collect();
         }
         index
     }
@@ -90,6 +118,20 @@ impl Index {
                         look_up(path.split('/').nth(position + 1).map(stem));
                     }
                 }
+                Field::Text => {
+                    let (sent, mut found) = (request.path().sent(), SmallVec::<[_; 4]>::new());
+                    let readings = request.path().readings().filter(|&reading| reading != sent);
+                    for path in readings.chain([sent]).map(as_searched) {
+                        for hit in
+                            self.texts.iter().flat_map(|texts| texts.find_overlapping_iter(&path))
+                        {
+                            if !found.contains(&hit.pattern()) {
+                                found.push(hit.pattern());
+                                look_up(Some(&path[hit.range()]));
+                            }
+                        }
+                    }
+                }
                 Field::Tenant => look_up(caller.and_then(|caller| caller.tenant.as_deref())),
                 Field::Plan => look_up(caller.and_then(|caller| caller.plan.as_deref())),
             }
@@ -116,6 +158,25 @@ fn segments(path: &PathPattern) -> impl Iterator<Item = [IndexTerm<'_>; 2]> {
     let literals = path.literals();
     literals
         .map(|(position, spellings)| spellings.map(|text| (Field::Segment(position), stem(text))))
+}
+
+fn texts(regex: &PathPattern) -> impl Iterator<Item = Vec<IndexTerm<'_>>> {
+    regex
+        .required_texts()
+        .iter()
+        .map(|texts| texts.iter().map(|text| (Field::Text, &**text)).collect())
+}
+
+/// An expression also runs on the path with a slash added, and takes two letters outside ASCII for `k` and `s`.
+fn as_searched(path: &str) -> String {
+    let fold = |letter: char| match letter {
+        '\u{212a}' => 'k',
+        '\u{17f}' => 's',
+        _ => letter.to_ascii_lowercase(),
+    };
+    let mut searched = String::with_capacity(path.len() + 1);
+    searched.extend(path.chars().map(fold).chain(['/']));
+    searched
 }
 
 /// A segment also matches with a suffix, so it is filed by what comes before any dot.
@@ -176,6 +237,49 @@ mod tests {
             }
         }
         assert!(held > 500);
+    }
+
+    #[test]
+    fn an_expression_is_shortlisted_whenever_it_matches_and_seldom_otherwise() {
+        let regexes = [
+            r"^/v\d+/Users/(?<id>\w+)$",
+            "(?i)^/(login|signup)/$",
+            r"\.(php|aspx?)$",
+            "^/a(bc)?/é+/tasks",
+            "^/x|/yz",
+            "^/c[a-f]{2}(?i:Ke)y",
+            "^/%7Euser",
+        ];
+        let matcher = |text: &&str| Matcher {
+            path_regexes: vec![PathPattern::regex(text).unwrap()],
+            ..Matcher::default()
+        };
+        let matchers: Vec<_> = regexes.iter().map(matcher).collect();
+        let (index, headers) = (Index::new(matchers.iter().enumerate()), HeaderMap::new());
+        let shortlist =
+            |path| index.shortlist(&Request::new(&Method::GET, "", path, &headers), None);
+        let paths = [
+            "/V1/u%C5%BFers/7",
+            "//SIGNUP",
+            "/i.ASP",
+            "/a/%C3%89/tas%E2%84%AAs",
+            "/w/yz",
+            "/cafkey",
+            "/%7Euser",
+        ];
+        for (item, path) in paths.into_iter().enumerate() {
+            let request = Request::new(&Method::GET, "", path, &headers);
+            assert!(
+                Matchers(vec![matchers[item].clone()]).hold(
+                    &request,
+                    &caller("t"),
+                    MatchMode::AnyVariant
+                ),
+                "{path}"
+            );
+            assert!(shortlist(path).contains(&item), "{path}");
+        }
+        assert!(shortlist("/orders/7").is_empty());
     }
 
     #[test]

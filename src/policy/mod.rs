@@ -14,6 +14,7 @@ mod matcher;
 mod networks;
 mod path;
 mod path_pattern;
+mod path_regex;
 mod preflight;
 mod request;
 mod request_body;

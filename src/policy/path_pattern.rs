@@ -2,10 +2,11 @@
 
 use std::borrow::Cow;
 use std::fmt;
+use std::sync::Arc;
 
 use percent_encoding::{AsciiSet, CONTROLS, utf8_percent_encode};
-use regex::{Regex, RegexBuilder};
 
+use super::path_regex::PathRegex;
 use super::{MatchMode, Path};
 
 /// What a client has to encode in a path, besides everything outside ASCII.
@@ -21,10 +22,7 @@ pub struct PathPattern {
 enum Kind {
     /// These segments and anything below them.
     Prefix(Vec<Segment>),
-    Regex {
-        exact: Regex,
-        folded: Regex,
-    },
+    Regex(Arc<PathRegex>),
 }
 
 #[derive(Clone, Debug)]
@@ -50,8 +48,7 @@ impl PathPattern {
     }
 
     pub fn regex(text: &str) -> Result<Self, regex::Error> {
-        let folded = RegexBuilder::new(text).case_insensitive(true).build()?;
-        Ok(Self { text: text.into(), kind: Kind::Regex { exact: Regex::new(text)?, folded } })
+        Ok(Self { text: text.into(), kind: Kind::Regex(Arc::new(PathRegex::new(text)?)) })
     }
 
     pub fn as_str(&self) -> &str {
@@ -103,10 +100,15 @@ impl PathPattern {
         })
     }
 
+    /// For a regular expression: a path that matches has in it one text from each of these lists.
+    pub(super) fn required_texts(&self) -> &[Vec<String>] {
+        if let Kind::Regex(regex) = &self.kind { &regex.required } else { &[] }
+    }
+
     pub fn captures(&self, name: &str) -> bool {
         match &self.kind {
             Kind::Prefix(segments) => segments.iter().any(|segment| segment.captures(name)),
-            Kind::Regex { exact, .. } => exact.capture_names().flatten().any(|own| own == name),
+            Kind::Regex(regex) => regex.group_names.iter().any(|own| own == name),
         }
     }
 
@@ -117,7 +119,8 @@ impl PathPattern {
                 let position = segments.iter().position(|segment| segment.captures(name))?;
                 reading.split('/').nth(position + 1).map(Cow::from)
             }
-            Kind::Regex { folded, .. } => {
+            Kind::Regex(regex) => {
+                let folded = regex.folded()?;
                 let capture = |text: &str| Some(folded.captures(text)?.name(name)?.as_str().into());
                 capture(reading).or_else(|| capture(&format!("{reading}/"))).map(Cow::Owned)
             }
@@ -128,9 +131,9 @@ impl PathPattern {
         match &self.kind {
             Kind::Prefix(segments) => starts_with(reading, segments, |_, normal| normal),
             // A reading has lost its trailing slash, which the expression may ask for.
-            Kind::Regex { folded, .. } => {
+            Kind::Regex(regex) => regex.folded().is_some_and(|folded| {
                 folded.is_match(reading) || folded.is_match(&format!("{reading}/"))
-            }
+            }),
         }
     }
 
@@ -150,7 +153,7 @@ impl PathPattern {
     fn matches_as_sent(&self, sent: &str) -> bool {
         match &self.kind {
             Kind::Prefix(segments) => starts_with(sent, segments, |as_sent, _| as_sent),
-            Kind::Regex { exact, .. } => exact.is_match(sent),
+            Kind::Regex(regex) => regex.exact().is_some_and(|exact| exact.is_match(sent)),
         }
     }
 }
@@ -199,7 +202,7 @@ impl fmt::Display for PathPattern {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self.kind {
             Kind::Prefix(_) => write!(f, "under {}", self.text),
-            Kind::Regex { .. } => write!(f, "matching {}", self.text),
+            Kind::Regex(_) => write!(f, "matching {}", self.text),
         }
     }
 }

@@ -31,7 +31,7 @@ pub struct RequestContext {
     pub token_meter: Option<Box<TokenMeter>>,
     /// An HTTP/2 stream is timed by itself, apart from its connection.
     stream: Option<Arc<IdleTracker>>,
-    entry: Option<Box<AccessEntry>>,
+    pub entry: Option<Box<AccessEntry>>,
     request_id: Option<Box<str>>,
 }
 
@@ -43,7 +43,7 @@ impl RequestContext {
         let entry = proxy.access_log.as_ref().map(|_| {
             Box::new(AccessEntry::new(&head.method, head.uri.path(), client.peer.ip, clock::now()))
         });
-        Self {
+        let mut context = Self {
             snapshot: proxy.snapshot.load_full(),
             client,
             route: None,
@@ -54,7 +54,12 @@ impl RequestContext {
             stream,
             entry,
             request_id: None,
+        };
+        if context.entry.is_some() {
+            let id = context.request_id(&head.headers).into();
+            context.log(|entry| entry.set_ids(id, &head.headers));
         }
+        context
     }
 
     /// It is made when something first asks for it. `headers` are the request's.
@@ -110,7 +115,9 @@ impl RequestContext {
         if let Some(settlement) = &mut self.settlement
             && (headers.is_some() || status.is_server_error())
         {
-            settlement.on_status(status);
+            settlement.on_status(status, |limit| {
+                self.entry.iter_mut().for_each(|entry| entry.final_cost(limit, 0))
+            });
         }
         if let Some(headers) = headers {
             self.on_upstream_fields(headers);

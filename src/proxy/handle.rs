@@ -12,11 +12,13 @@ use tokio::time::Instant;
 use super::adaptive_feedback::AdaptiveFeedback;
 use super::context::RequestContext;
 use super::downstream::{DownstreamConn, drain_body};
+use super::request_headers::FilledHeaders;
 use super::response_body::ResponseBody;
 use super::snapshot::Snapshot;
-use super::upstream::{BodyKind, Outbound, RequestBody, RequestParts, Upload, UpstreamError};
-use super::{problems, read_body, usage_path, validate};
-use crate::limiter::{ClientHints, Problem, Settlement};
+use super::upstream::{BodyKind, Outbound, Pool, RequestBody, RequestParts, Upload, UpstreamError};
+use super::{Route, problems, read_body, usage_path, validate};
+use crate::identity::IdentityResult;
+use crate::limiter::{ClientHints, Limiter, Problem, Settlement};
 use crate::policy;
 
 pub async fn handle(
@@ -80,21 +82,30 @@ async fn respond<'s>(
     }
 
     let request = validate::view(head, has_body);
-    let Some(route) = rules.routes.find(&request) else {
-        let identity = Box::pin(limiter.identify(&head.headers, peer)).await;
+    context.route = rules.routes.find(&request);
+    let identity = limiter.identify(&head.headers, peer).await;
+    if identity.callers.first.ip != peer {
+        snapshot.forwarded.note(identity.callers.first.ip);
+    }
+    let index = context.route.ok_or(problems::NO_ROUTE).and_then(|index| {
+        guard_credential(&rules.routes[index], limiter, &request, &identity).map(|()| index)
+    });
+    let index = index.inspect_err(|_| {
         recorder.identity(&identity);
         context.log(|entry| entry.request(validate::host(head), &identity.callers.first));
-        return Err(problems::NO_ROUTE);
-    };
-    context.route = Some(route);
+    })?;
+    let route = &rules.routes[index];
 
     let mut decision = if limiter.policy.reads_bodies {
         drop(request);
-        Box::pin(read_body::check(context, snapshot, hints, head, upload)).await?
+        Box::pin(read_body::check(context, snapshot, hints, head, upload, identity)).await?
     } else {
-        let decision = limiter.check(&context.client.worker.store, request, peer).await;
+        let deciding = limiter.check_identified(&context.client.worker.store, &request, identity);
+        drop(request);
+        let decision = deciding.await;
         context.decided(validate::host(head), &decision);
-        if let Some(refusal) = Problem::of(decision.verdict, policy::Body::Unknown, &limiter.style)
+        if let Some(refusal) =
+            Problem::of_decision(&decision, policy::Body::Unknown, &limiter.style)
         {
             return Err(refusal);
         }
@@ -108,28 +119,43 @@ async fn respond<'s>(
     if decision.has_cost_header() {
         head.headers.insert(TE, HeaderValue::from_static("trailers"));
     }
+    let set_headers = route.request_headers.as_ref().map(|config| {
+        let request_id =
+            if config.uses_request_id() { context.request_id(&head.headers) } else { "" }.into();
+        let caller = decision.identity.callers.first.clone();
+        Box::new(FilledHeaders {
+            config: config.clone(),
+            caller,
+            request_id,
+            upstream_host: String::new(),
+        })
+    });
     let DownstreamConn { worker, peer: client, .. } = &*context.client;
-    let upload = RequestBody::new(std::mem::take(upload), head.version, client, limiter);
-    let mut request = Outbound::new(
-        RequestParts { head, upload, client },
-        &worker.connector,
-        websocket,
-        hints.is_grpc(),
-    );
+    let upload = RequestBody::new(std::mem::take(upload), head.version, client, limiter, route);
+    let message = RequestParts { head, upload, client, set_headers };
+    let mut request = Outbound::new(message, &worker.connector, &route.timeouts, websocket);
+    if hints.is_grpc() {
+        request.treat_as_grpc(delay);
+    }
     let feedback = AdaptiveFeedback::of(&decision, limiter, &request);
     let (sent, mut has_connected) = (Instant::now(), false);
     let result = {
-        let on_connected = || {
+        let on_connected = |pool: &Pool| {
             has_connected = true;
             decision.confirm();
             context.token_meter.iter_mut().for_each(|meter| meter.on_sent());
+            context
+                .entry
+                .iter_mut()
+                .for_each(|entry| entry.upstream = Some(pool.address.to_string()));
         };
-        feedback
-            .watch(pin!(routes[route].upstream.forward(&mut request, sent, rules, on_connected)))
-            .await
+        let forwarding =
+            pin!(routes[index].upstream.forward(&mut request, sent, &rules.bounds, on_connected));
+        feedback.watch(forwarding).await
     };
     if matches!(result, Err(UpstreamError::Busy)) && !has_connected {
         decision.cancel();
+        context.entry.iter_mut().for_each(|entry| entry.cancel_costs());
         // The rate-limit headers would count the charge that has just been given back.
         return Err(problems::TOO_MANY_CONNECTIONS);
     }
@@ -149,4 +175,26 @@ async fn respond<'s>(
     }
     limiter.style.annotate_admitted(&mut response, info.as_ref(), decision.shadow_denials());
     Ok(response)
+}
+
+/// Keeps a route that gives its upstream a credential from being an open relay.
+fn guard_credential(
+    route: &Route,
+    limiter: &Limiter,
+    request: &policy::Request<'_>,
+    identity: &IdentityResult,
+) -> Result<(), Problem<'static>> {
+    if !route.has_credential {
+        return Ok(());
+    }
+    if request.method.as_str().eq_ignore_ascii_case("TRACE") {
+        return Err(problems::unsupported("TRACE would show the request's headers."));
+    }
+    // A caller whose credentials were not checked gets the limiter's answer to that.
+    let caller = &identity.callers.first;
+    let may_pass = route.allows_anonymous
+        || caller.is_authenticated()
+        || identity.skipped.is_some()
+        || limiter.policy.is_preflight(request, caller);
+    if may_pass { Ok(()) } else { Err(problems::NO_IDENTITY) }
 }

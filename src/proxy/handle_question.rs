@@ -15,6 +15,7 @@ use super::response_body::ResponseBody;
 use super::upstream::BodyKind;
 use crate::clock;
 use crate::decision_service::{Answer, DecisionService, Parsed, Question, Reply, Unreadable};
+use crate::identity::request_id;
 use crate::limiter::Verdict;
 use crate::telemetry::AccessEntry;
 
@@ -68,7 +69,10 @@ async fn reply(
     };
     if let Ok(question) = &question {
         let (method, path) = (&question.method, question.path());
-        context.log(|entry| *entry = AccessEntry::new(method, path, asker, clock::now()));
+        context.log(|entry| {
+            *entry = AccessEntry::new(method, path, asker, clock::now());
+            entry.set_ids(request_id(Some(&question.headers)), &question.headers);
+        });
     }
     let mut question = match question.and_then(Question::validate) {
         Ok(question) => question,

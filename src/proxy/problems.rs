@@ -10,6 +10,12 @@ pub const NO_ROUTE: Problem<'_> =
 pub const TOO_MANY_CONNECTIONS: Problem<'_> =
     Problem::unavailable("too_many_connections", "Too many connections are open.");
 
+pub const NO_IDENTITY: Problem<'_> = Problem::new(
+    StatusCode::UNAUTHORIZED,
+    "unauthorized",
+    "This request needs a valid API key or token.",
+);
+
 pub const fn unsupported(sentence: &'static str) -> Problem<'static> {
     Problem::new(StatusCode::NOT_IMPLEMENTED, "not_implemented", sentence)
 }
@@ -25,7 +31,9 @@ pub fn of_upstream(error: &UpstreamError) -> Problem<'static> {
             "request_timeout",
             "The request body stopped arriving.",
         ),
-        UpstreamError::ConnectTimeout | UpstreamError::ResponseTimeout => Problem::new(
+        UpstreamError::ConnectTimeout
+        | UpstreamError::ResponseTimeout
+        | UpstreamError::DeadlinePassed => Problem::new(
             StatusCode::GATEWAY_TIMEOUT,
             "gateway_timeout",
             "The upstream did not answer in time.",

@@ -65,7 +65,7 @@ impl BodyState {
         cx: &mut Context<'_>,
     ) -> Poll<Option<Result<Frame<Bytes>, Truncated>>> {
         let Self { content, context, .. } = self;
-        let timeouts = &context.snapshot.rules.timeouts;
+        let timeouts = context.snapshot.timeouts(context.route);
         let frame = match (content, &mut context.token_meter) {
             (BodyKind::Whole(bytes) | BodyKind::WithTrailers(bytes, _), _) if !bytes.is_empty() => {
                 Some(Ok(Frame::data(std::mem::take(bytes))))

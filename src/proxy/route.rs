@@ -1,12 +1,13 @@
 //! Which upstream a request goes to.
 
 use std::ops::Deref;
+use std::sync::Arc;
 
 use http::Version;
 use http::header::HOST;
 use http::request::Parts;
 
-use super::Target;
+use super::{RequestHeaders, Target, Timeouts};
 use crate::limiter::Templates;
 use crate::policy::{HostPattern, Index, Matcher, PathPattern, Request};
 
@@ -19,6 +20,12 @@ pub struct Route {
     pub targets: Vec<Target>,
     /// In place of `response.templates`.
     pub templates: Option<Templates>,
+    pub request_headers: Option<Arc<RequestHeaders>>,
+    /// Whether those give the upstream a credential.
+    pub has_credential: bool,
+    /// Whether callers with no verified identity may use it.
+    pub allows_anonymous: bool,
+    pub timeouts: Timeouts,
 }
 
 impl Route {

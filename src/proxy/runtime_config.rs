@@ -1,11 +1,10 @@
 //! The part of the config that requests are handled by, and that a reload can change.
 
 use std::sync::Arc;
-use std::time::Duration;
 
 use rustls::ServerConfig;
 
-use super::Routes;
+use super::{Certificates, Routes, Timeouts};
 use crate::limiter::Limiter;
 
 /// The most that a message's head may take up, and so the most that is buffered of a body.
@@ -17,25 +16,13 @@ pub struct RuntimeConfig {
     pub timeouts: Timeouts,
     pub bounds: ConnectionLimits,
     pub bodies: BodyLimits,
-    pub tls: Option<Arc<ServerConfig>>,
+    pub tls: Option<Tls>,
 }
 
-#[derive(Clone, Copy, Debug)]
-pub struct Timeouts {
-    /// To open a connection to an upstream.
-    pub connect: Duration,
-    /// From the end of the request to the head of the response.
-    pub response: Duration,
-    /// For a client's connection with no request on it.
-    pub idle: Duration,
-    /// For a client to finish its handshakes and send a request head.
-    pub header: Duration,
-    /// For a body that is due but does not move.
-    pub stall: Duration,
-    /// For silence in a tunnel, or in a stream of unknown length.
-    pub stream: Duration,
-    /// For requests and tunnels to end once the process is told to stop.
-    pub drain: Duration,
+#[derive(Clone)]
+pub struct Tls {
+    pub config: Arc<ServerConfig>,
+    pub certificates: Arc<Certificates>,
 }
 
 #[derive(Clone, Copy, Debug)]

@@ -118,15 +118,37 @@ impl Proxy {
             .collect()
     }
 
+    /// Each address, with its upstream and what is wrong with it, if anything.
+    pub fn upstream_addresses(&self) -> Vec<(String, String, Option<&'static str>)> {
+        let snapshot = self.snapshot.load();
+        let each = snapshot.hosts.iter().flat_map(|(target, host)| {
+            host.addresses()
+                .into_iter()
+                .map(|(address, problem)| (target.origin.to_string(), address, problem))
+        });
+        each.collect()
+    }
+
+    /// Runs each `health_check` once.
+    pub async fn check_health(&self) {
+        let snapshot = self.snapshot.load_full();
+        if snapshot.hosts.keys().any(|target| target.health_check.is_some()) {
+            let write_batcher = WriteBatcher::start(&Handle::current());
+            join_all(snapshot.hosts.values().map(|host| host.check_health(&write_batcher))).await;
+        }
+    }
+
     /// Tries to connect to every upstream, or with `only_failing` to those that have a problem.
     pub async fn probe_upstreams(&self, only_failing: bool) {
         let (snapshot, write_batcher) =
             (self.snapshot.load_full(), WriteBatcher::start(&Handle::current()));
         let mut hosts: Vec<_> = snapshot.hosts.values().collect();
-        hosts.retain(|host| !only_failing || host.problem().is_some());
+        hosts.retain(|host| {
+            !only_failing || host.addresses().iter().any(|(_, problem)| problem.is_some())
+        });
         let probe = |host: &Arc<Host>| {
             let (host, write_batcher, rules) = (host.clone(), &write_batcher, &snapshot.rules);
-            async move { host.probe(write_batcher, rules).await }
+            async move { host.probe(write_batcher, rules.timeouts.connect).await }
         };
         let probes: Vec<_> = hosts.into_iter().map(probe).collect();
         stream::iter(probes).buffer_unordered(PROBES_AT_ONCE).count().await;

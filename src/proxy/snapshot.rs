@@ -5,8 +5,9 @@ use std::sync::Arc;
 use foldhash::HashMap;
 use futures_util::future::join_all;
 
+use super::forwarded_sample::ForwardedSample;
 use super::upstream::{Host, Upstream};
-use super::{Route, Routes, RuntimeConfig, Target};
+use super::{Route, Routes, RuntimeConfig, Target, Timeouts};
 use crate::telemetry::{Metrics, Recorder, RouteRecorder};
 
 pub struct Snapshot {
@@ -18,6 +19,7 @@ pub struct Snapshot {
     pub(super) questions: RouteRecorder,
     /// Routes with the same target share its connections.
     pub(super) hosts: HashMap<Target, Arc<Host>>,
+    pub(super) forwarded: ForwardedSample,
 }
 
 pub struct LiveRoute {
@@ -55,6 +57,19 @@ impl Snapshot {
         }
         let [unrouted, questions] =
             [Routes::NONE, Routes::DECISION].map(|name| RouteRecorder::new(metrics, name));
-        Self { recorder, unrouted, questions, routes, hosts, rules }
+        metrics.set_certificates(rules.tls.iter().flat_map(|tls| &tls.certificates.expiries));
+        Self {
+            recorder,
+            unrouted,
+            questions,
+            routes,
+            hosts,
+            rules,
+            forwarded: ForwardedSample::default(),
+        }
+    }
+
+    pub(super) fn timeouts(&self, route: Option<usize>) -> &Timeouts {
+        route.map_or(&self.rules.timeouts, |route| &self.rules.routes[route].timeouts)
     }
 }

@@ -23,7 +23,7 @@ pub async fn run(Tunnel { client, mut pooled }: Tunnel, context: RequestContext)
     let note_activity = |_: &[u8]| *last_activity.lock() = Instant::now();
     let mut from_client = InspectReader::new(from_client, note_activity);
     let mut from_upstream = InspectReader::new(from_upstream, note_activity);
-    let deadline = || *last_activity.lock() + context.snapshot.rules.timeouts.stream;
+    let deadline = || *last_activity.lock() + context.snapshot.timeouts(context.route).stream;
     let silence = async {
         while deadline() > Instant::now() {
             sleep_until(deadline()).await;

@@ -17,6 +17,8 @@ use super::records::Records;
 use super::reload::Reloader;
 use super::signals::StopSignals;
 use super::state;
+use super::systemd::{self, InheritedSockets};
+use crate::admin::api::UpstreamAddress;
 use crate::admin::{Admin, AdminConfig, AdminParts, UpstreamHealth};
 use crate::algorithm::AdaptiveController;
 use crate::clock;
@@ -35,6 +37,7 @@ const SHUTDOWN_FLUSH_TIMEOUT: Duration = Duration::from_secs(2);
 /// For telling Redis of usage before the last save, so that the next process does not tell it again.
 const LAST_FLUSH: Duration = Duration::from_secs(1);
 const TIDY_INTERVAL: Duration = Duration::from_secs(2);
+const HEALTH_CHECK_INTERVAL: Duration = Duration::from_secs(2);
 const RESOLVE_INTERVAL: Duration = Duration::from_secs(2);
 
 /// What the command line adds to the config.
@@ -66,6 +69,8 @@ pub struct Server {
 impl Server {
     pub async fn start(config: Config, options: Options) -> anyhow::Result<Self> {
         let Config { server, rules, admin_tokens, webhook, digest, warnings } = config;
+        // This changes the environment, so it comes before any other thread.
+        let mut inherited = InheritedSockets::claim()?;
         // fastrand seeds itself from the clock, so instances that start together could get one id.
         fastrand::seed(getrandom::u64().map_err(std::io::Error::other)?);
         let (stop, hangup) = (StopSignals::new()?, signal(SignalKind::hangup())?);
@@ -78,8 +83,11 @@ impl Server {
         listen::claim_descriptors();
 
         // A start that fails on a port has then touched neither the state nor Redis.
-        let listeners = listen::bind_public(&server).await?;
-        let admin_port = listen::bind_admin(options.admin_listen.or(server.admin_listen)).await?;
+        let listeners = listen::bind_public(&server, &mut inherited).await?;
+        let admin_port =
+            listen::bind_admin(options.admin_listen.or(server.admin_listen), &mut inherited)
+                .await?;
+        inherited.check_all_taken()?;
 
         let name = options.name.clone().unwrap_or_default();
         let state = match (options.name, &server.state_dir) {
@@ -115,7 +123,7 @@ impl Server {
 
         let history = History::new(state.as_ref().map(State::folder));
         let records =
-            Arc::new(Records::new(&proxy.limiter(), &history, &store, metrics.clone(), webhook));
+            Arc::new(Records::start(&proxy, &history, &store, metrics.clone(), webhook).await);
         let parts = AdminParts {
             store: store.clone(),
             metrics: metrics.clone(),
@@ -151,6 +159,7 @@ impl Server {
             addresses.push(address);
             info!(%address, workers = server.workers, "listening for {role}");
         }
+        systemd::ready();
         Ok(Self {
             addresses,
             admin_address,
@@ -197,9 +206,14 @@ impl Server {
         let serving = async {
             stop.requested().await;
             admin.begin_draining();
+            systemd::stopping();
             info!(connections = workers.connections(), "draining");
             let draining = async {
-                tokio::join!(workers.stop_taking_requests(), leave_fleet(&store));
+                tokio::join!(
+                    workers.stop_taking_requests(),
+                    leave_fleet(&store),
+                    self.records.save_lookups()
+                );
                 release_state(&store, &admin).await;
                 workers.drained().await;
             };
@@ -225,6 +239,7 @@ impl Server {
             never = background => match never {},
             never = every(AdaptiveController::TICK, async || proxy.adapt()) => match never {},
             Err(error) = reloading => return Err(error),
+            never = every(HEALTH_CHECK_INTERVAL, async || proxy.check_health().await) => match never {},
             never = tidying => match never {},
             never = every(RESOLVE_INTERVAL, async || proxy.resolve().await) => match never {},
         }
@@ -282,6 +297,16 @@ async fn leave_fleet(store: &StoreHandle) {
 impl UpstreamHealth for Proxy {
     fn problems(&self) -> Vec<(String, Option<&'static str>)> {
         self.upstream_problems()
+    }
+
+    fn addresses(&self) -> Vec<UpstreamAddress> {
+        let each = self.upstream_addresses().into_iter();
+        each.map(|(upstream, address, problem)| UpstreamAddress {
+            upstream,
+            address,
+            problem: problem.map(Into::into),
+        })
+        .collect()
     }
 
     fn probe(&self, only_failing: bool) -> BoxFuture<'_, ()> {

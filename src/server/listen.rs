@@ -13,6 +13,7 @@ use socket2::{Domain, Socket, Type};
 use tokio::time::{Instant, sleep};
 use tracing::warn;
 
+use super::systemd::InheritedSockets;
 use crate::config::StartupConfig;
 use crate::http_client::HttpClient;
 use crate::proxy::{Role, Scheme};
@@ -40,7 +41,10 @@ pub struct Listener {
     pub role: Role,
 }
 
-pub async fn bind_public(server: &StartupConfig) -> anyhow::Result<Vec<Listener>> {
+pub async fn bind_public(
+    server: &StartupConfig,
+    inherited: &mut InheritedSockets,
+) -> anyhow::Result<Vec<Listener>> {
     let (mut listeners, deadline) = (Vec::new(), Instant::now() + CLOSING_TIME);
     let proxy = [(Scheme::Http, &server.listen), (Scheme::Https, &server.tls_listen)];
     let proxy = proxy.into_iter().flat_map(|(scheme, addresses)| {
@@ -51,7 +55,7 @@ pub async fn bind_public(server: &StartupConfig) -> anyhow::Result<Vec<Listener>
         .map(|service| (Role::Decision(Arc::new(service.clone())), service.listen, &[][..]));
     for (role, address, siblings) in proxy.chain(services) {
         let socket = loop {
-            match bind(address, siblings) {
+            match inherited.take(address).map_or_else(|| bind(address, siblings), Ok) {
                 Err(error) if is_taken(&error) && Instant::now() < deadline => sleep(POLL).await,
                 bound => break bound.with_context(|| format!("cannot listen on {address}"))?,
             }
@@ -67,9 +71,12 @@ pub struct AdminPort {
     pub socket: Option<TcpListener>,
 }
 
-pub async fn bind_admin(configured: Option<SocketAddr>) -> anyhow::Result<Option<AdminPort>> {
+pub async fn bind_admin(
+    configured: Option<SocketAddr>,
+    inherited: &mut InheritedSockets,
+) -> anyhow::Result<Option<AdminPort>> {
     let address = configured.unwrap_or(DEFAULT_ADMIN);
-    let mut bound = bind(address, &[]);
+    let mut bound = inherited.take(address).map_or_else(|| bind(address, &[]), Ok);
     if bound.as_ref().is_err_and(is_taken) {
         if is_draining(address).await {
             return Ok(Some(AdminPort { address, socket: None }));

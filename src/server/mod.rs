@@ -6,6 +6,7 @@ mod records;
 mod reload;
 mod signals;
 mod state;
+mod systemd;
 
 pub use self::lifecycle::{Options, Server};
 pub use self::listen::{DEFAULT_ADMIN, reachable};

@@ -1,4 +1,4 @@
-//! Moves recorded usage and events out of memory, beside the requests.
+//! Moves recorded usage, events and the lookup's answers out of memory, beside the requests.
 
 use std::convert::Infallible;
 use std::sync::Arc;
@@ -9,8 +9,8 @@ use tokio::time::{sleep, timeout};
 
 use crate::events::{EventQueue, Webhook};
 use crate::history::History;
-use crate::limiter::Limiter;
 use crate::policy::Subject;
+use crate::proxy::Proxy;
 use crate::store::StoreHandle;
 use crate::telemetry::Metrics;
 use crate::usage::UsageStore;
@@ -23,18 +23,25 @@ pub struct Records {
     pub usage: Arc<UsageStore>,
     pub webhook: ArcSwapOption<Webhook>,
     events: EventQueue,
+    history: History,
+    proxy: Arc<Proxy>,
 }
 
 impl Records {
-    pub fn new(
-        limiter: &Limiter,
+    pub async fn start(
+        proxy: &Arc<Proxy>,
         history: &History,
         store: &StoreHandle,
         metrics: Arc<Metrics>,
         webhook: Option<Webhook>,
     ) -> Self {
-        let redis = store.redis().cloned();
+        let (limiter, redis) = (proxy.limiter(), store.redis().cloned());
+        if let Some(lookup) = &limiter.identity.lookup {
+            let _ = lookup.restore(history).await;
+        }
         Self {
+            history: history.clone(),
+            proxy: proxy.clone(),
             usage: Arc::new(UsageStore::new(
                 limiter.tracker.usage.clone(),
                 history.clone(),
@@ -57,15 +64,23 @@ impl Records {
         tokio::select! {
             never = repeat(|| self.usage.flush()) => never,
             never = repeat(|| self.events.claim()) => never,
+            never = repeat(|| self.save_lookups()) => never,
             never = repeat(|| async { self.events.deliver(self.webhook.load_full().as_deref()).await }) => never,
+        }
+    }
+
+    pub async fn save_lookups(&self) {
+        if let Some(lookup) = &self.proxy.limiter().identity.lookup {
+            let _ = lookup.save(&self.history).await;
         }
     }
 
     /// For when the last request has ended.
     pub async fn finish(&self) {
-        let _ =
-            timeout(LAST_FLUSH, async { tokio::join!(self.usage.flush(), self.events.claim()) })
-                .await;
+        let _ = timeout(LAST_FLUSH, async {
+            tokio::join!(self.usage.flush(), self.events.claim(), self.save_lookups())
+        })
+        .await;
     }
 }
 

@@ -11,7 +11,7 @@ use tokio::time::{sleep, timeout};
 use tracing::{error, info, warn};
 
 use super::records::Records;
-use super::state;
+use super::{state, systemd};
 use crate::admin::{Admin, AdminConfig};
 use crate::config::{Config, StartupConfig, WatchedFiles};
 use crate::proxy::Proxy;
@@ -55,6 +55,7 @@ impl Reloader {
     }
 
     async fn reload(&mut self) -> anyhow::Result<()> {
+        systemd::reloading();
         self.files = Arc::default();
         let (path, files) = (self.path.clone(), self.files.clone());
         match spawn_blocking(move || Config::load(&path, &files)).await? {
@@ -82,10 +83,12 @@ impl Reloader {
                     tokens: admin_tokens,
                     digest,
                 }));
+                systemd::ready();
                 info!("reloaded the config");
             }
             Err(error) => {
                 self.admin.on_reload(Err(error.summary()));
+                systemd::reload_failed(&error.summary());
                 error!("the new config is not valid, so the old one stays\n{error}");
             }
         }

@@ -7,7 +7,7 @@ use std::path::PathBuf;
 use std::sync::Arc;
 use std::time::Instant;
 
-use http::{Method, StatusCode};
+use http::{HeaderMap, Method, StatusCode};
 use serde::{Deserialize, Serialize};
 
 use super::Metrics;
@@ -48,7 +48,12 @@ pub struct AccessEntry {
     cost: Option<u64>,
     would_refuse: Vec<String>,
     stated_costs: BTreeMap<String, u64>,
+    costs: BTreeMap<String, u64>,
     llm: Option<LoggedCall>,
+    request_id: String,
+    trace_id: Option<String>,
+    /// The address that the request was sent to.
+    pub upstream: Option<String>,
 }
 
 /// A call to a model. A replay reads it back.
@@ -78,12 +83,33 @@ impl AccessEntry {
             cost: None,
             would_refuse: Vec::new(),
             stated_costs: BTreeMap::new(),
+            costs: BTreeMap::new(),
             llm: None,
+            request_id: String::new(),
+            trace_id: None,
+            upstream: None,
         }
     }
 
     pub fn stated_cost(&mut self, limit: &Limit, cost: u64) {
         self.stated_costs.entry(limit.name().into()).or_insert(cost);
+        self.final_cost(limit, cost);
+    }
+
+    pub fn final_cost(&mut self, limit: &Limit, cost: u64) {
+        self.costs.get_mut(limit.name()).into_iter().for_each(|own| *own = cost);
+    }
+
+    pub fn cancel_costs(&mut self) {
+        self.costs.clear();
+    }
+
+    pub fn set_ids(&mut self, request_id: String, headers: &HeaderMap) {
+        let is_id = |id: &&str| id.len() == 32 && id.bytes().all(|byte| byte.is_ascii_hexdigit());
+        let parent = headers.get("traceparent").and_then(|parent| parent.to_str().ok());
+        self.trace_id =
+            parent.and_then(|parent| parent.split('-').nth(1)).filter(is_id).map(Into::into);
+        self.request_id = request_id;
     }
 
     pub fn model_call(&mut self, model: &str, tokens: Tokens, estimated: bool, prices: &Prices) {
@@ -110,6 +136,12 @@ impl AccessEntry {
         if let Verdict::Admit { .. } = verdict {
             self.would_refuse =
                 decision.shadow_denials().map(|limit| limit.name().into()).collect();
+            let spent = decision.charges().filter(|(_, charge)| {
+                !charge.check.is_slot()
+                    && charge.result.status().is_some_and(|status| status.wait.is_none())
+            });
+            self.costs =
+                spent.map(|(limit, charge)| (limit.name().into(), charge.check.cost)).collect();
         }
         self.verdict = match verdict {
             Verdict::Admit { delay, .. } if !delay.is_zero() => "delayed",
@@ -137,6 +169,11 @@ struct Line<'a> {
     path: &'a str,
     status: u16,
     route: &'a str,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    upstream: Option<&'a str>,
+    request_id: &'a str,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    trace_id: Option<&'a str>,
     #[serde(flatten)]
     caller: Pseudonym<'a>,
     #[serde(skip_serializing_if = "Option::is_none")]
@@ -150,6 +187,8 @@ struct Line<'a> {
     would_refuse: &'a [String],
     #[serde(skip_serializing_if = "BTreeMap::is_empty")]
     stated_costs: &'a BTreeMap<String, u64>,
+    #[serde(skip_serializing_if = "BTreeMap::is_empty")]
+    costs: &'a BTreeMap<String, u64>,
     #[serde(skip_serializing_if = "Option::is_none")]
     llm: Option<&'a LoggedCall>,
 }
@@ -174,6 +213,10 @@ impl AccessLog {
             path: &entry.path,
             status: status.as_u16(),
             route,
+            upstream: entry.upstream.as_deref(),
+            request_id: &entry.request_id,
+            trace_id: entry.trace_id.as_deref(),
+            costs: &entry.costs,
             caller: self.metrics.pseudonyms.of(&entry.caller),
             billing_day: entry.caller.billing_day,
             verdict: entry.verdict,
@@ -183,7 +226,7 @@ impl AccessLog {
             stated_costs: &entry.stated_costs,
             llm: entry.llm.as_ref(),
         };
-        let mut json = Vec::with_capacity(384);
+        let mut json = Vec::with_capacity(512);
         if serde_json::to_writer(&mut json, &line).is_ok() {
             json.push(b'\n');
             self.sink.push(&json);

@@ -46,6 +46,8 @@ pub struct Metrics {
     pub connections: IntGauge,
     pub junk_addresses: IntCounter,
     pub upstream_up: IntGaugeVec,
+    pub upstream_address_up: IntGaugeVec,
+    certificate_expiry: IntGaugeVec,
     pub identity_source_up: IntGaugeVec,
     pub state_ok: IntGauge,
     pub webhook_deliveries: IntCounterVec,
@@ -113,6 +115,12 @@ impl Metrics {
             upstream_up: named("upstream_up")
                 .help("Whether any address of an upstream works.")
                 .gauges(&["upstream"])?,
+            upstream_address_up: named("upstream_address_up")
+                .help("Whether one address of an upstream works.")
+                .gauges(&["upstream", "address"])?,
+            certificate_expiry: named("certificate_expiry_timestamp_seconds")
+                .help("When a certificate of [tls] expires.")
+                .gauges(&["cert"])?,
             identity_source_up: named("identity_source_up")
                 .help("Whether the lookup or JWKS endpoint answers.")
                 .gauges(&["source"])?,
@@ -149,6 +157,14 @@ impl Metrics {
     /// How a log line may refer to `subject`.
     pub fn pseudonym(&self, subject: &Subject) -> String {
         self.pseudonyms.of_subject(subject)
+    }
+
+    /// Takes each one's file, and when it expires.
+    pub fn set_certificates<'a>(&self, expiries: impl Iterator<Item = &'a (String, i64)>) {
+        self.certificate_expiry.reset();
+        expiries.for_each(|(file, expiry)| {
+            self.certificate_expiry.with_label_values(&[file]).set(*expiry)
+        });
     }
 
     pub fn reloaded(&self, valid: bool) {

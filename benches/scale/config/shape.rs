@@ -5,6 +5,7 @@ const NUMBERS: &str = "rate = '1/min'\nburst = 10000000\n";
 #[derive(Clone, Copy)]
 pub enum Shape {
     Paths,
+    Regexes,
     Hosts,
     Tenants,
     /// One limit, and a tenant for each key.
@@ -15,6 +16,7 @@ impl Shape {
     pub fn name(self) -> &'static str {
         match self {
             Self::Paths => "limits by path",
+            Self::Regexes => "limits by path_regex",
             Self::Hosts => "limits by host",
             Self::Tenants => "limits by tenant",
             Self::ApiKeys => "API keys",
@@ -28,6 +30,7 @@ impl Shape {
         let tenant = |n| format!("[tenants.tenant{n}]\napi_keys = '{}'\n", api_key(n));
         let entries = (0..size).map(|n| match self {
             Self::Paths => limit(n, &format!("path = '/api/area{n}'")),
+            Self::Regexes => limit(n, &format!(r"path_regex = '^/api/area{n}/\w+$'")),
             Self::Hosts => limit(n, &format!("host = 'site{n}.example'")),
             Self::Tenants => tenant(n) + &limit(n, &format!("tenant = 'tenant{n}'")),
             Self::ApiKeys if n == 0 => {
@@ -41,7 +44,7 @@ impl Shape {
     /// A request that concerns the `n`th entry of the config.
     pub fn request(self, n: u64) -> String {
         let credential = match self {
-            Self::Paths | Self::Hosts => String::new(),
+            Self::Paths | Self::Regexes | Self::Hosts => String::new(),
             Self::Tenants | Self::ApiKeys => format!("X-Api-Key: {}\r\n", api_key(n)),
         };
         format!("GET /api/area{n}/items HTTP/1.1\r\nHost: site{n}.example\r\n{credential}\r\n")

@@ -202,6 +202,16 @@ replies! {
         /// What else needs attention, in words.
         #[serde(default)]
         pub problems: Vec<String>,
+        /// At most 100, and those with a problem first.
+        #[serde(default)]
+        pub upstreams: Vec<UpstreamAddress>,
+    }
+
+    pub struct UpstreamAddress {
+        pub upstream: String,
+        pub address: String,
+        /// In words. An address with one is passed over, if there is another.
+        pub problem: Option<String>,
     }
 
     #[schemars(rename = "LimitStatus")]

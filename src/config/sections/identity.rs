@@ -45,6 +45,12 @@ struct HeadersSection {
 }
 
 impl IdentitySection {
+    pub fn api_key_headers(&self, root: &KeyPath<'_>) -> Result<Vec<HeaderName>, Error> {
+        let listed = self.api_key_header.as_ref().map(|OneOrMany(names)| OneOrMany(names.clone()));
+        let names = parsed(&root.key("identity"), "api_key_header", listed)?;
+        Ok(if names.is_empty() { vec![HeaderName::from_static("x-api-key")] } else { names })
+    }
+
     pub fn build(
         self,
         root: &KeyPath<'_>,
@@ -54,16 +60,12 @@ impl IdentitySection {
         warnings: &mut Vec<String>,
     ) -> Result<(IdentityResolver, Capabilities), Error> {
         let at = root.key("identity");
-        let gateway = self.headers.build();
+        let (api_key_headers, gateway) = (self.api_key_headers(root)?, self.headers.build());
         if !gateway.is_empty() && proxies.trusted.is_empty() {
             return Err(needs_trusted_proxies(&at.key("headers"), "identity headers are"));
         }
 
         let tenants = tenants::build(root, listed, self.tenants_file.as_deref())?;
-        let mut api_key_headers = parsed(&at, "api_key_header", self.api_key_header)?;
-        if api_key_headers.is_empty() {
-            api_key_headers.push(HeaderName::from_static("x-api-key"));
-        }
         let jwt = self.jwt.map(|jwt| jwt.build(&at.key("jwt"), warnings)).transpose()?;
         let lookup = self.lookup.map(|lookup| lookup.build(&at.key("lookup"), &api_key_headers[0]));
         let lookup = lookup.transpose()?;

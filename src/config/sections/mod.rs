@@ -15,6 +15,7 @@ mod lookup;
 pub mod memory;
 pub mod prices;
 pub mod redis;
+pub mod request_headers;
 pub mod response;
 pub mod routes;
 pub mod tenants;

@@ -1,18 +1,23 @@
 //! Where requests go: `upstream` and `[[routes]]`.
 
 use std::path::PathBuf;
+use std::sync::Arc;
 
 use foldhash::{HashMap, HashSet};
+use http::HeaderName;
+use http::uri::PathAndQuery;
 use schemars::JsonSchema;
 use serde::Deserialize;
 
+use super::request_headers::{self, HeaderTable};
 use super::response::{self, TemplateFiles};
+use super::timeouts::RouteTimeoutsSection;
 use super::tls;
 use crate::config::Error;
 use crate::config::key_path::KeyPath;
 use crate::config::value::{OneOrMany, Parse, Parsed, parsed};
 use crate::policy::{HostPattern, PathPattern};
-use crate::proxy::{Origin, Route, Routes, Target, UpstreamTls};
+use crate::proxy::{Origin, RequestHeaders, Route, Routes, Target, Timeouts, UpstreamTls};
 
 #[derive(Default, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields, expecting = "a table, written [[routes]]")]
@@ -29,6 +34,23 @@ pub struct RouteSection {
     pub upstream_ca_file: Option<PathBuf>,
     /// In place of `response.templates`.
     pub templates: Option<TemplateFiles>,
+    /// In place of the top-level table.
+    pub request_headers: Option<HeaderTable>,
+    /// Lets callers with no verified identity use a credential in `request_headers`.
+    pub anonymous: Option<bool>,
+    /// In place of the top-level path; "" for none.
+    pub health_check: Option<Parsed<HealthCheck>>,
+    /// In place of those in `[timeouts]`.
+    pub timeouts: RouteTimeoutsSection,
+}
+
+#[derive(Clone)]
+pub struct HealthCheck(Option<PathAndQuery>);
+
+/// What the routes need from the rest of the config.
+pub struct Context<'a> {
+    pub timeouts: Timeouts,
+    pub api_key_headers: &'a [HeaderName],
 }
 
 /// `default` holds the fields at the top of the file.
@@ -36,9 +58,22 @@ pub fn build(
     root: &KeyPath<'_>,
     default: RouteSection,
     sections: Vec<RouteSection>,
+    context: &Context<'_>,
 ) -> Result<Routes, Error> {
-    let mut builder =
-        Builder { root, default_ca: default.upstream_ca_file.clone(), trusts: HashMap::default() };
+    let default_headers = default
+        .request_headers
+        .as_ref()
+        .map(|table| request_headers::build(root, table).map(Arc::new));
+    let mut builder = Builder {
+        root,
+        context,
+        default_ca: default.upstream_ca_file.clone(),
+        default_headers: default_headers.transpose()?,
+        default_anonymous: default.anonymous,
+        default_health_check: default.health_check.clone(),
+        trusts: HashMap::default(),
+    };
+    builder.check_anonymous(root, default.anonymous, builder.default_headers.as_deref())?;
     let (mut routes, mut claimed) = (Vec::<Route>::new(), HashSet::default());
     let at = root.key("routes");
     for (index, section) in sections.into_iter().enumerate() {
@@ -68,6 +103,16 @@ pub fn build(
     if builder.default_ca.is_some() && !builder.trusts.contains_key(&builder.default_ca) {
         return Err(unused_ca(root));
     }
+    for (field, is_given) in [
+        ("request_headers", default.request_headers.is_some()),
+        ("health_check", default.health_check.is_some()),
+    ] {
+        if is_given && routes.is_empty() {
+            return Err(root
+                .key(field)
+                .error(format!("`{field}` means nothing without an `upstream`")));
+        }
+    }
     Ok(Routes::new(routes))
 }
 
@@ -85,7 +130,11 @@ fn unused_ca(at: &KeyPath<'_>) -> Error {
 
 struct Builder<'a> {
     root: &'a KeyPath<'a>,
+    context: &'a Context<'a>,
     default_ca: Option<PathBuf>,
+    default_headers: Option<Arc<RequestHeaders>>,
+    default_anonymous: Option<bool>,
+    default_health_check: Option<Parsed<HealthCheck>>,
     /// By CA file, so that each is read once.
     trusts: HashMap<Option<PathBuf>, UpstreamTls>,
 }
@@ -103,12 +152,21 @@ impl Builder<'_> {
             (false, Some(_)) => return Err(unused_ca(at)),
             (false, None) => None,
         };
-        let target = |origin| match origin {
-            Origin::Unix(path) => {
-                Target { origin: Origin::Unix(at.source.resolve(&path)), trust: None }
-            }
-            origin => Target { trust: trust.clone().filter(|_| origin.uses_tls()), origin },
+        let health_check = section.health_check.or(self.default_health_check.clone());
+        let health_check = health_check.and_then(|Parsed(HealthCheck(path))| path);
+        let target = |origin: Origin| Target {
+            trust: trust.clone().filter(|_| origin.uses_tls()),
+            health_check: health_check.clone(),
+            origin: match origin {
+                Origin::Unix(path) => Origin::Unix(at.source.resolve(&path)),
+                origin => origin,
+            },
         };
+        let (headers, anonymous) = match &section.request_headers {
+            Some(own) => (Some(Arc::new(request_headers::build(at, own)?)), section.anonymous),
+            None => (self.default_headers.clone(), section.anonymous.or(self.default_anonymous)),
+        };
+        self.check_anonymous(at, section.anonymous, headers.as_deref())?;
         let name = section.name.unwrap_or_else(|| {
             let host = hosts.first().map(HostPattern::to_string).unwrap_or_default();
             host + paths.first().map_or("", PathPattern::as_str)
@@ -121,7 +179,32 @@ impl Builder<'_> {
             paths,
             targets: origins.into_iter().map(target).collect(),
             templates,
+            has_credential: self.has_credential(headers.as_deref()),
+            allows_anonymous: anonymous.unwrap_or_default(),
+            request_headers: headers.filter(|headers| !headers.0.is_empty()),
+            timeouts: section.timeouts.build(self.context.timeouts),
         })
+    }
+
+    fn has_credential(&self, headers: Option<&RequestHeaders>) -> bool {
+        headers.is_some_and(|headers| {
+            request_headers::has_credential(headers, self.context.api_key_headers)
+        })
+    }
+
+    fn check_anonymous(
+        &self,
+        at: &KeyPath<'_>,
+        anonymous: Option<bool>,
+        headers: Option<&RequestHeaders>,
+    ) -> Result<(), Error> {
+        if anonymous.is_some() && !self.has_credential(headers) {
+            return Err(at
+                .key("anonymous")
+                .error("`anonymous` means nothing without a credential in `request_headers`")
+                .help("to keep such callers out, add a limit with `match.authenticated = false` and `rate = \"deny\"`"));
+        }
+        Ok(())
     }
 
     fn trust(&mut self, at: &KeyPath<'_>, ca_file: Option<PathBuf>) -> Result<UpstreamTls, Error> {
@@ -140,5 +223,17 @@ impl Parse for Origin {
 
     fn parse(text: &str) -> Result<Self, String> {
         Ok(text.parse()?)
+    }
+}
+
+impl Parse for HealthCheck {
+    const EXPECTED: &'static str = "a path such as \"/healthz\"";
+
+    fn parse(text: &str) -> Result<Self, String> {
+        let path = text.parse().ok().filter(|_| text.starts_with('/'));
+        if path.is_none() && !text.is_empty() {
+            return Err(Self::unexpected());
+        }
+        Ok(Self(path))
     }
 }

@@ -7,9 +7,9 @@ use schemars::JsonSchema;
 use serde::Deserialize;
 
 use crate::algorithm::BillingDay;
-use crate::config::Error;
 use crate::config::key_path::KeyPath;
 use crate::config::value::{OneOrMany, Parse, Parsed, refuse_bare_variable};
+use crate::config::{Error, tenants_file};
 use crate::identity::Tenants;
 use crate::policy::ApiKeyId;
 
@@ -24,12 +24,6 @@ pub struct TenantSection {
     api_keys: OneOrMany<Parsed<ApiKeyId>>,
 }
 
-#[derive(Default, Deserialize, JsonSchema)]
-#[serde(default, deny_unknown_fields, expecting = "a table")]
-struct TenantsFile {
-    tenants: BTreeMap<String, TenantSection>,
-}
-
 pub fn build(
     root: &KeyPath<'_>,
     sections: BTreeMap<String, TenantSection>,
@@ -40,9 +34,7 @@ pub fn build(
     if let Some(path) = file {
         let identity = root.key("identity");
         let at = identity.key("tenants_file");
-        let source = at.read_toml(path)?;
-        let file: TenantsFile = source.deserialize()?;
-        add_tenants(&source.root(), file.tenants, &mut tenants)?;
+        tenants_file::read(&at, path, |part, sections| add_tenants(part, sections, &mut tenants))?;
     }
     Ok(tenants)
 }
@@ -58,8 +50,10 @@ fn add_tenants(
         let tenant = tenants
             .add(&name, section.plan.as_deref(), section.billing_day.map(|Parsed(day)| day))
             .ok_or_else(|| {
-                at.error(format!("tenant `{name}` is in the main config too"))
-                    .help("keep one of the two")
+                at.error(format!(
+                    "tenant `{name}` is in the main config too, or in this file twice"
+                ))
+                .help("keep one of the two")
             })?;
         for (index, key) in section.api_keys.values().enumerate() {
             tenants.add_key(key, &tenant).map_err(|owner| {

@@ -43,3 +43,29 @@ impl TimeoutsSection {
         }
     }
 }
+
+#[derive(Default, Deserialize, JsonSchema)]
+#[serde(default, deny_unknown_fields, expecting = "a table")]
+pub struct RouteTimeoutsSection {
+    /// To connect to an upstream.
+    connect: Option<Parsed<Duration>>,
+    /// From the end of the request to the response head.
+    response: Option<Parsed<Duration>>,
+    /// For a body that stands still.
+    stall: Option<Parsed<Duration>>,
+    /// For silence in a tunnel, or in a response of unknown length.
+    stream: Option<Parsed<Duration>>,
+}
+
+impl RouteTimeoutsSection {
+    pub fn build(self, general: Timeouts) -> Timeouts {
+        let or = |given: Option<Parsed<Duration>>, span| given.map_or(span, |Parsed(span)| span);
+        Timeouts {
+            connect: or(self.connect, general.connect),
+            response: or(self.response, general.response),
+            stall: or(self.stall, general.stall),
+            stream: or(self.stream, general.stream),
+            ..general
+        }
+    }
+}

@@ -28,6 +28,10 @@ pub fn is_grpc(head: &Parts) -> bool {
 
 /// Leaves a quarter of the asker's `grpc-timeout` for the way here and back.
 pub fn deadline(headers: &HeaderMap) -> Option<Instant> {
+    Instant::now().checked_add(grpc_timeout(headers)? / 4 * 3)
+}
+
+pub fn grpc_timeout(headers: &HeaderMap) -> Option<Duration> {
     let timeout = headers.get("grpc-timeout")?.to_str().ok()?;
     let (count, unit) = timeout.split_at_checked(timeout.len().checked_sub(1)?)?;
     let unit = match unit {
@@ -39,7 +43,7 @@ pub fn deadline(headers: &HeaderMap) -> Option<Instant> {
         "n" => Duration::from_nanos(1),
         _ => return None,
     };
-    Instant::now().checked_add(unit.checked_mul(count.parse().ok()?)? / 4 * 3)
+    unit.checked_mul(count.parse().ok()?)
 }
 
 pub fn decode<M: Message + Default>(mut body: Bytes) -> Result<M, Box<Reply>> {

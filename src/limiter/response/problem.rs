@@ -4,7 +4,7 @@ use std::borrow::Cow;
 use std::time::Duration;
 
 use bytes::Bytes;
-use http::header::{CACHE_CONTROL, CONTENT_LENGTH, CONTENT_TYPE, RETRY_AFTER};
+use http::header::{CACHE_CONTROL, CONTENT_LENGTH, CONTENT_TYPE, RETRY_AFTER, WWW_AUTHENTICATE};
 use http::{HeaderMap, HeaderValue, Response, StatusCode};
 
 use super::grpc::{self, Code};
@@ -12,7 +12,7 @@ use super::{ClientHints, ResponseStyle, sdk_error};
 use crate::algorithm::{micros, seconds_up};
 use crate::body::BodyError;
 use crate::identity::VerificationSkipped;
-use crate::limiter::{Denial, RateLimitInfo, Verdict};
+use crate::limiter::{Decision, Denial, RateLimitInfo, Verdict};
 use crate::policy::{Body, Limit};
 
 #[derive(Clone)]
@@ -27,6 +27,8 @@ pub struct Problem<'p> {
     pub limit: Option<&'p Limit>,
     /// For the rate-limit headers.
     pub info: Option<RateLimitInfo<'p>>,
+    /// The limits besides `limit` that refuse the request.
+    pub also_exceeded: Vec<&'p Limit>,
 }
 
 /// A body in place of the usual one.
@@ -44,6 +46,7 @@ impl<'p> Problem<'p> {
             wait: None,
             limit: None,
             info: None,
+            also_exceeded: Vec::new(),
         }
     }
 
@@ -68,6 +71,21 @@ impl<'p> Problem<'p> {
     }
 
     /// `None` if the request is admitted.
+    pub fn of_decision(
+        decision: &Decision<'p>,
+        body: Body<'_>,
+        style: &ResponseStyle,
+    ) -> Option<Self> {
+        let mut problem = Self::of(decision.verdict, body, style)?;
+        for (limit, charge) in decision.charges().filter(|(limit, _)| limit.is_enforced()) {
+            let mut named = problem.also_exceeded.iter().chain(&problem.limit);
+            if charge.result.refuses() && named.all(|other| other.index != limit.index) {
+                problem.also_exceeded.push(limit);
+            }
+        }
+        Some(problem)
+    }
+
     pub fn of(verdict: Verdict<'p>, body: Body<'_>, style: &ResponseStyle) -> Option<Self> {
         let forbidden =
             Self::new(StatusCode::FORBIDDEN, "forbidden", "This request is not allowed.");
@@ -151,6 +169,9 @@ impl<'p> Problem<'p> {
         headers.insert(CACHE_CONTROL, HeaderValue::from_static("no-store"));
         if let Some(seconds) = self.retry_after() {
             headers.insert(RETRY_AFTER, seconds.into());
+        }
+        if self.status == StatusCode::UNAUTHORIZED {
+            headers.insert(WWW_AUTHENTICATE, HeaderValue::from_static("Bearer"));
         }
         if let Some(info) = &self.info {
             style.annotate(&mut headers, info);

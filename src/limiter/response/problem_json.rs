@@ -27,6 +27,7 @@ pub struct ProblemBodyCache {
 #[derive(Clone, PartialEq, Eq, Hash)]
 struct Refusal {
     limit: usize,
+    also_exceeded: Vec<usize>,
     quota: Quota,
     window: Duration,
     retry_after: Option<u64>,
@@ -45,7 +46,8 @@ impl ProblemBodyCache {
             return write();
         };
         let (window, retry_after) = (window(quota), problem.retry_after());
-        let refusal = Refusal { limit: limit.index, quota, window, retry_after };
+        let also_exceeded = problem.also_exceeded.iter().map(|limit| limit.index).collect();
+        let refusal = Refusal { limit: limit.index, also_exceeded, quota, window, retry_after };
         self.refusals.get(&refusal).unwrap_or_else(|| {
             let document = write();
             self.refusals.insert(refusal, document.clone());
@@ -80,7 +82,7 @@ struct Numbers<'a> {
     window: Option<String>,
     burst: u64,
     #[serde(rename = "violated-policies")]
-    violated_policies: [&'a str; 1],
+    violated_policies: Vec<&'a str>,
 }
 
 impl Problem<'_> {
@@ -93,7 +95,11 @@ impl Problem<'_> {
                     window: (quota.algorithm() != Algorithm::Concurrency)
                         .then(|| format!("{}s", window(quota).as_secs_f64())),
                     burst: quota.burst(),
-                    violated_policies: [limit.name()],
+                    violated_policies: [&limit]
+                        .into_iter()
+                        .chain(&self.also_exceeded)
+                        .map(|own| own.name())
+                        .collect(),
                 };
                 let overloaded = status == StatusCode::SERVICE_UNAVAILABLE;
                 (if overloaded { REDUCED_CAPACITY } else { QUOTA_EXCEEDED }, Some(numbers))

@@ -118,11 +118,11 @@ impl ResponseStyle {
             let window = window.end.since(window.start);
             let soonest = if quota.algorithm().is_bucket() { rate.time_for(1) } else { window };
             let more = seconds_up(status.wait.unwrap_or(status.reset.since(now).min(soonest)));
-            insert(
-                headers,
-                IETF_POLICY,
-                format!("\"{name}\";q={};w={}", rate.count(), seconds_up(window)),
-            );
+            // The window is in whole seconds, so the count is what the rate gives in that many.
+            let seconds = seconds_up(window);
+            let count = u128::from(rate.count()) * u128::from(seconds) * 1_000_000
+                / window.as_micros().max(1);
+            insert(headers, IETF_POLICY, format!("\"{name}\";q={count};w={seconds}"));
             insert(headers, IETF, format!("\"{name}\";r={left};t={more}"));
         }
     }

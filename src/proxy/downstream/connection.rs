@@ -9,7 +9,6 @@ use std::task::Poll;
 use std::time::Duration;
 
 use anyhow::{Context, anyhow, bail};
-use bytes::Bytes;
 use futures_util::FutureExt;
 use futures_util::future::BoxFuture;
 use hyper::service::service_fn;
@@ -24,6 +23,7 @@ use tracing::warn;
 use super::h2_executor::H2Executor;
 use super::idle_timeout::TimeoutKind;
 use super::parse_error_body::ParseErrorRewriter;
+use super::proxy_protocol::Preamble;
 use super::socket::Socket;
 use super::wake_filter::PollWhenWoken;
 use super::{DownstreamConn, IdleTracker, Peer, Role, Scheme, proxy_protocol, reject};
@@ -54,13 +54,14 @@ pub async fn serve(
 
     let (scheme, service) = (role.scheme(), role.service());
     let has_header = proxies.proxy_protocol && service.is_none() && proxies.trusted.contains(peer);
-    let (ip, unread) = if has_header {
-        let header = timeout_at(deadline, proxy_protocol::read(&mut stream)).await?;
-        let (client, unread) = header.inspect_err(warn_of_header)?;
-        (client.unwrap_or(peer), unread)
+    let Preamble { client, had_tls, unread } = if has_header {
+        timeout_at(deadline, proxy_protocol::read(&mut stream))
+            .await?
+            .inspect_err(warn_of_header)?
     } else {
-        (peer, Bytes::new())
+        Preamble::default()
     };
+    let ip = client.unwrap_or(peer);
     let bounded = !service.map_or(&proxies.trusted, |service| &service.allow).contains(ip);
     let address = bounded.then(|| worker.addresses.admit(ip, rules.bounds.connections_per_address));
     if matches!(address, Some(None)) {
@@ -72,12 +73,11 @@ pub async fn serve(
     let client = Arc::new(DownstreamConn {
         worker,
         role,
-        peer: Arc::new(Peer {
+        peer: Arc::new(Peer::new(
             ip,
-            ip_text: ip.to_string(),
-            scheme,
-            activity: IdleTracker::of_connection(accepted),
-        }),
+            if had_tls { Scheme::Https } else { scheme },
+            IdleTracker::of_connection(accepted),
+        )),
         end_of_stream_matters: false.into(),
         disconnect_check_due: false.into(),
         _guard: guard,
@@ -88,12 +88,17 @@ pub async fn serve(
     // An old config should not be kept alive by a long connection.
     drop(snapshot);
     match scheme {
-        Scheme::Http => serve_http(socket, &client).await,
+        Scheme::Http => serve_http(socket, &client, false).await,
         // Boxed, so that a plain connection does not carry the room for this.
         Scheme::Https => {
-            let acceptor = TlsAcceptor::from(tls.context("there is no certificate")?);
+            let acceptor = TlsAcceptor::from(tls.context("there is no certificate")?.config);
             let handshake = Box::pin(timeout_at(deadline, acceptor.accept(socket)));
-            Box::pin(serve_http(handshake.await??, &client)).await
+            let serving = {
+                let stream = handshake.await??;
+                let is_http2 = stream.get_ref().1.alpn_protocol() == Some(b"h2");
+                Box::pin(serve_http(stream, &client, is_http2))
+            };
+            serving.await
         }
     }
 }
@@ -123,6 +128,7 @@ enum Interruption {
 async fn serve_http(
     io: impl AsyncRead + AsyncWrite + Unpin + Send + 'static,
     client: &Arc<DownstreamConn>,
+    has_agreed_on_http2: bool,
 ) -> anyhow::Result<()> {
     let (worker, activity) = (&client.worker, &client.peer.activity);
     let mut server = auto::Builder::new(H2Executor(worker.proxy.timeouts()));
@@ -151,7 +157,7 @@ async fn serve_http(
             handling.map(Ok::<_, Infallible>)
         }
     });
-    let io = TokioIo::new(ParseErrorRewriter::new(io, client.clone()));
+    let io = TokioIo::new(ParseErrorRewriter::new(io, client.clone(), has_agreed_on_http2));
     let mut connection = pin!(server.serve_connection_with_upgrades(io, service));
 
     let mut closing = false;

@@ -20,11 +20,12 @@ pub struct ParseErrorRewriter<Io> {
     io: Io,
     client: Arc<DownstreamConn>,
     unsent: Bytes,
+    has_agreed_on_http2: bool,
 }
 
 impl<Io> ParseErrorRewriter<Io> {
-    pub fn new(io: Io, client: Arc<DownstreamConn>) -> Self {
-        Self { io, client, unsent: Bytes::new() }
+    pub fn new(io: Io, client: Arc<DownstreamConn>, has_agreed_on_http2: bool) -> Self {
+        Self { io, client, unsent: Bytes::new(), has_agreed_on_http2 }
     }
 }
 
@@ -59,6 +60,10 @@ impl<Io: AsyncWrite + Unpin> AsyncWrite for ParseErrorRewriter<Io> {
         else {
             return Pin::new(&mut self.io).poll_write(cx, bytes);
         };
+        // This was a bad preface, and the client would take an HTTP/1 answer for frames.
+        if self.has_agreed_on_http2 {
+            return Poll::Ready(Ok(bytes.len()));
+        }
         self.unsent = match self.client.role.service().map(|service| service.protocol) {
             // The head is mostly the client's, and nginx takes nothing but a 403 for a refusal.
             Some(Protocol::Nginx) => format!(
@@ -74,7 +79,7 @@ impl<Io: AsyncWrite + Unpin> AsyncWrite for ParseErrorRewriter<Io> {
 
     /// hyper flushes only once it has written all that it had.
     fn poll_flush(self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<io::Result<()>> {
-        let Self { io, client, unsent } = self.get_mut();
+        let Self { io, client, unsent, .. } = self.get_mut();
         client.peer.activity.all_written();
         while !unsent.is_empty() {
             if ready!(poll_write_buf(Pin::new(&mut *io), cx, unsent))? == 0 {

@@ -26,3 +26,9 @@ pub struct Peer {
     pub scheme: Scheme,
     pub activity: IdleTracker,
 }
+
+impl Peer {
+    pub fn new(ip: IpAddr, scheme: Scheme, activity: IdleTracker) -> Self {
+        Self { ip, ip_text: ip.to_string(), scheme, activity }
+    }
+}

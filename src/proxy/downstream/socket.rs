@@ -14,7 +14,7 @@ use tokio::io::{AsyncRead, AsyncWrite, Interest, ReadBuf, Ready};
 use tokio::net::TcpStream;
 use tokio::time::{Instant, Sleep, sleep};
 
-use super::DownstreamConn;
+use super::{DownstreamConn, proxy_protocol};
 use crate::proxy::write_batch::Stream;
 
 /// Closing a socket with unread input sends a reset, which destroys a response that the client
@@ -31,6 +31,7 @@ pub struct Socket {
     /// What was read along with a PROXY header.
     unread: Bytes,
     client: Arc<DownstreamConn>,
+    has_read: bool,
     resets_on_drop: bool,
     lingering: Option<(Pin<Box<Sleep>>, Instant)>,
 }
@@ -43,7 +44,7 @@ impl Socket {
         #[cfg(target_os = "linux")]
         SockRef::from(&stream).set_tcp_notsent_lowat(128 * 1024)?;
         let stream = client.worker.connector.write_batcher.attach(stream, client.clone());
-        Ok(Self { stream, unread, client, resets_on_drop: false, lingering: None })
+        Ok(Self { stream, unread, client, has_read: false, resets_on_drop: false, lingering: None })
     }
 
     fn reset_on_drop(&mut self, reset: bool) -> io::Result<()> {
@@ -65,6 +66,9 @@ impl AsyncRead for Socket {
         } else {
             let length = self.unread.len().min(buffer.remaining());
             buffer.put_slice(&self.unread.split_to(length));
+        }
+        if !std::mem::replace(&mut self.has_read, true) {
+            proxy_protocol::warn_if_header(buffer.filled());
         }
         self.client.peer.activity.bytes_arrived();
         Poll::Ready(Ok(()))

@@ -16,6 +16,7 @@ use super::token_meter::TokenMeter;
 use super::upstream::Upload;
 use super::validate;
 use crate::body::BodyError;
+use crate::identity::IdentityResult;
 use crate::limiter::{ClientHints, Decision, Problem};
 use crate::llm::{self, ModelCall};
 use crate::policy::Body;
@@ -30,11 +31,11 @@ pub async fn check<'s>(
     hints: &mut ClientHints,
     head: &mut Parts,
     upload: &mut Upload,
+    identity: IdentityResult,
 ) -> Result<Decision<'s>, Problem<'s>> {
     let (limiter, client, has_body) =
         (&snapshot.rules.limiter, context.client.clone(), !upload.is_end_stream());
     let store = &client.worker.store;
-    let identity = limiter.identify(&head.headers, client.peer.ip).await;
     let Some(reader) = limiter.body_reader(&validate::view(head, has_body), &identity) else {
         let decision = limiter.check_identified(store, &validate::view(head, has_body), identity);
         return conclude(context, snapshot, hints, head, decision.await, Body::Unknown);
@@ -87,7 +88,7 @@ fn conclude<'s>(
 ) -> Result<Decision<'s>, Problem<'s>> {
     let style = &snapshot.rules.limiter.style;
     context.decided(validate::host(head), &decision);
-    let mut problem = Problem::of(decision.verdict, body, style);
+    let mut problem = Problem::of_decision(&decision, body, style);
     if let Some(headers) = &mut hints.model_api {
         **headers = style.model_api_headers(&decision);
         problem

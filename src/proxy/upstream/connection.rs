@@ -2,6 +2,7 @@
 
 use std::net::SocketAddr;
 use std::path::PathBuf;
+use std::sync::Arc;
 use std::task::{Context, Poll};
 use std::{fmt, io};
 
@@ -14,8 +15,7 @@ use tokio::net::{TcpStream, UnixStream};
 use tokio_rustls::TlsConnector;
 
 use super::http1::Http1;
-use super::http2::Http2;
-use super::request_body::Progress;
+use super::http2::{Http2, Http2Connection};
 use super::{Origin, RequestParts, Target, UpstreamError};
 use crate::proxy::write_batch::WriteBatcher;
 
@@ -41,7 +41,7 @@ pub enum Protocol {
     Http2,
 }
 
-/// Dropping this closes the connection at once, whatever it was waiting for.
+/// Dropping this closes the connection, or resets the stream, whatever it was waiting for.
 pub enum Connection {
     Http1(Http1),
     Http2(Http2),
@@ -49,7 +49,7 @@ pub enum Connection {
 
 impl Connection {
     pub async fn open(
-        Target { origin, trust }: &Target,
+        Target { origin, trust, .. }: &Target,
         address: &Address,
         protocol: Protocol,
         write_batcher: &WriteBatcher,
@@ -84,7 +84,7 @@ impl Connection {
         origin: &Origin,
     ) -> Result<Self, UpstreamError> {
         if protocol == Protocol::Http2 {
-            return Http2::open(io, origin).await.map(Self::Http2);
+            return Ok(Self::Http2(Http2::on(Arc::new(Http2Connection::open(io, origin).await?))));
         }
         let (reader, writer) = tokio::io::split(io);
         Ok(Self::Http1(Http1::new(Box::new(reader), Box::new(writer))))
@@ -126,33 +126,17 @@ impl Connection {
     }
 
     pub fn is_uploading(&self) -> bool {
-        matches!(self, Self::Http1(http1) if http1.is_uploading())
+        match self {
+            Self::Http1(http1) => http1.is_uploading(),
+            Self::Http2(http2) => http2.is_uploading(),
+        }
     }
 
     /// Returns when nothing more of the request will be written.
-    pub async fn uploaded(&mut self, progress: &Progress) {
+    pub async fn uploaded(&mut self) {
         match self {
             Self::Http1(http1) => http1.uploaded().await,
-            Self::Http2(_) => progress.over().await,
-        }
-    }
-
-    /// Ends the exchange, and returns whether the connection can carry another.
-    pub fn end_exchange(&mut self) -> bool {
-        match self {
-            Self::Http1(http1) => http1.can_be_kept(),
-            Self::Http2(http2) => {
-                http2.end_response();
-                true
-            }
-        }
-    }
-
-    /// Whether it is still open, as far as is known.
-    pub fn is_ready(&mut self) -> bool {
-        match self {
-            Self::Http1(http1) => http1.is_ready(),
-            Self::Http2(http2) => http2.is_ready(),
+            Self::Http2(http2) => http2.uploaded().await,
         }
     }
 }

@@ -21,7 +21,9 @@ pub enum UpstreamError {
     Busy,
     #[error("the exchange broke off")]
     BrokeOff(#[source] Box<dyn Error + Send + Sync>),
-    #[error("the connection closed before the request left")]
+    #[error("it reset the stream")]
+    Reset(#[source] h2::Error),
+    #[error("the connection closed before the request was taken")]
     Unsent,
     #[error("its response is not valid")]
     Malformed(#[from] Malformed),
@@ -29,6 +31,8 @@ pub enum UpstreamError {
     Upgrade,
     #[error("no response within the timeout")]
     ResponseTimeout,
+    #[error("the caller's deadline passed")]
+    DeadlinePassed,
     #[error("its response stopped arriving")]
     DownloadStalled,
     #[error("the client stopped sending its body")]
@@ -54,6 +58,9 @@ impl UpstreamError {
     }
 
     pub fn is_upstreams(&self) -> bool {
-        !matches!(self, Self::UploadStalled | Self::BadRequest | Self::ClientLeft)
+        !matches!(
+            self,
+            Self::UploadStalled | Self::BadRequest | Self::ClientLeft | Self::DeadlinePassed
+        )
     }
 }

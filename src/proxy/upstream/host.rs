@@ -13,8 +13,7 @@ use tracing::warn;
 
 use super::connection::Address;
 use super::pool::Pool;
-use super::{Origin, Target};
-use crate::proxy::RuntimeConfig;
+use super::{Origin, Target, health_check};
 use crate::proxy::write_batch::WriteBatcher;
 
 const LOOKUP_TIMEOUT: Duration = Duration::from_secs(5);
@@ -68,7 +67,7 @@ impl Host {
         self.pools.store(Arc::new(addresses.into_iter().map(pool).collect()));
     }
 
-    /// Set if none of its addresses works. `localhost` often has one that never does.
+    /// Set if none of its addresses works.
     pub fn problem(&self) -> Option<&'static str> {
         let mut problem = "has a name that does not resolve";
         for pool in self.pools().iter() {
@@ -77,9 +76,26 @@ impl Host {
         Some(problem)
     }
 
-    pub async fn probe(&self, write_batcher: &WriteBatcher, rules: &RuntimeConfig) {
+    /// Each with what is wrong with it. `localhost` often has one that never works, which is left out.
+    pub fn addresses(&self) -> Vec<(String, Option<&'static str>)> {
+        let may_hide = self.target.origin.host() == "localhost" && self.problem().is_none();
+        let pools = self.pools();
+        let all = pools
+            .iter()
+            .map(|pool| (pool.address.to_string(), pool.health.problem(Instant::now())));
+        all.filter(|(_, problem)| !(may_hide && problem.is_some())).collect()
+    }
+
+    pub async fn probe(&self, write_batcher: &WriteBatcher, patience: Duration) {
         let pools = self.pools.load_full();
-        join_all(pools.iter().map(|pool| pool.probe(write_batcher, rules))).await;
+        join_all(pools.iter().map(|pool| pool.probe(write_batcher, patience))).await;
+    }
+
+    pub async fn check_health(&self, write_batcher: &WriteBatcher) {
+        let (Some(path), pools) = (&self.target.health_check, self.pools.load_full()) else {
+            return;
+        };
+        join_all(pools.iter().map(|pool| health_check::run(pool, path, write_batcher))).await;
     }
 
     pub fn close_idle(&self) {
@@ -93,7 +109,10 @@ mod tests {
 
     #[test]
     fn a_changed_name_keeps_the_pools_that_stay_and_drops_the_rest() {
-        let host = Host::new(Target { origin: "http://app".parse().unwrap(), trust: None }, 1);
+        let host = Host::new(
+            Target { origin: "http://app".parse().unwrap(), trust: None, health_check: None },
+            1,
+        );
         let at = |last: u8| Address::Tcp(([127, 0, 0, last], 80).into());
         host.move_to([at(1), at(2)]);
         let [gone, kept] = [0, 1].map(|nth| Arc::downgrade(&host.pools()[nth]));

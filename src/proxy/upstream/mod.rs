@@ -1,9 +1,12 @@
 //! Sends a request to one of a route's upstreams, and brings back the head of its response.
 
+mod balancer;
 mod body_kind;
 mod connection;
 mod error;
+mod grpc;
 mod health;
+mod health_check;
 mod host;
 mod http1;
 mod http2;
@@ -18,40 +21,60 @@ mod trailers;
 mod upload;
 
 use std::sync::Arc;
-use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
+use std::time::Duration;
 
 use http::Response;
-use smallvec::SmallVec;
 use tokio::time::Instant;
 use tracing::warn;
 
+use self::balancer::Balancer;
 pub use self::body_kind::{BodyKind, Tunnel};
 pub use self::error::UpstreamError;
 pub use self::host::Host;
 pub use self::http1::Http1;
 pub use self::origin::{Origin, Target};
 pub use self::outbound::Outbound;
-use self::pool::Pool;
-pub use self::pool::{Connector, PooledConn};
+pub use self::pool::{Connector, Pool, PooledConn};
 pub use self::request_body::RequestBody;
 pub use self::request_body::{Phase, Progress, kept_waiting};
 pub use self::request_parts::RequestParts;
 pub use self::response_body::{Truncated, UpstreamBody};
 pub use self::tls::UpstreamTls;
 pub use self::upload::Upload;
-use super::RuntimeConfig;
+use super::ConnectionLimits;
 use crate::clock;
 use crate::telemetry::log::Throttle;
 
+const MAX_ATTEMPTS: u32 = 3;
+/// Clients give up long before `timeouts.response`, so an address that hangs shows only by this.
+const SUSPICIOUS_WAIT: Duration = Duration::from_secs(2);
+
 pub struct Upstream {
-    hosts: Vec<Arc<Host>>,
-    turn: AtomicUsize,
+    balancer: Balancer,
     warnings: Throttle,
+}
+
+/// A request that is waiting for its response. Dropping it means that the caller has given up.
+struct Attempt<'a> {
+    balancer: &'a Balancer,
+    pooled: &'a mut PooledConn,
+    upload: Option<Arc<Progress>>,
+    waiting_since: Option<Instant>,
+}
+
+impl Drop for Attempt<'_> {
+    fn drop(&mut self) {
+        if self.waiting_since.is_some_and(|since| since.elapsed() >= SUSPICIOUS_WAIT)
+            && self.upload.as_ref().is_none_or(|upload| upload.phase() == Phase::Done)
+        {
+            self.balancer.failed(self.pooled.pool(), false);
+        }
+    }
 }
 
 impl Upstream {
     pub fn new(hosts: Vec<Arc<Host>>) -> Self {
-        Self { hosts, turn: AtomicUsize::new(0), warnings: Throttle::new() }
+        Self { balancer: Balancer::new(hosts), warnings: Throttle::new() }
     }
 
     /// `on_connected` is called when the request has a connection to go out on.
@@ -59,56 +82,80 @@ impl Upstream {
         &self,
         request: &mut Outbound<'_>,
         mut now: Instant,
-        rules: &RuntimeConfig,
-        mut on_connected: impl FnMut(),
+        bounds: &ConnectionLimits,
+        mut on_connected: impl FnMut(&Pool),
     ) -> Result<Response<BodyKind>, UpstreamError> {
-        let mut may_reuse = true;
-        let (failure, pool) = loop {
-            let mut pooled = match self.acquire(request, may_reuse, &mut now, rules).await {
-                Ok(pooled) => pooled,
-                Err(failure) => break (failure, None),
+        let (balancer, mut attempts, mut last) = (&self.balancer, 0, None);
+        let failure = loop {
+            let mut pooled =
+                match self.acquire(request, last.take().as_ref(), &mut now, bounds).await {
+                    Ok(pooled) => pooled,
+                    Err(failure) => break failure,
+                };
+            on_connected(pooled.pool());
+            pooled.pool().health.sending(now);
+            let result = {
+                let mut attempt = Attempt {
+                    balancer,
+                    pooled: &mut pooled,
+                    upload: request.progress(),
+                    waiting_since: Some(now),
+                };
+                let result = request.send(attempt.pooled, now).await;
+                attempt
+                    .waiting_since
+                    .take_if(|_| !matches!(result, Err(UpstreamError::DeadlinePassed)));
+                result
             };
-            on_connected();
-            match request.send(&mut pooled, now, &rules.timeouts).await {
+
+            let failure = match result {
                 Ok(response) => {
-                    pooled.pool().health.answered();
-                    return request.relay(response, pooled, &rules.timeouts);
+                    match response.status().as_u16() {
+                        502..=504 => balancer.failed(pooled.pool(), false),
+                        _ => balancer.succeeded(pooled.pool()),
+                    }
+                    return request.relay(response, pooled);
                 }
-                // The upstream closed a kept connection just as we used it.
-                Err(failure) if pooled.reused && request.is_retryable(&failure) => {
-                    (may_reuse, now) = (false, Instant::now());
-                }
-                Err(failure) => break (failure, Some(pooled.pool().clone())),
+                Err(failure) => failure,
+            };
+            (attempts, last, now) = (attempts + 1, Some(pooled.pool().clone()), Instant::now());
+            if attempts < MAX_ATTEMPTS && request.is_retryable(&failure, pooled.reused) {
+                continue;
             }
+            if failure.is_upstreams() {
+                pooled.forbid_reuse();
+                balancer.failed(pooled.pool(), true);
+            }
+            break failure;
         };
-        if let Some(pool) = pool.as_ref().filter(|_| failure.is_upstreams()) {
-            pool.health.unanswered(Instant::now());
-        }
         if failure.is_upstreams() && self.warnings.allows(clock::now()) {
             let error: &dyn std::error::Error = &failure;
-            let upstream = pool.as_ref().map(tracing::field::display);
+            let upstream = last.as_ref().map(tracing::field::display);
             warn!(upstream, error, "a request to the upstream failed");
         }
         Err(failure)
     }
 
-    /// A connection to the next address in turn. Those that have failed lately come last.
-    /// `now` moves on by any time spent connecting.
+    /// A connection to the next address in turn. `now` moves on by any time spent connecting.
     async fn acquire(
         &self,
         request: &Outbound<'_>,
-        may_reuse: bool,
+        just_failed: Option<&Arc<Pool>>,
         now: &mut Instant,
-        rules: &RuntimeConfig,
+        bounds: &ConnectionLimits,
     ) -> Result<PooledConn, UpstreamError> {
         let (connector, mut failure) = (request.connector, UpstreamError::Unresolved);
-        for pool in self.candidates(*now) {
-            let protocol = request.protocol(&pool.target.origin);
-            if may_reuse && let Some(pooled) = pool.take_idle(connector.worker, protocol, *now) {
+        for pool in self.balancer.candidates(just_failed, *now) {
+            let wanted = request.wanted_of(&pool.target.origin);
+            if just_failed.is_none()
+                && let Some(pooled) = pool.take_kept(connector.worker, wanted, *now)
+            {
                 return Ok(pooled);
             }
             // Boxed, so that the rare path does not swell every request's future.
-            let connected = Box::pin(pool.connect(connector, protocol, rules)).await;
+            let connected =
+                Box::pin(pool.connect(connector, wanted, bounds, *now + request.timeouts.connect))
+                    .await;
             *now = Instant::now();
             match connected {
                 Ok(pooled) => return Ok(pooled),
@@ -118,20 +165,5 @@ impl Upstream {
             }
         }
         Err(failure)
-    }
-
-    fn candidates(&self, now: Instant) -> SmallVec<[Arc<Pool>; 2]> {
-        let mut pools = SmallVec::new();
-        self.hosts.iter().for_each(|host| pools.extend(host.pools().iter().cloned()));
-        if pools.len() > 1 {
-            let healthy = |pool: &Arc<Pool>| pool.health.is_worth_trying(now);
-            let (mut first, last): (SmallVec<_>, SmallVec<[_; 2]>) =
-                pools.into_iter().partition(healthy);
-            let turn = self.turn.fetch_add(1, Relaxed) % first.len().max(1);
-            first.rotate_left(turn);
-            first.extend(last);
-            pools = first;
-        }
-        pools
     }
 }

@@ -5,7 +5,7 @@ use std::path::PathBuf;
 use std::str::FromStr;
 
 use http::Uri;
-use http::uri::Authority;
+use http::uri::{Authority, PathAndQuery};
 
 use super::UpstreamTls;
 
@@ -28,6 +28,7 @@ pub enum Scheme {
 pub struct Target {
     pub origin: Origin,
     pub trust: Option<UpstreamTls>,
+    pub health_check: Option<PathAndQuery>,
 }
 
 impl Origin {
@@ -42,7 +43,7 @@ impl Origin {
         }
     }
 
-    /// The `Host` for a request that came without one.
+    /// The host and any port, as they are written.
     pub(in crate::proxy) fn authority(&self) -> &str {
         match self {
             Self::Tcp { authority, .. } => authority.as_str(),

@@ -7,19 +7,19 @@ use std::time::Duration;
 
 use parking_lot::Mutex;
 use tokio::io::{AsyncRead, AsyncWrite};
-use tokio::time::{Instant, Sleep, sleep, timeout};
+use tokio::time::{Instant, Sleep, sleep, timeout_at};
 use tracing::{info, warn};
 
 use super::connection::{Address, Connection, Protocol};
 use super::health::Health;
+use super::http2::{Http2, Http2Connection};
 use super::{Target, UpstreamError};
-use crate::proxy::RuntimeConfig;
+use crate::proxy::ConnectionLimits;
 use crate::proxy::counter::{CountGuard, Counter};
 use crate::proxy::write_batch::WriteBatcher;
 
-/// Shorter than the keep-alive of Node.js, Apache and uvicorn (5 s), so that we are the ones to
-/// close, and a request that cannot be repeated does not race with their closing.
-const MAX_IDLE: Duration = Duration::from_secs(4);
+/// Shorter than the keep-alive of Node.js, Apache and uvicorn (5 s), so that we are the ones to close.
+pub const MAX_IDLE: Duration = Duration::from_secs(4);
 
 /// What one worker opens its connections with.
 pub struct Connector {
@@ -34,13 +34,48 @@ pub struct Pool {
     pub address: Address,
     pub health: Health,
     open: Counter,
-    /// For each worker and protocol, the idle connections from the oldest to the newest.
-    idle: Box<[Mutex<[Vec<Idle>; 2]>]>,
+    workers: Box<[WorkerPool]>,
+}
+
+#[derive(Default)]
+struct WorkerPool {
+    kept: Mutex<Kept>,
+    /// Requests that arrive together wait for one HTTP/2 connection, and do not each open their own.
+    opening_http2: tokio::sync::Mutex<()>,
+}
+
+#[derive(Default)]
+struct Kept {
+    /// HTTP/1 connections by the protocol that was asked for, from the oldest to the newest.
+    idle: [Vec<Idle>; 2],
+    shared: Vec<Shared>,
 }
 
 struct Idle {
     open: Box<Conn>,
-    expires: Instant,
+    since: Instant,
+}
+
+struct Shared {
+    connection: Arc<Http2Connection>,
+    counted: Counted,
+    last_taken: Instant,
+}
+
+impl Shared {
+    fn is_fresh(&self, max_idle: Duration, now: Instant) -> bool {
+        self.connection.streams() > 0 || now < self.last_taken + max_idle
+    }
+}
+
+/// Against the pool's bound, and against the limit on open files.
+type Counted = Arc<[CountGuard; 2]>;
+
+/// What a request asks of its connection.
+#[derive(Clone, Copy)]
+pub struct Wanted {
+    pub protocol: Protocol,
+    pub max_idle: Duration,
 }
 
 struct Conn {
@@ -50,11 +85,10 @@ struct Conn {
     /// What was asked for when it was opened.
     wanted: Protocol,
     worker: usize,
-    /// Against the pool's bound, and against the limit on open files.
-    _counted: [CountGuard; 2],
+    _counted: Counted,
 }
 
-/// A connection in use. Dropping it closes the connection.
+/// A connection in use. Dropping it closes the connection, or in HTTP/2 the stream.
 pub struct PooledConn {
     open: Box<Conn>,
     pool: Arc<Pool>,
@@ -64,19 +98,26 @@ pub struct PooledConn {
 
 impl Pool {
     pub fn new(target: Target, address: Address, workers: usize) -> Self {
-        let idle = (0..workers).map(|_| Mutex::default()).collect();
-        Self { target, address, health: Health::default(), open: Counter::default(), idle }
+        let workers = (0..workers).map(|_| WorkerPool::default()).collect();
+        Self { target, address, health: Health::default(), open: Counter::default(), workers }
     }
 
-    pub fn take_idle(
+    pub fn take_kept(
         self: &Arc<Self>,
         worker: usize,
-        protocol: Protocol,
+        wanted: Wanted,
         now: Instant,
     ) -> Option<PooledConn> {
-        let idle = &mut self.idle[worker].lock()[protocol as usize];
-        while let Some(Idle { mut open, expires }) = idle.pop() {
-            if expires > now && open.connection.is_ready() {
+        if let Some(shared) = self.take_shared(worker, wanted, now) {
+            return Some(shared);
+        }
+        let idle = &mut self.workers[worker].kept.lock().idle[wanted.protocol as usize];
+        while let Some(Idle { mut open, .. }) =
+            idle.pop_if(|idle| now < idle.since + wanted.max_idle)
+        {
+            if let Connection::Http1(http1) = &mut open.connection
+                && http1.is_ready()
+            {
                 return Some(PooledConn {
                     open,
                     pool: self.clone(),
@@ -88,47 +129,98 @@ impl Pool {
         None
     }
 
+    fn take_shared(
+        self: &Arc<Self>,
+        worker: usize,
+        wanted: Wanted,
+        now: Instant,
+    ) -> Option<PooledConn> {
+        if wanted.protocol != Protocol::Http2 {
+            return None;
+        }
+        let all = &mut self.workers[worker].kept.lock().shared;
+        all.retain(|shared| shared.connection.takes_requests());
+        let shared = all
+            .iter_mut()
+            .find(|own| own.connection.has_room() && own.is_fresh(wanted.max_idle, now))?;
+        shared.last_taken = now;
+        let stream = Connection::Http2(Http2::on(shared.connection.clone()));
+        Some(PooledConn {
+            reused: true,
+            ..self.in_use(stream, wanted, worker, shared.counted.clone())
+        })
+    }
+
     pub async fn connect(
         self: &Arc<Self>,
         connector: &Connector,
-        wanted: Protocol,
-        rules: &RuntimeConfig,
+        wanted: Wanted,
+        bounds: &ConnectionLimits,
+        deadline: Instant,
     ) -> Result<PooledConn, UpstreamError> {
+        let own = &self.workers[connector.worker];
+        let _turn = match wanted.protocol {
+            Protocol::Http1 => None,
+            Protocol::Http2 => Some(
+                timeout_at(deadline, own.opening_http2.lock())
+                    .await
+                    .or(Err(UpstreamError::ConnectTimeout))?,
+            ),
+        };
+        if let Some(shared) = self.take_shared(connector.worker, wanted, Instant::now()) {
+            return Ok(shared);
+        }
+
         let room = || {
-            let descriptor = connector.descriptors.add_below(rules.bounds.descriptors)?;
-            Some([self.open.add_below(rules.bounds.upstream_connections)?, descriptor])
+            let descriptor = connector.descriptors.add_below(bounds.descriptors)?;
+            Some(Arc::new([self.open.add_below(bounds.upstream_connections)?, descriptor]))
         };
         let counted = room()
             .or_else(|| self.close_any_idle().and_then(|()| room()))
             .ok_or(UpstreamError::Busy)?;
+        let connection =
+            self.open_connection(wanted.protocol, &connector.write_batcher, deadline).await?;
+        if let Connection::Http2(Http2 { connection, .. }) = &connection {
+            let (connection, counted) = (connection.clone(), counted.clone());
+            own.kept.lock().shared.push(Shared { connection, counted, last_taken: Instant::now() });
+        }
+        Ok(self.in_use(connection, wanted, connector.worker, counted))
+    }
 
-        let connection = self.open_connection(wanted, &connector.write_batcher, rules).await?;
-        let timer = Box::pin(sleep(rules.timeouts.response));
+    fn in_use(
+        self: &Arc<Self>,
+        connection: Connection,
+        wanted: Wanted,
+        worker: usize,
+        counted: Counted,
+    ) -> PooledConn {
+        let timer = Box::pin(sleep(MAX_IDLE));
         let open = Box::new(Conn {
             connection,
             timer,
-            wanted,
-            worker: connector.worker,
+            wanted: wanted.protocol,
+            worker,
             _counted: counted,
         });
-        Ok(PooledConn { open, pool: self.clone(), reused: false, may_be_kept: true })
+        PooledConn { open, pool: self.clone(), reused: false, may_be_kept: true }
     }
 
     /// Finds out whether the address can be reached, without a request.
-    pub async fn probe(&self, write_batcher: &WriteBatcher, rules: &RuntimeConfig) {
-        let _ = self.open_connection(Protocol::Http1, write_batcher, rules).await;
+    pub async fn probe(&self, write_batcher: &WriteBatcher, patience: Duration) {
+        let _ =
+            self.open_connection(Protocol::Http1, write_batcher, Instant::now() + patience).await;
     }
 
     async fn open_connection(
         &self,
         wanted: Protocol,
         write_batcher: &WriteBatcher,
-        rules: &RuntimeConfig,
+        deadline: Instant,
     ) -> Result<Connection, UpstreamError> {
-        self.health.trying(Instant::now() + rules.timeouts.connect);
+        self.health.connecting(deadline);
         let opening = Connection::open(&self.target, &self.address, wanted, write_batcher);
-        let opened = timeout(rules.timeouts.connect, opening).await;
-        let opened = opened.unwrap_or(Err(UpstreamError::ConnectTimeout));
+        let opened =
+            timeout_at(deadline, opening).await.unwrap_or(Err(UpstreamError::ConnectTimeout));
         if matches!(opened, Err(UpstreamError::Busy)) {
             return opened;
         }
@@ -143,14 +235,21 @@ impl Pool {
     }
 
     pub fn close_idle(&self, now: Instant) {
-        for idle in &self.idle {
-            idle.lock().iter_mut().for_each(|idle| idle.retain(|idle| idle.expires > now));
+        for worker in &self.workers {
+            let Kept { idle, shared } = &mut *worker.kept.lock();
+            idle.iter_mut().for_each(|idle| idle.retain(|idle| now < idle.since + MAX_IDLE));
+            shared.retain(|shared| shared.is_fresh(MAX_IDLE, now));
         }
     }
 
-    /// Another worker may be sitting on a connection that it does not need.
+    /// Some worker may be sitting on a connection that it does not need.
     fn close_any_idle(&self) -> Option<()> {
-        self.idle.iter().find_map(|idle| idle.lock().iter_mut().find_map(Vec::pop)).map(drop)
+        self.workers.iter().find_map(|worker| {
+            let Kept { idle, shared } = &mut *worker.kept.lock();
+            let unused =
+                || shared.extract_if(.., |own| own.connection.streams() == 0).next().map(drop);
+            idle.iter_mut().find_map(Vec::pop).map(drop).or_else(unused)
+        })
     }
 }
 
@@ -183,15 +282,19 @@ impl PooledConn {
 
     pub(super) fn forbid_reuse(&mut self) {
         self.may_be_kept = false;
+        if let Connection::Http2(http2) = &self.open.connection {
+            http2.connection.retire();
+        }
     }
 
     /// Keeps the connection for another request, once this one is over in both directions.
-    pub(super) fn release(mut self) {
-        if !(self.open.connection.end_exchange() && self.may_be_kept) {
+    pub(super) fn release(self) {
+        let Conn { connection: Connection::Http1(http1), worker, wanted, .. } = &*self.open else {
             return;
+        };
+        if http1.can_be_kept() && self.may_be_kept {
+            let idle = &mut self.pool.workers[*worker].kept.lock().idle[*wanted as usize];
+            idle.push(Idle { open: self.open, since: Instant::now() });
         }
-        let Conn { worker, wanted, .. } = *self.open;
-        let idle = Idle { open: self.open, expires: Instant::now() + MAX_IDLE };
-        self.pool.idle[worker].lock()[wanted as usize].push(idle);
     }
 }

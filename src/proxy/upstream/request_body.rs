@@ -11,13 +11,12 @@ use bytes::Bytes;
 use http::Version;
 use http_body::{Body, Frame, SizeHint};
 use parking_lot::Mutex;
-use tokio::sync::Notify;
 use tokio::time::{Instant, Sleep, sleep_until};
 
 use super::{Upload, UpstreamError, trailers};
 use crate::limiter::Limiter;
-use crate::proxy::Timeouts;
 use crate::proxy::downstream::{Peer, drain_body};
+use crate::proxy::{RequestHeaders, Route, Timeouts};
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Phase {
@@ -32,7 +31,6 @@ pub enum Phase {
 /// Where an upload stands and since when, so that a delay is blamed on the right side.
 pub struct Progress {
     state: Mutex<(Phase, Instant)>,
-    dropped: Notify,
 }
 
 impl Phase {
@@ -57,11 +55,6 @@ impl Phase {
 impl Progress {
     pub fn phase(&self) -> Phase {
         self.state.lock().0
-    }
-
-    /// Returns when the body has been let go, one way or another.
-    pub async fn over(&self) {
-        self.dropped.notified().await;
     }
 
     fn set(&self, phase: Phase) {
@@ -131,14 +124,14 @@ struct Inner {
     progress: Arc<Progress>,
     client: Arc<Peer>,
     limiter: Arc<Limiter>,
+    set_headers: Option<Arc<RequestHeaders>>,
 }
 
 impl Drop for RequestBody {
     fn drop(&mut self) {
         let Some(inner) = self.0.take() else { return };
-        let Inner { body, version, progress, client, .. } = *inner;
+        let Inner { body, version, client, .. } = *inner;
         client.activity.ended();
-        progress.dropped.notify_one();
         if version == Version::HTTP_2
             && let Some(rest) = body.incoming.filter(|rest| !rest.is_end_stream())
         {
@@ -148,20 +141,34 @@ impl Drop for RequestBody {
 }
 
 impl RequestBody {
-    pub fn new(body: Upload, version: Version, client: &Arc<Peer>, limiter: &Arc<Limiter>) -> Self {
+    pub fn new(
+        body: Upload,
+        version: Version,
+        client: &Arc<Peer>,
+        limiter: &Arc<Limiter>,
+        route: &Route,
+    ) -> Self {
         Self((!body.is_end_stream()).then(|| {
             // An upload can outlast its response, and its bytes are not the next request's.
             client.activity.upload_began();
             let state = Mutex::new((Phase::WaitingForUpstream, Instant::now()));
-            let progress = Arc::new(Progress { state, dropped: Notify::new() });
+            let progress = Arc::new(Progress { state });
             Box::new(Inner {
                 body,
                 version,
                 progress,
                 client: client.clone(),
                 limiter: limiter.clone(),
+                set_headers: route.request_headers.clone(),
             })
         }))
+    }
+
+    /// `read` is all that has been taken from this body.
+    pub(super) fn put_back(&mut self, read: Vec<u8>) {
+        if let Some(inner) = &mut self.0 {
+            inner.body.put_back(read.into());
+        }
     }
 
     pub(super) fn is_empty(&self) -> bool {
@@ -181,7 +188,9 @@ impl Body for RequestBody {
         mut self: Pin<&mut Self>,
         cx: &mut Context<'_>,
     ) -> Poll<Option<hyper::Result<Frame<Bytes>>>> {
-        let Some(Inner { body, progress, client, limiter, .. }) = self.0.as_deref_mut() else {
+        let Some(Inner { body, progress, client, limiter, set_headers, .. }) =
+            self.0.as_deref_mut()
+        else {
             return Poll::Ready(None);
         };
         let mut polled = Pin::new(&mut *body).poll_frame(cx);
@@ -191,7 +200,7 @@ impl Body for RequestBody {
             Poll::Ready(Some(Err(error))) => Phase::after(error),
             Poll::Ready(Some(Ok(frame))) => {
                 if let Some(fields) = frame.trailers_mut() {
-                    trailers::strip(fields, client.ip, &limiter.identity);
+                    trailers::strip(fields, client.ip, &limiter.identity, set_headers.as_deref());
                 }
                 // HTTP/1 does not come back for more once it has sent the announced length.
                 let complete = body.is_end_stream() || body.size_hint().exact() == Some(0);
@@ -220,7 +229,7 @@ mod tests {
     async fn a_clients_pauses_are_not_held_against_the_upstream() {
         let (sent, span) = (Instant::now(), Duration::from_millis(200));
         let state = Mutex::new((Phase::WaitingForUpstream, sent));
-        let progress = Progress { state, dropped: Notify::new() };
+        let progress = Progress { state };
         let upload = async {
             for (millis, phase) in [(150, Phase::WaitingForClient), (900, Phase::Done)] {
                 sleep(Duration::from_millis(millis)).await;

@@ -9,7 +9,7 @@ use tokio::time::Instant;
 use tracing::warn;
 
 use super::request_body::{Phase, Progress, overdue};
-use super::{PooledConn, UpstreamError};
+use super::{PooledConn, UpstreamError, grpc};
 use crate::clock;
 use crate::proxy::Timeouts;
 use crate::telemetry::log::Throttle;
@@ -25,6 +25,7 @@ pub struct UpstreamBody {
     pooled: Option<PooledConn>,
     upload: Option<Arc<Progress>>,
     flow: Flow,
+    pub(super) ends_with_grpc_status: bool,
 }
 
 #[derive(PartialEq, Eq)]
@@ -42,7 +43,8 @@ impl UpstreamBody {
         timeouts: &Timeouts,
     ) -> Self {
         let empty = pooled.connection().is_end_stream();
-        let mut upstream_body = Self { pooled: Some(pooled), upload, flow: Flow::Moving };
+        let mut upstream_body =
+            Self { pooled: Some(pooled), upload, flow: Flow::Moving, ends_with_grpc_status: false };
         if empty {
             upstream_body.finish(timeouts);
         }
@@ -109,7 +111,7 @@ impl UpstreamBody {
         tokio::spawn(async move {
             let (connection, timer) = pooled.parts();
             let sent = tokio::select! {
-                () = connection.uploaded(&upload) => true,
+                () = connection.uploaded() => true,
                 _ = overdue(timer, Some(&upload), Instant::now(), timeouts.stall, &timeouts) => false,
             };
             if sent {
@@ -119,7 +121,11 @@ impl UpstreamBody {
     }
 
     /// Fails on the next poll, so that hyper first sends the client what did arrive.
-    fn cut_short<T>(&mut self, cx: &mut Context<'_>, failure: &UpstreamError) -> Poll<T> {
+    fn cut_short(
+        &mut self,
+        cx: &mut Context<'_>,
+        failure: &UpstreamError,
+    ) -> Poll<Option<Result<Frame<Bytes>, Truncated>>> {
         static WARNINGS: Throttle = Throttle::new();
         let clients_fault =
             self.upload.as_deref().is_some_and(|upload| upload.phase().failure().is_some());
@@ -127,6 +133,10 @@ impl UpstreamBody {
             let upstream =
                 self.pooled.as_ref().map(|pooled| tracing::field::display(pooled.pool()));
             warn!(upstream, error = failure as &dyn std::error::Error, "{Truncated}");
+        }
+        if self.ends_with_grpc_status && matches!(failure, UpstreamError::BrokeOff(_)) {
+            self.pooled = None;
+            return Poll::Ready(Some(Ok(Frame::trailers(grpc::unavailable()))));
         }
         self.flow = Flow::Broken;
         cx.waker().wake_by_ref();

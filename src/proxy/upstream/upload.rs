@@ -24,9 +24,13 @@ impl Upload {
         Self { incoming: Some(incoming), ..Self::default() }
     }
 
-    /// `read` is what has been taken from `incoming`.
+    /// `read` is all that has been taken from this body.
     pub fn put_back(&mut self, read: Bytes) {
-        self.buffered = read;
+        self.buffered = if self.buffered.is_empty() {
+            read
+        } else {
+            [read, self.buffered.clone()].concat().into()
+        };
     }
 }
 

@@ -2,4 +2,5 @@
 
 mod digest;
 mod errors;
+mod tenants_file;
 mod wording;

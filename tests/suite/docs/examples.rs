@@ -28,9 +28,14 @@ fn assert_loads(path: &Path) {
 
 #[test]
 fn the_examples_load() {
-    let examples =
-        [files("config", "toml"), files("config/policies", "toml"), files("docker", "toml")]
-            .concat();
+    let examples = [
+        files("config", "toml"),
+        files("config/policies", "toml"),
+        files("docker", "toml"),
+        files("docker/kubernetes/proxy", "toml"),
+        files("docker/kubernetes/decision-service", "toml"),
+    ]
+    .concat();
     // The tenants file is loaded by the example that names it.
     for path in examples.iter().filter(|path| !path.ends_with("tenants.toml")) {
         assert_loads(path);

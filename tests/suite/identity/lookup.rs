@@ -129,3 +129,23 @@ fn a_key_that_the_endpoint_chokes_on_cannot_fill_the_log() {
     gate.process.line_with("stopped");
     assert_eq!(gate.process.output().matches("be looked up").count(), 2);
 }
+
+#[test]
+fn last_answers_stand_through_a_restart_while_the_endpoint_is_down() {
+    let status = Arc::new(AtomicU16::new(200));
+    let own = status.clone();
+    let application = Upstream::answering(move |request| match own.load(SeqCst) {
+        200 => whoami(request),
+        status => bare(status),
+    });
+    let Stack { gate, .. } = &mut Stack::in_memory(&config(&application, "1ms"));
+    let keys = ["acme/a/pro", "globex/b/pro", "initech/c/pro"];
+    assert!(keys[..2].iter().all(|key| is_known(&gate.get("/").key(key))));
+    status.store(404, SeqCst);
+    eventually("one is revoked", || !is_known(&gate.get("/").key(keys[1])));
+
+    status.store(500, SeqCst);
+    gate.stop();
+    gate.restart();
+    assert_eq!(keys.map(|key| is_known(&gate.get("/").key(key))), [true, false, false]);
+}

@@ -247,3 +247,47 @@ fn a_token_counts_in_every_spelling_that_libraries_accept() {
         assert!(is_believed(gate, &spelling), "{spelling}");
     }
 }
+
+#[test]
+fn the_tokens_of_cognito_auth0_and_keycloak_name_a_tenant() {
+    for (claim, more, is_known) in [
+        ("org", json!({ "org": "acme", "client_id": "api" }), true),
+        ("org", json!({ "org": "acme", "client_id": "web" }), false),
+        ("org", json!({ "org": "acme", "client_id": "api", "aud": "web" }), false),
+        (
+            "https://a.test/app.org",
+            json!({ "aud": "api", "https://a.test/app": { "org": "acme" } }),
+            true,
+        ),
+        ("org", json!({ "aud": "api", "org": ["acme"] }), true),
+        ("org", json!({ "aud": "api", "org": { "acme": { "id": "7" } } }), true),
+        ("org", json!({ "aud": "api", "org": ["acme", "globex"] }), false),
+    ] {
+        let Stack { gate, .. } = &Stack::in_memory(&format!(
+            "identity.jwt = {{ secret = '{SECRET}', audience = 'api', claims.tenant = '{claim}' }}
+             limits.acme = {{ rate = '9/s', match.tenant = 'acme' }}"
+        ));
+        let mut claims = claims("a");
+        claims.as_object_mut().unwrap().extend(more.as_object().unwrap().clone());
+        let token = with_secret(SECRET, Algorithm::HS256, &claims);
+        let reply = gate.get("/").header("Authorization", &format!("DPoP {token}")).send();
+        assert_eq!(reply.header("x-ratelimit-policy").is_some(), is_known, "{claims}");
+        assert_eq!(gate.metrics().contains("credentials_rejected_total{"), !is_known);
+    }
+}
+
+#[test]
+fn published_keys_are_found_behind_a_redirect_and_a_firewall() {
+    let signer = Signer::new(Algorithm::ES256);
+    let keys = json!({ "keys": [signer.jwk("a")] }).to_string();
+    let server = Upstream::answering(move |request| match request.header("user-agent") {
+        None => "HTTP/1.1 403 No\r\nContent-Length: 0\r\n\r\n".into(),
+        Some(_) if request.first_line.contains("/auth/keys") => {
+            format!("HTTP/1.1 200 OK\r\nContent-Length: {}\r\n\r\n{keys}", keys.len())
+        }
+        Some(_) => "HTTP/1.1 302 Moved\r\nLocation: keys\r\nContent-Length: 0\r\n\r\n".into(),
+    });
+    let Stack { gate, .. } =
+        &Stack::in_memory(&format!("identity.jwt.jwks_url = '{}/auth/old'\n{KNOWN}", server.url()));
+    assert!(is_believed(gate, &signer.sign("a", "kim")));
+}

@@ -265,3 +265,16 @@ fn a_format_suffix_earns_no_other_bucket_and_loosens_nothing() {
         assert_eq!(gate.get(path).status(), status, "{path}");
     }
 }
+
+#[test]
+fn a_policy_is_in_whole_seconds_and_a_refusal_names_every_limit_that_is_exceeded() {
+    let Stack { gate, .. } = &Stack::in_memory(
+        "response.headers = 'ietf-10'
+         limits.quick = { rate = '5/100ms', match.path = '/quick' }
+         limits.hourly = { rate = '1/hour', match.path = '/slow' }
+         limits.daily = { rate = '1/day', match.path = '/slow' }",
+    );
+    assert_eq!(gate.get("/quick").send().header("ratelimit-policy"), Some("\"quick\";q=50;w=1"));
+    gate.get("/slow").send();
+    assert_eq!(gate.get("/slow").send().json()["violated-policies"], json!(["daily", "hourly"]));
+}

@@ -37,6 +37,7 @@ fn a_line_says_what_was_decided_and_names_no_caller() {
     let refusal = lines[1].as_object_mut().unwrap();
     refusal.remove("time").unwrap().as_str().unwrap().parse::<jiff::Timestamp>().unwrap();
     assert!(refusal.remove("duration_ms").unwrap().is_number());
+    assert_eq!(refusal.remove("request_id").unwrap().as_str().unwrap().len(), 32);
     for digest in ["client", "api_key", "user"] {
         assert_eq!(refusal.remove(digest).unwrap().as_str().unwrap().len(), 16);
     }
@@ -85,4 +86,27 @@ fn a_log_that_nobody_reads_drops_lines_and_stalls_nothing() {
     assert!(stack.gate.metric("log_lines_dropped_total{log=\"access\"") > 0.0);
     stack.gate.process.signal(rustix::process::Signal::TERM);
     assert!(stack.gate.process.wait().success());
+}
+
+#[test]
+fn a_line_has_the_ids_the_upstream_and_the_final_costs() {
+    let upstream =
+        Upstream::answering(|_| "HTTP/1.1 500 No\r\nX-Cost: 7\r\nContent-Length: 0\r\n\r\n".into());
+    let config = "log.access = 'access.log'
+                  limits.plain = { rate = '9/s', cost = 2 }
+                  limits.stated = { rate = '9/s', cost_header = 'x-cost' }
+                  limits.refunded = { rate = '9/s', refund_status = '5xx' }";
+    let Stack { gate, upstream, .. } = &Stack::before(upstream, config);
+    let trace = "4bf92f3577b34da6a3ce929d0e0e4736";
+    gate.get("/")
+        .header("X-Request-Id", "r1")
+        .header("traceparent", &format!("00-{trace}-00f067aa0ba902b7-01"))
+        .send();
+    let line = &lines(gate, "access.log", 1)[0];
+    let expected =
+        json!(["r1", trace, upstream.address, { "plain": 2, "stated": 7, "refunded": 0 }]);
+    assert_eq!(
+        json!([line["request_id"], line["trace_id"], line["upstream"], line["costs"]]),
+        expected
+    );
 }

@@ -14,4 +14,5 @@ mod naming;
 mod prometheus;
 mod restarts;
 mod saved_state;
+mod systemd;
 mod truth;

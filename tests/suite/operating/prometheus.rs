@@ -6,7 +6,7 @@ use std::process::Command;
 use regex::Regex;
 use serde_json::Value;
 
-use crate::support::{Call, Port, Process, Stack, eventually, run};
+use crate::support::{Authority, Call, Port, Process, Stack, eventually, run};
 
 const DOCKER: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/docker");
 
@@ -33,7 +33,13 @@ fn the_alert_rules_pass_their_tests_and_each_has_a_runbook_entry() {
 fn every_query_of_the_grafana_dashboard_and_every_metric_in_an_alert_has_data() {
     let closed = Port::reserve();
     let lookup = format!("identity.lookup.url = 'http://{}'\n", closed.address);
+    let authority = Authority::new();
+    let tls = format!(
+        "tls = {{ listen = '127.0.0.1:0', cert = '{}', key = '{}' }}\n",
+        authority.cert, authority.key
+    );
     let config = lookup
+        + &tls
         + "tenants.acme.api_keys = 'k'\nlimits.a = { key = 'tenant', rate = '5/s', adaptive.latency = '1s' }";
     let (stack, port) = (Stack::with_redis(&config), Port::reserve());
     let scraping = format!(

@@ -240,3 +240,17 @@ fn a_connection_that_a_client_has_logged_in_serves_no_other_request() {
         assert_eq!(gate.get("/").status(), 401, "{login}");
     }
 }
+
+#[test]
+fn a_204_has_no_length_and_a_426_keeps_its_upgrade() {
+    let upstream = Upstream::answering(|request| {
+        match request.first_line.contains("/old") {
+        true => "HTTP/1.1 426 No\r\nConnection: Upgrade\r\nUpgrade: websocket\r\nContent-Length: 0\r\n\r\n".into(),
+        false => "HTTP/1.1 204 None\r\nContent-Length: 5\r\n\r\n".into(),
+    }
+    });
+    let gate = Gate::start(&upstream.url(), "");
+    assert_eq!(gate.get("/old").send().header("upgrade"), Some("websocket"));
+    let head = crate::support::curl(&["--http2-prior-knowledge", "-i", &gate.url()]).unwrap();
+    assert!(head.contains("204") && !head.contains("content-length"), "{head}");
+}

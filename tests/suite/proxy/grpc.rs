@@ -2,6 +2,7 @@
 
 use std::convert::Infallible;
 use std::net::Ipv4Addr;
+use std::time::Duration;
 
 use http::uri::PathAndQuery;
 use hyper::server::conn::http2;
@@ -17,7 +18,7 @@ use tonic::transport::{Channel, Endpoint};
 use tonic::{Code, Request, Response, Status, Streaming};
 use tonic_prost::ProstCodec;
 
-use crate::support::{Authority, Gate, Nginx, Port, eventually};
+use crate::support::{Authority, Gate, Nginx, Port, eventually, serve_http2};
 
 const METHOD: PathAndQuery = PathAndQuery::from_static("/test.Shout/Back");
 
@@ -128,4 +129,49 @@ async fn an_http1_client_gets_the_trailers_and_a_dead_upstream_is_unavailable() 
     let nobody = Port::reserve();
     let gate = Gate::start(&format!("h2c://{}", nobody.address), "");
     assert_eq!(unary(&gate, "a").await.unwrap_err().code(), Code::Unavailable);
+}
+
+#[tokio::test(flavor = "multi_thread")]
+async fn a_call_is_bound_by_its_own_deadline_less_its_time_in_a_queue() {
+    let (seen, mut timeouts) = mpsc::unbounded_channel();
+    let late = serve_http2(move |request, mut respond| {
+        seen.send(request.headers().get("grpc-timeout").cloned()).unwrap();
+        async move {
+            tokio::time::sleep(Duration::from_millis(300)).await;
+            let response = http::Response::builder().header("content-type", "application/grpc");
+            let _ =
+                respond.send_response(response.header("grpc-status", "5").body(()).unwrap(), true);
+        }
+    });
+    let queue = "limits.a = { algorithm = 'leaky-bucket', rate = '1/2s', queue = 5, match.header.x-queue = true }";
+    let gate = Gate::start(&late.await, &format!("timeouts.response = '20ms'\n{queue}"));
+    assert_eq!(unary(&gate, "a").await.unwrap_err().code(), Code::NotFound);
+
+    let call = |timeout| {
+        gate.call("POST", "/")
+            .header("Content-Type", "application/grpc")
+            .header("grpc-timeout", timeout)
+    };
+    assert_eq!(call("50m").send().header("grpc-status"), Some("4"));
+    for _ in 0..2 {
+        assert_eq!(call("10S").header("x-queue", "1").send().header("grpc-status"), Some("5"));
+    }
+    let seen: Vec<_> = std::iter::from_fn(|| timeouts.try_recv().ok()).flatten().collect();
+    let [.., unqueued, queued] = &seen[..] else { panic!("{seen:?}") };
+    let millis: u32 = queued.to_str().unwrap().trim_end_matches('m').parse().unwrap();
+    assert!(unqueued == "10S" && (8000..10_000).contains(&millis), "{seen:?}");
+}
+
+#[tokio::test(flavor = "multi_thread")]
+async fn an_upstream_that_dies_between_messages_is_unavailable() {
+    let mut relay = Gate::start(&format!("h2c://{}", server().await), "");
+    let gate = Gate::start(&format!("h2c://{}", relay.address), "");
+    let (say, said) = mpsc::unbounded_channel();
+    say.send("one".to_owned()).unwrap();
+    let request = Request::new(UnboundedReceiverStream::new(said));
+    let response = client(&gate).await.streaming(request, METHOD, ProstCodec::default()).await;
+    let mut answers: Streaming<String> = response.unwrap().into_inner();
+    assert_eq!(answers.message().await.unwrap().unwrap(), "ONE");
+    relay.process.kill();
+    assert_eq!(answers.message().await.unwrap_err().code(), Code::Unavailable);
 }

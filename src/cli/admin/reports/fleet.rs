@@ -1,10 +1,12 @@
 //! `status`, `top` and `audit`.
 
+use std::collections::BTreeSet;
 use std::io::{Result, Write};
 
 use super::seconds_since;
 use crate::admin::api::{
     Action, Audit, AuditEntry, Instance, LimitSummary, Ranked, Rankings, Status, Top,
+    UpstreamAddress,
 };
 use crate::cli::table::{self, printable, span};
 
@@ -17,6 +19,22 @@ pub fn status(status: &Status, out: &mut dyn Write) -> Result<()> {
     let rows = status.instances.iter().map(row);
     table::write(out, ["instance", "serves", "version", "config", "up", "redis", "state"], rows)?;
     writeln!(out)?;
+
+    let addresses = status.instances.iter().flat_map(|instance| {
+        instance.upstreams.iter().map(|UpstreamAddress { upstream, address, problem }| {
+            [
+                upstream.clone(),
+                address.clone(),
+                instance.name.clone(),
+                problem.as_deref().unwrap_or("ok").into(),
+            ]
+        })
+    });
+    let addresses = BTreeSet::from_iter(addresses);
+    if !addresses.is_empty() {
+        table::write(out, ["upstream", "address", "seen from", "state"], addresses)?;
+        writeln!(out)?;
+    }
 
     let rows = status.limits.iter().map(limit_row);
     table::write(out, ["limit", "mode", "admitted/s", "refused/s", "would refuse/s"], rows)

@@ -11,7 +11,7 @@ use http_body_util::BodyExt;
 use tokio::io::{AsyncWrite, AsyncWriteExt};
 
 use crate::proxy::upstream::{RequestBody, RequestParts};
-use crate::proxy::{forwarded_headers, validate};
+use crate::proxy::validate;
 
 pub type WriteHalf = Box<dyn AsyncWrite + Send + Unpin>;
 
@@ -44,11 +44,12 @@ impl Writer {
     }
 
     /// Buffers the head.
-    pub fn begin(&mut self, RequestParts { head, upload, client }: &RequestParts<'_>) {
+    pub fn begin(&mut self, message: &RequestParts<'_>) {
+        let RequestParts { head, upload, .. } = message;
         self.due = upload.size_hint().exact();
         self.put([head.method.as_str(), " ", validate::target(head), " HTTP/1.1\r\n"]);
         let (mut states_length, mut hop_option) = (!upload.is_empty(), None);
-        forwarded_headers::add_ours(head, client, |name, value| {
+        message.for_each_field(|name, value| {
             match *name {
                 CONTENT_LENGTH | TRANSFER_ENCODING => {
                     states_length = true;

@@ -3,8 +3,9 @@
 use std::mem::MaybeUninit;
 
 use bytes::Bytes;
+use http::header::{CONNECTION, CONTENT_LENGTH, UPGRADE};
 use http::request::Parts;
-use http::{Method, Response, StatusCode};
+use http::{HeaderValue, Method, Response, StatusCode};
 use hyper::ext::ReasonPhrase;
 
 use super::body::Framing;
@@ -37,14 +38,23 @@ impl Head {
 
         let mut headers = std::mem::take(&mut request.headers);
         headers.clear();
-        let mut hop = HopHeaders::default();
+        let (mut hop, mut required_upgrade) = (HopHeaders::default(), None);
         for parsed in &*parsed.headers {
             let (name, value) = field(parsed, section)?;
             if switches || hop.passes(&name, &value) {
                 headers.append(name, value);
+            } else if status == StatusCode::UPGRADE_REQUIRED && name == UPGRADE {
+                required_upgrade = Some(value);
             }
         }
         hop.tidy(&mut headers);
+        // A 426 has to say what it requires, and a 204 must not have a length (RFC 9110).
+        if let Some(protocols) = required_upgrade {
+            headers.insert(UPGRADE, protocols);
+            headers.insert(CONNECTION, HeaderValue::from_static("upgrade"));
+        } else if status == StatusCode::NO_CONTENT {
+            headers.remove(CONTENT_LENGTH);
+        }
 
         let is_http_11 = parsed.version == Some(1);
         let bodiless = switches
