@@ -1,14 +1,23 @@
 //! `inspect`: where a caller stands with each limit. It spends nothing.
 
+use std::collections::BTreeMap;
+
 use futures_util::future::try_join_all;
 
 use super::Admin;
-use super::api::{Actor, Inspect, Inspection, Problem, Standing, Usage, WhoWithKey};
+use super::api::{
+    Actor, Inspect, Inspection, OverrideOrBlock, Problem, Refusal, RefusalTotal, Standing, Usage,
+    WhoWithKey,
+};
 use super::caller_query::{CallerQuery, PlanSource, subject_of};
+use super::overrides::overridable;
 use crate::algorithm::{CallerKey, Quota, seconds_up};
 use crate::clock;
+use crate::identity::IdentityResolver;
 use crate::limiter::Limiter;
-use crate::policy::{Limit, QuotaSource, Subject};
+use crate::policy::{Caller, Limit, QuotaSource, Subject};
+
+const REFUSALS_SHOWN: usize = 20;
 
 impl Admin {
     pub(super) async fn inspect(
@@ -37,23 +46,22 @@ impl Admin {
         }
 
         let mut decrees = self.overrides.all();
-        decrees.retain(|decree| decree.who.0.covers(caller));
+        decrees.retain(|decree| concerns(decree, identity, &subject, &query));
         let address_rule = match query.address {
             Some(ip) if policy.deny.contains(ip) => Some("denied".into()),
             Some(ip) if policy.exempt.contains(ip) => Some("exempt".into()),
             _ => None,
         };
 
-        let note = match (&subject, query.plan_source) {
-            (Subject::ApiKey(id), _) if identity.is_unknown_key(*id) => {
-                Some("This key is unknown, so its requests count as anonymous.")
-            }
+        let unknown_key = matches!(subject, Subject::ApiKey(id) if identity.is_unknown_key(id));
+        let note = match query.plan_source {
+            _ if unknown_key => Some("This key is unknown, so its requests count as anonymous."),
             _ if policy.all_limits().all(|limit| limit.allowances.plans.is_empty()) => None,
-            (_, PlanSource::Unknown) => Some("The plan is unknown; give it as the part plan=NAME."),
-            (_, PlanSource::LastRefusal) => Some(
+            PlanSource::Unknown => Some("The plan is unknown; give it as the part plan=NAME."),
+            PlanSource::LastRefusal => Some(
                 "The plan is that of the last refusal; if it has changed, give the part plan=NAME.",
             ),
-            (_, PlanSource::Current) => None,
+            PlanSource::Current => None,
         };
 
         Ok(Inspection {
@@ -64,7 +72,10 @@ impl Admin {
             limits: try_join_all(standings).await?,
             skipped,
             decrees,
-            refusals,
+            refusal_totals: totals(&refusals),
+            refusals: refusals.into_iter().take(REFUSALS_SHOWN).collect(),
+            overridable: who.iter().flat_map(|who| overridable(identity, policy, &who.0)).collect(),
+            unknown_key,
             who,
         })
     }
@@ -125,4 +136,33 @@ impl Admin {
             this_instance_only: caller.is_this_instance_only,
         })
     }
+}
+
+fn concerns(
+    decree: &OverrideOrBlock,
+    identity: &IdentityResolver,
+    subject: &Subject,
+    query: &CallerQuery,
+) -> bool {
+    match (&decree.who.0, subject) {
+        // A range such as 0.0.0.0/8 would cover the placeholder.
+        (Subject::Range(_), _) if query.address.is_none() => false,
+        (name, _) if name.covers(&query.caller) => true,
+        (Subject::ApiKey(id), Subject::Tenant(_) | Subject::User(_)) if decree.limit.is_none() => {
+            let mut owner = Caller::anonymous(query.caller.ip);
+            identity.describe_key(*id, &mut owner);
+            subject.covers(&owner)
+        }
+        _ => false,
+    }
+}
+
+fn totals(refusals: &[Refusal]) -> BTreeMap<String, RefusalTotal> {
+    let mut totals = BTreeMap::<_, RefusalTotal>::new();
+    for refusal in refusals {
+        let total = totals.entry(refusal.limit.clone()).or_default();
+        total.count += refusal.count;
+        total.last = total.last.max(refusal.last);
+    }
+    totals
 }

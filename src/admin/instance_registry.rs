@@ -6,17 +6,18 @@ use std::sync::atomic::Ordering::Relaxed;
 use std::time::Duration;
 
 use tokio::time::Instant;
+use tracing::info;
 
 use super::Admin;
-use super::api::{Instance, Refusal, Who};
+use super::api::{Action, Actor, Dismiss, Instance, MissingInstance, Problem, Refusal, Who};
 use super::instance_report::Report;
 use crate::clock;
+use crate::store::Unavailable;
 use crate::store::redis::InstanceReport;
 
 /// Heartbeats come faster than this after an outage, and then most have no report.
 const MIN_REPORT_INTERVAL: Duration = Duration::from_millis(900);
 const SILENT_AFTER: Duration = Duration::from_secs(5);
-const REFUSALS_SHOWN: usize = 20;
 
 pub struct FleetReports {
     /// Ours comes first, and is fresh.
@@ -33,7 +34,7 @@ impl Admin {
         let report = || serde_json::to_string(&self.report_if_due()?).ok();
         let config = self.config();
         let limits = config.limiter.policy.all_limits().map(|limit| limit.id.hash());
-        let took = redis.heartbeat(self.draining.load(Relaxed), limits, report).await;
+        let took = redis.heartbeat(&self.name, self.draining.load(Relaxed), limits, report).await;
         if took.is_some() || redis.store.is_falling_back() {
             self.health.lock().redis_latency = took;
         }
@@ -47,13 +48,40 @@ impl Admin {
         };
         let incomplete = others.as_ref().err().map(ToString::to_string);
         let mut reports = vec![self.report()];
-        for InstanceReport { text, age } in others.unwrap_or_default() {
+        for InstanceReport { text, age, .. } in others.unwrap_or_default() {
             if let Ok(mut report) = serde_json::from_str::<Report>(&text) {
                 report.instance.silent = age > SILENT_AFTER;
                 reports.push(report);
             }
         }
         FleetReports { reports, incomplete }
+    }
+
+    pub(super) async fn missing_instances(&self) -> Result<Vec<MissingInstance>, Unavailable> {
+        let Some(redis) = self.store.redis() else { return Ok(Vec::new()) };
+        let mut missing = Vec::new();
+        for InstanceReport { id, text: name, age } in redis.missing_instances().await? {
+            let last_seen = clock::now().unix_seconds().saturating_sub(age.as_secs());
+            missing.push(MissingInstance { id, name, last_seen });
+        }
+        missing.sort_by(|a, b| (&a.name, &a.id).cmp(&(&b.name, &b.id)));
+        Ok(missing)
+    }
+
+    pub(super) async fn dismiss(
+        &self,
+        Dismiss { name }: Dismiss,
+        by: &Actor,
+    ) -> Result<Vec<MissingInstance>, Problem> {
+        let Some(redis) = self.store.redis() else { return Ok(Vec::new()) };
+        let mut dismissed = self.missing_instances().await?;
+        dismissed.retain(|instance| instance.name == name);
+        for instance in &dismissed {
+            redis.dismiss(&instance.id).await?;
+            info!(actor = by.name, instance = name, "an operator dismissed a missing instance");
+            self.audit.record(by, Action::Dismiss, None, name.clone(), None).await;
+        }
+        Ok(dismissed)
     }
 
     /// The caller's recent refusals across the fleet, the latest first.
@@ -73,7 +101,6 @@ impl Admin {
             }
         }
         merged.sort_by_key(|refusal| Reverse(refusal.last));
-        merged.truncate(REFUSALS_SHOWN);
         merged
     }
 

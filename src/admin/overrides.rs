@@ -16,7 +16,7 @@ use super::{Admin, override_store};
 use crate::clock;
 use crate::config::{Parse, nearest};
 use crate::identity::IdentityResolver;
-use crate::policy::{Limit, Subject};
+use crate::policy::{Limit, Policy, Subject};
 use crate::store::Unavailable;
 use crate::store::persist::Saver;
 
@@ -193,6 +193,15 @@ fn check_identifiable(identity: &IdentityResolver, subject: &Subject) -> Result<
         return Err(Problem::invalid(format!("nothing in the config can identify {subject}")));
     }
     check_listed(identity, subject)
+}
+
+/// The limits on which an override for `subject` would be accepted.
+pub fn overridable(identity: &IdentityResolver, policy: &Policy, subject: &Subject) -> Vec<String> {
+    let query = check_identifiable(identity, subject)
+        .and_then(|()| CallerQuery::new(identity, subject, &Parts::new(), None));
+    let Ok(query) = query else { return Vec::new() };
+    let fitting = policy.all_limits().filter(|limit| query.can_be_singled_out(subject, limit));
+    fitting.map(|limit| limit.name().into()).collect()
 }
 
 fn check_override(

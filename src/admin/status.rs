@@ -17,6 +17,13 @@ impl Admin {
     pub(super) async fn status(&self, _: GetStatus, by: &Actor) -> Result<Status, Problem> {
         self.probe_all().await;
         let FleetReports { reports, incomplete } = self.fleet_reports().await;
+        let (missing, incomplete) = match incomplete {
+            None => match self.missing_instances().await {
+                Ok(missing) => (missing, None),
+                Err(cause) => (Vec::new(), Some(cause.to_string())),
+            },
+            Some(cause) => (Vec::new(), Some(cause)),
+        };
         let config = self.config();
         let limits =
             config.limiter.policy.all_limits().map(|limit| limit_status(limit, &reports)).collect();
@@ -30,6 +37,7 @@ impl Admin {
             incomplete,
             configs_differ,
             instances,
+            missing,
             limits,
             actor: by.clone(),
         })

@@ -37,6 +37,11 @@ requests! {
     pub struct ListOverrides {}
     pub struct GetAudit {}
 
+    pub struct Dismiss {
+        /// As in the status's `missing`.
+        pub name: String,
+    }
+
     pub struct Inspect {
         /// May be left out if `parts` has all that a key needs.
         pub who: Option<WhoWithKey>,
@@ -134,8 +139,18 @@ replies! {
         /// Whether two instances with the same front ends have different configs.
         pub configs_differ: bool,
         pub instances: Vec<Instance>,
+        #[serde(default)]
+        pub missing: Vec<MissingInstance>,
         pub limits: Vec<LimitSummary>,
         pub actor: Actor,
+    }
+
+    /// It stopped reporting without leaving the fleet. It is listed until its name is back, the
+    /// fleet is as large as it was, it is dismissed, or a day has passed.
+    pub struct MissingInstance {
+        pub id: String,
+        pub name: String,
+        pub last_seen: u64,
     }
 
     /// Whose token a request has.
@@ -156,7 +171,7 @@ replies! {
         /// The name of the token.
         pub actor: String,
         pub action: Action,
-        /// Null for a reset by parts alone.
+        /// Null for a reset by parts alone, and for a dismissal.
         pub who: Option<Who>,
         /// The limits, numbers and duration, in words.
         pub detail: String,
@@ -171,6 +186,7 @@ replies! {
         RemoveOverride,
         Block,
         Unblock,
+        Dismiss,
     }
 
     pub struct UsagePage {
@@ -248,8 +264,19 @@ replies! {
         pub address_rule: Option<String>,
         pub limits: Vec<Standing>,
         pub skipped: Vec<Skipped>,
+        /// Those that cover the caller, and blocks on any of their API keys.
         pub decrees: Vec<OverrideOrBlock>,
+        /// The latest 20.
         pub refusals: Vec<Refusal>,
+        /// By limit, of all the refusals that are kept.
+        #[serde(default)]
+        pub refusal_totals: BTreeMap<String, RefusalTotal>,
+        /// The limits on which this caller can have an override.
+        #[serde(default)]
+        pub overridable: Vec<String>,
+        /// The caller is an API key that is nobody's, so its requests count as anonymous.
+        #[serde(default)]
+        pub unknown_key: bool,
         /// What is not known for sure about the caller, in words.
         #[serde(default)]
         pub notes: Vec<String>,
@@ -298,6 +325,12 @@ replies! {
         /// All of the caller's names.
         pub caller: Vec<Who>,
         pub plan: Option<String>,
+        pub count: u64,
+        pub last: u64,
+    }
+
+    #[derive(Default)]
+    pub struct RefusalTotal {
         pub count: u64,
         pub last: u64,
     }

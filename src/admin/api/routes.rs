@@ -51,6 +51,8 @@ macro_rules! endpoints {
 endpoints! {
     /// The fleet's health, and each limit's rates
     Viewer GET "/api/status" => status(GetStatus) -> Status;
+    /// Stop warning of a missing instance
+    Operator POST "/api/dismiss" => dismiss(Dismiss) -> Vec<MissingInstance>;
     /// Who uses, and who is refused, most
     Viewer GET "/api/top" => top(GetTop) -> Top;
     /// Where a caller stands; spends nothing

@@ -6,17 +6,22 @@ use super::{overrides, seconds_since};
 use crate::admin::api::{Cleared, Inspection, Refusal, Skipped, Standing};
 use crate::cli::table::{self, printable, span};
 use crate::llm::Unit;
+use crate::policy::Subject;
 
 pub fn inspection(inspection: &Inspection, out: &mut dyn Write) -> Result<()> {
     let Inspection { limits, skipped, decrees, refusals, .. } = inspection;
-    let names = names(inspection);
+    let mut names = names(inspection);
+    names.extend(blocked(inspection).map(Into::into));
     if !names.is_empty() {
         writeln!(out, "{}\n", names.join(", "))?;
     }
 
     let header = ["limit", "left", "state", "full in", "allowance", "from"];
-    table::write(out, header, limits.iter().map(standing))?;
-    not_reached(skipped, out)?;
+    // No request is counted under an unknown key, so its buckets would always look full.
+    if !inspection.unknown_key {
+        table::write(out, header, limits.iter().map(standing))?;
+        not_reached(skipped, out)?;
+    }
     inspection.notes.iter().try_for_each(|note| writeln!(out, "{note}"))?;
 
     if !decrees.is_empty() {
@@ -32,7 +37,19 @@ pub fn inspection(inspection: &Inspection, out: &mut dyn Write) -> Result<()> {
     if refusals.is_empty() {
         return writeln!(out, "No refusals in the last 15 minutes.");
     }
+    for (limit, total) in &inspection.refusal_totals {
+        writeln!(out, "Refused {}× by {limit}.", total.count)?;
+    }
+    writeln!(out)?;
     table::write(out, ["refused by", "times", "last", "caller"], refusals.iter().map(refusal))
+}
+
+fn blocked(Inspection { who, decrees, .. }: &Inspection) -> Option<&'static str> {
+    let mut blocks = decrees.iter().filter(|decree| decree.limit.is_none()).peekable();
+    blocks.peek()?;
+    let only_keys = blocks
+        .all(|block| matches!(block.who.0, Subject::ApiKey(_)) && Some(&block.who) != who.as_ref());
+    Some(if only_keys { "key blocked" } else { "blocked" })
 }
 
 /// The name that was asked about, and then what else is known.

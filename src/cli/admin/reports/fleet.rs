@@ -4,7 +4,8 @@ use std::io::{Result, Write};
 
 use super::seconds_since;
 use crate::admin::api::{
-    Action, Audit, AuditEntry, Instance, LimitSummary, Ranked, Rankings, Status, Top,
+    Action, Audit, AuditEntry, Instance, LimitSummary, MissingInstance, Ranked, Rankings, Status,
+    Top,
 };
 use crate::cli::table::{self, printable, span};
 
@@ -14,7 +15,7 @@ pub fn status(status: &Status, out: &mut dyn Write) -> Result<()> {
     writeln!(out, "Counting in {}.\n", status.store)?;
 
     let row = |instance| instance_row(instance, commonest_config(&status.instances, instance));
-    let rows = status.instances.iter().map(row);
+    let rows = status.instances.iter().map(row).chain(status.missing.iter().map(missing_row));
     table::write(out, ["instance", "serves", "version", "config", "up", "redis", "state"], rows)?;
     writeln!(out)?;
 
@@ -49,6 +50,10 @@ fn instance_row(instance: &Instance, usual_config: Option<&str>) -> [String; 7] 
     ]
 }
 
+fn missing_row(instance: &MissingInstance) -> [String; 7] {
+    [&instance.name, "-", "-", "-", "-", "-", "missing"].map(Into::into)
+}
+
 fn limit_row(LimitSummary { name, mode, rates, .. }: &LimitSummary) -> [String; 5] {
     let cell = |rate: f64| format!("{rate:.1}");
     [
@@ -69,8 +74,14 @@ pub fn concerns(status: &Status) -> Vec<String> {
     if status.instances.iter().any(|instance| instance.fallback) {
         concerns.push("decisions are being made without Redis".into());
     }
-    if status.instances.iter().any(|instance| instance.silent) {
-        concerns.push("an instance has stopped reporting".into());
+    for Instance { name, .. } in status.instances.iter().filter(|instance| instance.silent) {
+        concerns.push(printable(&format!("{name} has stopped reporting")));
+    }
+    for MissingInstance { name, last_seen, .. } in &status.missing {
+        let ago = span(seconds_since(*last_seen));
+        concerns.push(printable(&format!(
+            "{name} stopped reporting {ago} ago; if it is gone for good, dismiss it on the dashboard"
+        )));
     }
     if status.configs_differ {
         concerns.push("the instances' configs differ".into());
@@ -136,6 +147,7 @@ fn audit_row(AuditEntry { time, actor, action, who, detail, reason }: &AuditEntr
         Action::RemoveOverride => "remove_override",
         Action::Block => "block",
         Action::Unblock => "unblock",
+        Action::Dismiss => "dismiss",
     };
     [
         jiff::Timestamp::from_second(*time as i64).unwrap_or_default().to_string(),

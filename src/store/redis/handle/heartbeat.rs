@@ -23,6 +23,7 @@ type ScriptReply = (u64, bool, Vec<(String, u64)>, ById, ById, HashMap<String, V
 
 /// What another instance said with its last heartbeat.
 pub struct InstanceReport {
+    pub id: String,
     pub text: String,
     pub age: Duration,
 }
@@ -32,6 +33,7 @@ impl RedisHandle {
     /// is no longer counted. `report` may give nothing, if it has been sent lately.
     pub async fn heartbeat(
         &self,
+        name: &str,
         is_leaving: bool,
         limits: impl Iterator<Item = [u8; 8]>,
         report: impl FnOnce() -> Option<String>,
@@ -39,8 +41,8 @@ impl RedisHandle {
         let fallback = &self.store.fallback;
         let phase = fallback.start_heartbeat(clock::now())?;
         let (report, before, sent) = (report(), fallback.share().instances, Instant::now());
-        let result =
-            self.send_heartbeat(!is_leaving, phase, limits.collect(), report.as_deref()).await;
+        let report = report.as_deref().map(|report| (report, name));
+        let result = self.send_heartbeat(!is_leaving, phase, limits.collect(), report).await;
         let took = sent.elapsed();
         fallback.on_heartbeat(result.as_ref().ok(), clock::now());
 
@@ -62,7 +64,7 @@ impl RedisHandle {
 
     /// The last word before a stop. Failing that, the others notice by themselves.
     pub async fn leave(&self) {
-        let _ = self.send_heartbeat(false, Phase::Ready, LimitHashes::new(), Some("")).await;
+        let _ = self.send_heartbeat(false, Phase::Ready, LimitHashes::new(), Some(("", ""))).await;
     }
 
     pub fn fleet_size(&self) -> u32 {
@@ -70,18 +72,35 @@ impl RedisHandle {
     }
 
     pub async fn reports_of_others(&self) -> Result<Vec<InstanceReport>, Unavailable> {
+        let mut reports = self.read_others("reports").await?;
+        reports.retain(|report| report.age < MEMBER_LIFETIME);
+        Ok(reports)
+    }
+
+    /// Those that fell silent without leaving, and have not been replaced. The text is the name.
+    pub async fn missing_instances(&self) -> Result<Vec<InstanceReport>, Unavailable> {
+        let mut roster = self.read_others("roster").await?;
+        roster.retain(|entry| entry.age >= MEMBER_LIFETIME);
+        Ok(roster)
+    }
+
+    pub async fn dismiss(&self, id: &str) -> Result<(), Unavailable> {
+        Ok(self.fleet_query(cmd("HDEL").arg(self.fleet_key("roster")).arg(id)).await?)
+    }
+
+    async fn read_others(&self, hash: &str) -> Result<Vec<InstanceReport>, Unavailable> {
         let mut command = cmd("EVAL");
-        command.arg(READ_REPORTS).arg(1).arg(self.fleet_key("reports"));
+        command.arg(READ_REPORTS).arg(1).arg(self.fleet_key(hash));
         let (seconds, reports): (u64, HashMap<String, String>) = self.fleet_query(&command).await?;
 
-        let read = |stored: &str| {
+        let read = |(id, stored): (&String, &String)| {
             let (times, text) = stored.split_once(' ')?;
             let written = Duration::from_millis(times.rsplit(':').next()?.parse().ok()?);
             let age = Duration::from_secs(seconds).saturating_sub(written);
-            (age < MEMBER_LIFETIME).then(|| InstanceReport { text: text.into(), age })
+            Some(InstanceReport { id: id.clone(), text: text.into(), age })
         };
         let others = reports.iter().filter(|(id, _)| **id != self.store.id);
-        Ok(others.filter_map(|(_, stored)| read(stored)).collect())
+        Ok(others.filter_map(read).collect())
     }
 
     async fn send_heartbeat(
@@ -89,7 +108,7 @@ impl RedisHandle {
         is_listed: bool,
         phase: Phase,
         own_limits: LimitHashes,
-        report: Option<&str>,
+        report_and_name: Option<(&str, &str)>,
     ) -> Result<HeartbeatReply, CallError> {
         let phase = match phase {
             Phase::Restoring => "restoring",
@@ -100,12 +119,12 @@ impl RedisHandle {
         let hash = Sha256::digest(&list);
         let list_name = format!("{:016x}", u64::from_be_bytes(std::array::from_fn(|i| hash[i])));
 
-        let keys = ["instances", "phases", "reports", "list-names", "limit-lists"]
+        let keys = ["instances", "phases", "reports", "list-names", "limit-lists", "roster"]
             .map(|name| self.fleet_key(name));
         let mut command = cmd("EVAL");
         command.arg(SCRIPT).arg(keys.len()).arg(&keys).arg(&self.store.id);
         command.arg(MEMBER_LIFETIME.as_millis() as u64).arg(is_listed).arg(phase);
-        command.arg(list_name).arg(list).arg(report);
+        command.arg(list_name).arg(list).arg(report_and_name);
         let (now, was_listed, listed, phases, list_names, lists): ScriptReply =
             self.fleet_query(&command).await?;
 
