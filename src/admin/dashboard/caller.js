@@ -1,29 +1,43 @@
-// Looking a caller up, and acting on them.
+// Looking a caller up, and their card.
 
-import { bar, button, byId, call, explain, field, make, nameOf, now, span } from './common.js';
+import { block, end, override, reset } from './changes.js';
+import {
+  amount,
+  bar,
+  button,
+  byId,
+  call,
+  explain,
+  field,
+  fill,
+  fleet,
+  isRange,
+  keyed,
+  make,
+  nameOf,
+  now,
+  Refused,
+  span,
+} from './common.js';
+import { clearDays, showDays } from './days.js';
 
-/** @import { Decree, Limit, Who } from './common.js' */
+/** @import { Child, Decree, Parts, Skipped, Who } from './common.js' */
 /**
  * @typedef {{capacity: number, remaining: number, retry_after: number, full_after: number,
  *   banned_for: ?number, this_instance_only: boolean}} Usage
- * @typedef {{limit: string, mode: string, allowance: string, unit: string, source: string, usage: ?Usage,
- *   used: ?number}} Standing
- * @typedef {{who: Who, plan: ?string, address_rule: ?string, limits: Standing[], decrees: Decree[],
- *   skipped: {limit: string, needs: string}[], notes: string[],
- *   refusals: {limit: string, caller: Who[], count: number, last: number}[]}} Inspection
+ * @typedef {{limit: string, mode: string, allowance: string, unit: string, recorded: boolean,
+ *   source: string, usage: ?Usage, used: ?number}} Standing
+ * @typedef {{who: Who, tenant: ?string, plan: ?string, address_rule: ?string, limits: Standing[],
+ *   decrees: Decree[], skipped: Skipped[], notes: string[], overridable: string[],
+ *   unknown_key: boolean, refusals: {limit: string, caller: Who[]}[],
+ *   refusal_totals: Record<string, {count: number, last: number}>}} Inspection
  */
 
-/** @type {{who: Who, parts: Record<string, string>} | undefined} */
-let subject;
-/** @type {Limit[]} */
-let limits = [];
-/** @type {string[]} About the last change, until they have been shown. */
-let warnings = [];
+const ADDRESSES_SHOWN = 3;
 
-/** @param {Limit[]} current */
-export function knowLimits(current) {
-  limits = current;
-}
+/** @type {{who: Who, parts: Parts} | undefined} */
+let subject;
+let latestRequest = 0;
 
 /** @param {Who} who */
 export function lookUp(who) {
@@ -35,106 +49,121 @@ export function lookUp(who) {
 
 export function search() {
   const pairs = field('parts')
-    .value.split(/\s*,\s*/)
+    .value.trim()
+    .split(/\s*,\s*/)
     .filter(Boolean);
   const parts = Object.fromEntries(pairs.map((pair) => [...pair.split(/=(.*)/), ''].slice(0, 2)));
   subject = { who: { [field('kind').value]: field('name').value.trim() }, parts };
-  return inspect();
+  fill('caller', [], 'Looking…');
+  clearDays();
+  return refreshCaller();
 }
 
-async function inspect() {
-  const asked = subject;
-  if (!asked) return;
+export async function refreshCaller() {
+  if (!subject) return;
+  const { who, parts } = subject;
+  const request = ++latestRequest;
   try {
     /** @type {Inspection} */
-    const inspection = await call('inspect', asked);
-    if (asked !== subject) return;
-    // From here on a key is known by its digest, and is off the screen.
-    asked.who = inspection.who;
-    if (inspection.who.api_key) field('name').value = inspection.who.api_key;
-    show(inspection, asked.parts);
+    const inspection = await call('inspect', subject);
+    if (request !== latestRequest) return;
+    // A key leaves the screen. It is still sent, since the lookup cannot be asked about a digest.
+    if (field('name').value.trim() === who.api_key) field('name').value = inspection.who.api_key;
+    show(inspection, parts);
   } catch (error) {
-    byId('caller').replaceChildren(make('p', 'error', explain(error)));
+    if (request !== latestRequest) return;
+    // A block needs no inspection, so it works on a range, and without Redis.
+    const canBlock = isRange(who) || (error instanceof Refused && error.status === 503);
+    const actions = [canBlock && button('danger', () => block(who), 'Block')];
+    fill('caller', [heading(nameOf(who), [], actions), make('p', 'error', explain(error))]);
   }
 }
 
-/** @param {Inspection} inspection @param {Record<string, string>} parts */
-function show(inspection, parts) {
-  const { who, plan, address_rule, limits: standings, skipped, decrees, refusals } = inspection;
-  const reset = () =>
-    ask(`Reset ${nameOf(who)}`, 'Clears their own usage and bans, not shared ones.', [], () =>
-      call('reset', { who, parts }),
-    );
-  const block = () =>
-    ask(`Block ${nameOf(who)}`, 'All their requests get 403.', terms('1h'), (form) =>
-      call('block', { who, ...form }),
-    );
-  const notes = [
-    ...warnings.splice(0),
-    ...inspection.notes,
-    ...refusals
-      .slice(0, 3)
-      .map(
-        (it) =>
-          `Refused ${it.count}× by ${it.limit} at ${nameOf(it.caller.at(-1) ?? who)}, last ${span(now() - it.last)} ago.`,
-      ),
-    ...skipped.map((it) => `${it.limit} also needs ${it.needs}=…`),
-  ];
-  field('parts').hidden = !skipped.length && !inspection.notes.length && !field('parts').value;
-  byId('caller').replaceChildren(
-    make(
-      'div',
-      'heading',
-      make(
-        'div',
-        'grow',
-        make('strong', '', nameOf(who)),
-        plan && make('span', 'pill admitted', plan),
-        address_rule && make('span', 'pill would', address_rule),
-      ),
-      make(
-        'div',
-        'actions',
-        button('', reset, 'Reset'),
-        button('', () => override(who), 'Override'),
-        button('danger', block, 'Block'),
-      ),
-    ),
-    ...decrees.map(decreeRow),
-    ...standings.map(standingRow),
-    ...notes.map((note) => make('p', 'muted', note)),
+/** @param {string} name @param {Child[]} pills @param {Child[]} actions */
+function heading(name, pills, actions) {
+  const buttons = actions.map((it) => it instanceof HTMLElement && keyed(it.textContent, it));
+  return make(
+    'div',
+    'heading',
+    make('div', 'names', make('strong', '', name), ...pills),
+    fleet.canChange && make('div', 'actions', ...buttons),
   );
 }
 
-/**
- * @param {number} units
- * @param {string} unit
- */
-function amount(units, unit) {
-  if (unit === 'dollars') {
-    const style = { style: 'currency', currency: 'USD', maximumFractionDigits: 6 };
-    return (units / 1e6).toLocaleString('en', /** @type {Intl.NumberFormatOptions} */ (style));
-  }
-  return units.toLocaleString('en') + (unit === 'requests' ? '' : ` ${unit.replace('_', ' ')}`);
+/** @param {Inspection} inspection @param {Parts} parts */
+function show(inspection, parts) {
+  const { who, tenant, plan, address_rule, decrees, notes, overridable, unknown_key } = inspection;
+  // No request is counted under an unknown key, so its buckets would always look full.
+  const { limits, skipped } = unknown_key ? { limits: [], skipped: [] } : inspection;
+  const banned = limits.some((it) => it.mode === 'enforce' && it.usage?.banned_for);
+  const blocks = decrees.filter((it) => !it.limit);
+  const onlyKeys = !who.api_key && blocks.every((it) => it.who.api_key);
+  const pills = [
+    blocks.length > 0 && make('span', 'pill refused', onlyKeys ? 'key blocked' : 'blocked'),
+    unknown_key && make('span', 'pill refused', 'unknown'),
+    address_rule && make('span', 'pill would', address_rule),
+    !who.tenant && tenant && make('span', 'pill admitted', `tenant ${tenant}`),
+    plan && make('span', 'pill admitted', plan),
+  ];
+  const actions = [
+    !unknown_key && button('', () => reset(who, parts, skipped), 'Reset'),
+    !unknown_key &&
+      overridable.length > 0 &&
+      button('', () => override(who, overridable, banned), 'Override'),
+    button('danger', () => block(who), 'Block'),
+  ];
+  if (skipped.length || notes.length) field('parts').hidden = false;
+  fill('caller', [
+    heading(nameOf(who, parts), pills, actions),
+    ...notes.map((note) => keyed(note, make('p', 'note would', note))),
+    ...decrees.map(decreeRow),
+    ...limits.map((it) => keyed(it.limit, standingRow(it))),
+    ...refusalNotes(inspection),
+    ...skipped.map((it) => make('p', 'muted', `${it.limit} also needs ${it.needs}=…`)),
+  ]);
+
+  // Days are kept for tenants and users, so a key has its tenant's.
+  const owner = who.tenant || who.user ? who : tenant && { tenant };
+  const recorded = limits.filter((it) => it.recorded);
+  if (owner) showDays(owner, recorded);
+}
+
+/** @param {Inspection} inspection */
+function refusalNotes({ refusal_totals, refusals }) {
+  return Object.entries(refusal_totals).map(([limit, { count, last }]) => {
+    const names = refusals.filter((it) => it.limit === limit).flatMap((it) => it.caller);
+    const addresses = [...new Set(names.filter((it) => it.ip).map((it) => nameOf(it)))].sort();
+    const more = addresses.length > ADDRESSES_SHOWN ? ' and elsewhere' : '';
+    const note = make(
+      'p',
+      'muted',
+      make('strong', '', `Refused ${count}× by ${limit}`),
+      addresses.length > 0 && ` at ${addresses.slice(0, ADDRESSES_SHOWN).join(', ')}${more}`,
+      `, last ${span(now() - last)} ago.`,
+    );
+    return keyed(`refusals ${limit}`, note);
+  });
 }
 
 /** @param {Standing} standing */
 function standingRow({ limit, mode, allowance, unit, source, usage, used }) {
+  const enforced = mode === 'enforce';
   const name = make(
     'span',
-    '',
+    'names',
     make('strong', '', limit),
-    mode !== 'enforce' && make('span', 'pill would', mode),
+    !enforced && make('span', 'pill would', mode),
   );
   const origin = make('p', 'muted', `${allowance} · ${source}`);
   if (used !== null) origin.textContent = `${amount(used, unit)} used · ${allowance}`;
   if (!usage) return make('div', 'row', make('div', 'grow', name, origin));
+  const [ban, refusal] = enforced ? ['banned', 'refused'] : ['would ban', 'would refuse'];
   const wait = usage.banned_for
-    ? `banned for ${span(usage.banned_for)}`
-    : `refused for ${span(usage.retry_after)}`;
+    ? `${ban} for ${span(usage.banned_for)}`
+    : `${refusal} for ${span(usage.retry_after)}`;
   const left = `${amount(usage.remaining, unit)} of ${amount(usage.capacity, unit)} left`;
   const state = usage.retry_after
-    ? make('span', 'refused', wait)
+    ? make('span', enforced ? 'refused' : 'would', wait)
     : left + (usage.this_instance_only ? ' here' : '');
   if (usage.full_after) origin.append(` · full in ${span(usage.full_after)}`);
   const meter = make('div', 'meter', bar('admitted', usage.remaining / usage.capacity));
@@ -146,7 +175,8 @@ function standingRow({ limit, mode, allowance, unit, source, usage, used }) {
 }
 
 /** @param {Decree} decree */
-export function decreeRow({ who, limit, numbers, reason, expires }) {
+export function decreeRow(decree) {
+  const { who, limit, numbers, reason, expires } = decree;
   const given = [
     numbers?.rate,
     numbers?.burst && `burst ${numbers.burst}`,
@@ -155,85 +185,12 @@ export function decreeRow({ who, limit, numbers, reason, expires }) {
   const what = limit
     ? make('span', 'pill admitted', `${limit}: ${given.filter(Boolean).join(', ')}`)
     : make('span', 'pill refused', 'blocked');
-  const end = () =>
-    ask(`End the ${limit ? 'override' : 'block'} for ${nameOf(who)}`, reason, [], () =>
-      limit ? call('override/remove', { who, limit }) : call('unblock', { who }),
-    );
-  const details = make('p', 'muted', `${reason} · ends in ${span(expires - now())}`);
-  return make(
+  const details = make('p', 'muted', reason, ` · ends in ${span(expires - now())}`);
+  const row = make(
     'div',
     'row',
-    make('div', 'grow', make('strong', '', nameOf(who)), what, details),
-    button('quiet', end, 'End'),
+    make('div', 'grow', make('div', 'names', make('strong', '', nameOf(who)), what), details),
+    fleet.canChange && button('quiet', () => end(decree), 'End'),
   );
-}
-
-/** @param {Who} who */
-function override(who) {
-  const select = make('select', '', ...limits.map((limit) => new Option(limit.name)));
-  select.name = 'limit';
-  const fields = [
-    make('label', '', 'Limit', select),
-    input('Rate, or requests in flight', 'amount', { placeholder: '1000/min', required: true }),
-    input('Burst', 'burst', { type: 'number', min: '1', placeholder: "The rate's count" }),
-    ...terms('24h'),
-  ];
-  ask(
-    `Override for ${nameOf(who)}`,
-    'Other numbers, for a while.',
-    fields,
-    ({ limit, amount, burst, ...rest }) => {
-      const slots = limits.find((it) => it.name === limit)?.concurrency && /^\d+$/.test(amount);
-      const numbers = slots
-        ? { concurrency: Number(amount) }
-        : { rate: amount, burst: burst ? Number(burst) : null };
-      return call('override', { who, limit, numbers, ...rest });
-    },
-  );
-}
-
-/** @param {string} duration */
-const terms = (duration) => [
-  input('For', 'duration', { value: duration, required: true }),
-  input('Reason', 'reason', { required: true }),
-];
-
-/** @param {string} label @param {string} name @param {Partial<HTMLInputElement>} properties */
-function input(label, name, properties) {
-  return make(
-    'label',
-    '',
-    label,
-    Object.assign(make('input', ''), { name, autocomplete: 'off', ...properties }),
-  );
-}
-
-/**
- * Asks for confirmation, and stays open to say why if the change is refused.
- * @param {string} title @param {string} note @param {HTMLElement[]} fields
- * @param {(form: Record<string, string>) => Promise<{warnings?: string[]}>} change
- */
-function ask(title, note, fields, change) {
-  const dialog = /** @type {HTMLDialogElement} */ (byId('dialog'));
-  const form = /** @type {HTMLFormElement} */ (byId('change'));
-  byId('change-title').textContent = title;
-  byId('change-note').textContent = note;
-  byId('change-error').textContent = '';
-  byId('confirm').textContent = title.split(' ')[0];
-  byId('change-fields').replaceChildren(...fields);
-  byId('cancel').onclick = () => dialog.close();
-  form.onsubmit = async (event) => {
-    event.preventDefault();
-    try {
-      const reply = await change(
-        Object.fromEntries([...new FormData(form)].map(([name, value]) => [name, String(value)])),
-      );
-      warnings = reply.warnings ?? [];
-      dialog.close();
-      await inspect();
-    } catch (error) {
-      byId('change-error').textContent = explain(error);
-    }
-  };
-  dialog.showModal();
+  return keyed([who, limit], row);
 }

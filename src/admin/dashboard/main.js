@@ -1,8 +1,9 @@
 // Signing in, and keeping the page fresh.
 
-import { knowLimits, search } from './caller.js';
-import { byId, call, field, Refused, session } from './common.js';
-import { showDecrees, showHealth, showStatus, showTop } from './overview.js';
+import { refreshCaller, search } from './caller.js';
+import { block } from './changes.js';
+import { byId, call, field, fleet, Refused, session, setText } from './common.js';
+import { filterDecrees, showDecrees, showHealth, showStatus, showTop } from './overview.js';
 
 /** @import { Decree, Status, Top } from './common.js' */
 
@@ -10,23 +11,28 @@ const REFRESH_MS = 1500;
 
 /** @type {number | undefined} */
 let timer;
+let latestRefresh = 0;
 
 /** @param {boolean} signedIn @param {string} [complaint] */
 function showSignedIn(signedIn, complaint = '') {
-  for (const id of ['console', 'sign-out']) byId(id).hidden = !signedIn;
+  for (const id of ['console', 'actor', 'sign-out']) byId(id).hidden = !signedIn;
   byId('sign-in').hidden = signedIn;
   byId('sign-in-error').textContent = complaint;
-  if (!signedIn) byId('health').hidden = true;
+  if (signedIn) return;
+  byId('health').hidden = true;
+  /** @type {HTMLDialogElement} */ (byId('dialog')).close();
 }
 
 /** @param {string} [message] */
 function showBanner(message = '') {
-  Object.assign(byId('banner'), { textContent: message, hidden: !message });
+  setText('banner', message);
+  byId('banner').hidden = !message;
 }
 
 async function refresh() {
   clearTimeout(timer);
   if (!session.token()) return showSignedIn(false);
+  const own = ++latestRefresh;
   try {
     /** @type {[Status, Top, Decree[]]} */
     const [status, top, decrees] = await Promise.all([
@@ -34,26 +40,34 @@ async function refresh() {
       call('top'),
       call('overrides'),
     ]);
+    if (own !== latestRefresh) return;
+    const { name, role } = status.actor;
+    Object.assign(fleet, { limits: status.limits, canChange: role !== 'viewer' });
+    setText('actor', `Signed in as ${name} (${role})`);
+    byId('block').hidden = !fleet.canChange;
     showSignedIn(true);
     showBanner(
       status.incomplete
-        ? `${status.incomplete}. Other instances may be missing, and changes cannot be stored.`
+        ? `${status.incomplete}. Other instances may be missing, and a block holds on this instance alone until Redis is back.`
         : '',
     );
     byId('console').classList.remove('stale');
     showStatus(status);
-    showTop(top, status.limits);
+    showTop(top);
     showDecrees(decrees);
-    knowLimits(status.limits);
+    await refreshCaller();
   } catch (error) {
+    if (own !== latestRefresh) return;
     if (error instanceof Refused && error.status < 500) {
       session.end();
       showBanner();
-      return showSignedIn(false, `Not signed in: ${error.message}.`);
+      const complaint = error.status === 401 ? 'Wrong token.' : `Not signed in: ${error.message}.`;
+      return showSignedIn(false, complaint);
     }
     showHealth('refused', 'Disconnected');
     showBanner('Tidegate cannot be reached. This is what it last said; trying again…');
     byId('console').classList.add('stale');
+    byId('sign-out').hidden = false;
   }
   clearTimeout(timer);
   timer = setTimeout(refresh, REFRESH_MS);
@@ -83,6 +97,15 @@ byId('search').addEventListener('submit', (event) => {
   event.preventDefault();
   search();
 });
+// Parts describe one caller, and must not carry over to the next.
+for (const id of ['kind', 'name']) {
+  byId(id).addEventListener('input', () => {
+    field('parts').value = '';
+  });
+}
+byId('block').addEventListener('click', () => block());
+byId('filter').addEventListener('input', filterDecrees);
+addEventListener('changed', refresh);
 byId('top-limit').addEventListener('change', refresh);
 addEventListener('hashchange', start);
 start();

@@ -1,7 +1,7 @@
 //! The dashboard's files, which are built into the program.
 
 const SCRIPT: &str = "text/javascript; charset=utf-8";
-const FILES: [(&str, &str, &str); 7] = [
+const FILES: [(&str, &str, &str); 9] = [
     ("/", "text/html; charset=utf-8", include_str!("index.html")),
     ("/style.css", "text/css; charset=utf-8", include_str!("style.css")),
     ("/icon.svg", "image/svg+xml", include_str!("icon.svg")),
@@ -9,6 +9,8 @@ const FILES: [(&str, &str, &str); 7] = [
     ("/common.js", SCRIPT, include_str!("common.js")),
     ("/overview.js", SCRIPT, include_str!("overview.js")),
     ("/caller.js", SCRIPT, include_str!("caller.js")),
+    ("/changes.js", SCRIPT, include_str!("changes.js")),
+    ("/days.js", SCRIPT, include_str!("days.js")),
 ];
 
 /// Callers' names are shown here, so nothing but our own files may run, and no text becomes markup.

@@ -1,11 +1,28 @@
 // The parts of the page that refresh by themselves.
 
 import { decreeRow, lookUp } from './caller.js';
-import { bar, button, byId, field, fill, make, nameOf, now, number, span } from './common.js';
+import { dismiss } from './changes.js';
+import {
+  bar,
+  button,
+  byId,
+  field,
+  fill,
+  fleet,
+  keyed,
+  make,
+  nameOf,
+  now,
+  number,
+  setText,
+  span,
+} from './common.js';
 
-/** @import { Decree, Instance, Limit, Ranked, Rates, Status, Top } from './common.js' */
+/** @import { Decree, Instance, Limit, Missing, Ranked, Rates, Status, Top } from './common.js' */
 
 const SAMPLES = 60;
+const RANKS_SHOWN = 8;
+const DECREES_SHOWN = 50;
 const SVG = 'http://www.w3.org/2000/svg';
 /** @type {[keyof Rates, string][]} */
 const SERIES = [
@@ -16,18 +33,23 @@ const SERIES = [
 
 /** @type {Map<string, Rates[]>} */
 const history = new Map();
+/** @type {Decree[]} */
+let decrees = [];
 
 /** @param {Status} status */
 export function showStatus(status) {
-  const { instances } = status;
+  const { instances, missing, limits } = status;
   showHealth(...health(status));
-  byId('store').textContent = `Counting in ${status.store}`;
-  fill('limits', status.limits.map(limitRow), 'The config has no limits.');
+  setText('store', `Counting in ${status.store}`);
   fill(
-    'instances',
-    instances.map((it) => instanceRow(it, hasOddConfig(it, instances))),
-    '',
+    'limits',
+    limits.map((it) => keyed(it.name, limitRow(it))),
+    'The config has no limits.',
   );
+  fill('instances', [
+    ...missing.map((it) => keyed(it.id, missingRow(it))),
+    ...instances.map((it) => keyed(it.id, instanceRow(it, hasOddConfig(it, instances)))),
+  ]);
 }
 
 /**
@@ -40,10 +62,14 @@ function hasOddConfig({ front_ends, config_digest }, instances) {
 }
 
 /** @param {Status} status @returns {[string, string]} */
-function health({ instances, incomplete, configs_differ }) {
+function health({ instances, missing, incomplete, configs_differ }) {
   if (incomplete || instances.some((it) => it.fallback)) return ['refused', 'Redis is unavailable'];
+  const [gone, ...others] = [...missing, ...instances.filter((it) => it.silent)];
+  if (gone) {
+    const more = others.length ? ` and ${others.length} more` : '';
+    return ['refused', `${gone.name}${more} stopped reporting`];
+  }
   if (instances.some((it) => it.problems.length)) return ['refused', 'Needs attention'];
-  if (instances.some((it) => it.silent)) return ['would', 'An instance is silent'];
   if (configs_differ) return ['would', 'Configs differ'];
   return [
     'good',
@@ -53,7 +79,7 @@ function health({ instances, incomplete, configs_differ }) {
 
 /** @param {Instance} instance */
 function stateOf({ silent, fallback, problems, draining }) {
-  if (silent) return ['would', 'silent'];
+  if (silent) return ['refused', 'silent'];
   if (fallback) return ['refused', 'fallback'];
   if (problems.length) return ['refused', 'attention'];
   return draining ? ['would', 'draining'] : ['good', 'ok'];
@@ -61,7 +87,8 @@ function stateOf({ silent, fallback, problems, draining }) {
 
 /** @param {string} tone @param {string} words */
 export function showHealth(tone, words) {
-  Object.assign(byId('health'), { className: `pill ${tone}`, textContent: words, hidden: false });
+  setText('health', words);
+  Object.assign(byId('health'), { className: `pill ${tone}`, hidden: false });
 }
 
 /** @param {Limit} limit */
@@ -77,8 +104,7 @@ function limitRow({ name, mode, description, rates }) {
     make(
       'div',
       'grow',
-      make('strong', '', name),
-      !enforced && make('span', 'pill would', mode),
+      make('div', 'names', make('strong', '', name), !enforced && make('span', 'pill would', mode)),
       make('p', 'muted', description),
     ),
     chart(samples),
@@ -113,6 +139,18 @@ function chart(samples) {
   return svg;
 }
 
+/** @param {Missing} instance */
+function missingRow({ name, last_seen }) {
+  const details = make('p', 'muted', `Last heard from ${span(now() - last_seen)} ago`);
+  return make(
+    'div',
+    'row',
+    make('div', 'grow', make('strong', '', name), details),
+    fleet.canChange && button('quiet', () => dismiss(name), 'Dismiss'),
+    make('span', 'pill refused', 'missing'),
+  );
+}
+
 /** @param {Instance} instance @param {boolean} configsDiffer */
 function instanceRow(instance, configsDiffer) {
   const [tone, state] = stateOf(instance);
@@ -125,48 +163,96 @@ function instanceRow(instance, configsDiffer) {
     `${instance.front_ends.join(', ')} · v${instance.version} · `,
     config,
     ` · up ${span(now() - instance.started)}`,
+    latency !== null && ` · Redis ${latency.toFixed(1)} ms`,
   );
   return make(
     'div',
     'row',
     make('div', 'grow', make('strong', '', instance.name), details, ...problems),
-    latency !== null && make('span', 'muted', `Redis ${latency.toFixed(1)} ms`),
     make('span', `pill ${tone}`, state),
   );
 }
 
-/** @param {Top} top @param {Limit[]} limits */
-export function showTop(top, limits) {
+/** @param {Top} top */
+export function showTop(top) {
   const select = field('top-limit');
-  const names = limits.map((limit) => limit.name);
-  if ([...select.children].map((option) => option.textContent).join() !== names.join()) {
-    select.replaceChildren(...names.map((name) => new Option(name)));
+  const names = fleet.limits.map((limit) => limit.name);
+  const offered = [...select.children].slice(1).map((option) => option.textContent);
+  if (offered.join() !== names.join()) {
+    select.replaceChildren(new Option('All limits', ''), ...names.map((name) => new Option(name)));
   }
   select.hidden = !names.length;
-  const enforced = limits.find((limit) => limit.name === select.value)?.mode === 'enforce';
-  const { heaviest = [], most_refused = [] } = top.limits[select.value] ?? {};
-  byId('top-span').textContent = `last ${top.minutes} minutes`;
-  byId('refused-title').textContent =
-    enforced || !names.length ? 'Most refused' : 'Would be refused most';
-  fill('heaviest', ranking(heaviest, 'admitted'), 'No requests yet.');
-  fill('most-refused', ranking(most_refused, enforced ? 'refused' : 'would'), 'Nobody.');
+  setText('top-span', `last ${top.minutes} minutes`);
+
+  const chosen = fleet.limits.filter((limit) => !select.value || limit.name === select.value);
+  /** @param {'heaviest' | 'most_refused'} list @param {Limit[]} limits */
+  const rows = (list, limits) =>
+    limits
+      .flatMap((limit) => (top.limits[limit.name]?.[list] ?? []).map((it) => ({ ...it, limit })))
+      .sort((a, b) => b.requests - a.requests);
+
+  // One request can count on several limits, so a caller has their largest count and not the sum.
+  const seen = new Set();
+  const heaviest = rows('heaviest', chosen).filter(({ who }) => {
+    const name = JSON.stringify(who);
+    return !seen.has(name) && seen.add(name);
+  });
+  fill(
+    'heaviest',
+    ranking(heaviest, () => ['admitted', '']),
+    'No requests yet.',
+  );
+
+  // Real refusals come first, so that a noisy trial cannot hide them.
+  const enforced = chosen.filter((limit) => limit.mode === 'enforce');
+  const trials = chosen.filter((limit) => limit.mode !== 'enforce');
+  const refused = [...rows('most_refused', enforced), ...rows('most_refused', trials)];
+  /** @param {Limit} limit @returns {[string, string]} */
+  const cause = ({ name, mode }) =>
+    mode === 'enforce' ? ['refused', `by ${name}`] : ['would', `${name} would refuse`];
+  fill('most-refused', ranking(refused, cause), 'Nobody.');
 }
 
-/** @param {Ranked[]} rows @param {string} tone */
-function ranking(rows, tone) {
-  return rows.slice(0, 8).map(({ who, requests }) => {
-    const share = bar(`fill ${tone}`, requests / rows[0].requests);
-    return button(
+/**
+ * @param {(Ranked & {limit: Limit})[]} rows
+ * @param {(limit: Limit) => [string, string]} describe Gives a row's tone and remark.
+ */
+function ranking(rows, describe) {
+  const shown = rows.slice(0, RANKS_SHOWN);
+  const most = Math.max(...shown.map((row) => row.requests));
+  return shown.map(({ who, requests, limit }) => {
+    const [tone, remark] = describe(limit);
+    const row = button(
       'ranked',
       () => lookUp(who),
-      share,
-      make('span', 'grow', nameOf(who)),
+      bar(`fill ${tone}`, requests / most),
+      make(
+        'span',
+        'names grow',
+        make('span', '', nameOf(who)),
+        remark && make('small', '', remark),
+      ),
       number(requests),
     );
+    return keyed([who, remark], row);
   });
 }
 
-/** @param {Decree[]} decrees */
-export function showDecrees(decrees) {
-  fill('decrees', decrees.map(decreeRow), 'None are in force.');
+/** @param {Decree[]} current */
+export function showDecrees(current) {
+  decrees = current;
+  filterDecrees();
+}
+
+export function filterDecrees() {
+  const filter = field('filter');
+  const wanted = filter.value.trim().toLowerCase();
+  if (decrees.length) filter.hidden = false;
+  const found = decrees.filter(({ who, limit, reason }) =>
+    [nameOf(who), who.api_key, limit ?? 'blocked', reason].join(' ').toLowerCase().includes(wanted),
+  );
+  const shown = found.slice(0, DECREES_SHOWN);
+  const count = shown.length < decrees.length ? `${shown.length} of ${decrees.length}` : '';
+  setText('decree-count', count);
+  fill('decrees', shown.map(decreeRow), decrees.length ? 'None match.' : 'None are in force.');
 }

@@ -61,6 +61,12 @@ impl Browser {
         self.act(xpath, "value", &json!({ "text": text }));
     }
 
+    /// Focuses the element, and presses Enter.
+    #[track_caller]
+    pub fn press_enter(&self, xpath: &str) {
+        self.act(xpath, "value", &json!({ "text": "\u{e007}" }));
+    }
+
     /// Script errors and breaches of the content security policy, since the last call.
     pub fn complaints(&self) -> Vec<Value> {
         let entries = self.post("/se/log", &json!({ "type": "browser" }));
