@@ -143,7 +143,9 @@ function ask(title, note, fields, change) {
   clearOutcome();
   cancel.onclick = () => dialog.close();
   dialog.onclose = () => dialog.open || byId('change-fields').replaceChildren();
-  dialog.oncancel = (event) => confirm.disabled && event.preventDefault();
+  dialog.oncancel = (event) => {
+    if (confirm.disabled) event.preventDefault();
+  };
   form.onsubmit = async (event) => {
     event.preventDefault();
     const entries = [...new FormData(form)].map(([name, value]) => [name, String(value).trim()]);

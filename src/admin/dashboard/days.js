@@ -84,7 +84,7 @@ function chart(who, { limit, unit }, days) {
     'figure',
     '',
     make('figcaption', 'between', make('strong', '', `${limit}, by day`), make('span', '', sum)),
-    make('p', 'muted', `${nameOf(who)} · at most ${amount(peak, unit)} a day · as of ${time}`),
+    make('p', 'muted', `${nameOf(who)} · busiest day ${amount(peak, unit)} · as of ${time}`),
     make('div', 'columns', ...columns),
     make(
       'p',

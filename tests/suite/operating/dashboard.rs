@@ -53,7 +53,7 @@ fn an_operator_signs_in_finds_a_caller_and_acts_on_them() {
     press("Reset");
     confirm();
     browser.shows("#change-warnings", "Not cleared: trial");
-    browser.click("//*[@id='cancel']");
+    browser.press_key("//*[@id='cancel']", Browser::ESCAPE);
     browser.shows("#caller", "2 of 2 left");
 
     press("Override");
@@ -177,8 +177,8 @@ fn lists_update_under_the_focus_and_keep_it_and_selected_text() {
     gate.get("/").from("192.0.2.2").admitted(2);
 
     let browser = signed_in(gate, TOKEN);
-    browser.press_enter("//*[@id='decrees']/*[.//strong='2001:db8::/32']/button");
-    browser.press_enter(CONFIRM);
+    browser.press_key("//*[@id='decrees']/*[.//strong='2001:db8::/32']/button", Browser::ENTER);
+    browser.press_key(CONFIRM, Browser::ENTER);
     browser.shows("#decrees:focus > :only-child", "203.0.113.0/24");
 
     browser.shows("#heaviest > :nth-child(2)", "192.0.2.1");

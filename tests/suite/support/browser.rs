@@ -13,6 +13,9 @@ pub struct Browser {
 }
 
 impl Browser {
+    pub const ENTER: char = '\u{e007}';
+    pub const ESCAPE: char = '\u{e00c}';
+
     pub fn start() -> Self {
         let port = Port::reserve();
         let driver = Process::spawn(
@@ -61,10 +64,10 @@ impl Browser {
         self.act(xpath, "value", &json!({ "text": text }));
     }
 
-    /// Focuses the element, and presses Enter.
+    /// Focuses the element, and presses a key such as [`Self::ENTER`].
     #[track_caller]
-    pub fn press_enter(&self, xpath: &str) {
-        self.act(xpath, "value", &json!({ "text": "\u{e007}" }));
+    pub fn press_key(&self, xpath: &str, key: char) {
+        self.act(xpath, "value", &json!({ "text": key }));
     }
 
     /// Script errors and breaches of the content security policy, since the last call.
