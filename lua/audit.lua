@@ -1,7 +1,8 @@
 -- Adds to the fleet's audit: a script of its own.
 --
 -- KEYS[1]  a sorted set of entries, by their time in microseconds
--- ARGV     the most entries to keep, how long to keep them in milliseconds, then TIME, ENTRY for each
+-- ARGV     the most entries to keep, how long to keep them in milliseconds, and then
+--          TIME, ENTRY for each
 --
 -- Replies with 1 if the first entry was there already, or may have made way for later ones.
 

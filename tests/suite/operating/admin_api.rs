@@ -77,6 +77,7 @@ fn every_request_and_reply_is_as_the_openapi_document_says() {
         ("/api/override/remove", json!({ "who": who })),
         ("/api/unblock", json!({ "who": who })),
         ("/api/usage", json!({ "by_day": true })),
+        ("/api/dismiss", json!({ "name": "a:1" })),
         ("/api/audit", Value::Null),
     ];
     assert_eq!(calls.len(), document["paths"].as_object().unwrap().len());

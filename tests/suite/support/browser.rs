@@ -13,6 +13,9 @@ pub struct Browser {
 }
 
 impl Browser {
+    pub const ENTER: char = '\u{e007}';
+    pub const ESCAPE: char = '\u{e00c}';
+
     pub fn start() -> Self {
         let port = Port::reserve();
         let driver = Process::spawn(
@@ -59,6 +62,12 @@ impl Browser {
     pub fn type_into(&self, xpath: &str, text: &str) {
         self.act(xpath, "clear", &json!({}));
         self.act(xpath, "value", &json!({ "text": text }));
+    }
+
+    /// Focuses the element, and presses a key such as [`Self::ENTER`].
+    #[track_caller]
+    pub fn press_key(&self, xpath: &str, key: char) {
+        self.act(xpath, "value", &json!({ "text": key }));
     }
 
     /// Script errors and breaches of the content security policy, since the last call.
