@@ -5,7 +5,7 @@ use std::process::Command;
 
 use serde_json::{Value, json};
 
-use crate::support::{Gate, Stack, eventually, run};
+use crate::support::{Gate, Stack, Upstream, eventually, run};
 
 fn lines(gate: &Gate, file: &str, count: usize) -> Vec<Value> {
     let read = || fs::read_to_string(gate.folder.path().join(file)).unwrap_or_default();

@@ -19,7 +19,7 @@ fn the_alert_rules_pass_their_tests_and_each_has_a_runbook_entry() {
     let read = |name: &str| fs::read_to_string(format!("{DOCKER}/{name}")).unwrap();
     let rules = read("alerts.yml");
     let alerts: Vec<_> = rules.lines().filter_map(|line| line.split_once("alert: ")).collect();
-    assert_eq!(alerts.len(), 9);
+    assert_eq!(alerts.len(), 11);
     for (_, name) in alerts {
         assert!(
             read("alerts_test.yml").contains(name)
