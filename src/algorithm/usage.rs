@@ -59,10 +59,25 @@ impl Usage {
         status
     }
 
+    /// Whether [`Self::peek`] would give no wait, for less work.
+    pub fn fits(&self, check: &Check, now: Timestamp) -> bool {
+        self.room(check.quota, now) >= check.need() && self.banned_until(check, now).is_none()
+    }
+
+    /// As it would be without a ban.
+    pub fn room(&self, quota: Quota, now: Timestamp) -> u64 {
+        self.meter().map_or(quota.capacity(), |meter| meter.room(quota, now))
+    }
+
     /// Takes `units`, whether there is room or not.
+    pub fn add(&mut self, units: u64, check: &Check, now: Timestamp) {
+        self.change(check, now, |meter| meter.spend(units, check.quota, now));
+    }
+
+    /// The same, and gives the status after it.
     pub fn spend(&mut self, units: u64, check: &Check, now: Timestamp) -> LimitStatus {
         let quota = check.quota;
-        self.change(check, now, |meter| meter.spend(units, quota, now));
+        self.add(units, check, now);
         let mut status = self.current(check, now);
         if let Some(meter) = self.meter().filter(|_| status.remaining < quota.queue()) {
             // Its turn comes when the queue ahead of it, and it, have drained.
@@ -92,15 +107,18 @@ impl Usage {
 
     /// Takes note of a `refusal` from [`Self::peek`], and adds to it any ban that it starts.
     pub fn refuse(&mut self, refusal: LimitStatus, check: &Check, now: Timestamp) -> LimitStatus {
+        self.note_refusal(check, now);
+        if check.ban.is_some() { self.peek(check, now) } else { refusal }
+    }
+
+    pub fn note_refusal(&mut self, check: &Check, now: Timestamp) {
         // The wait is true only if the count no longer moves with the one that it came from.
         if self.is_borrowed(check) {
-            self.spend(0, check, now);
+            self.add(0, check, now);
         }
-        if check.ban.is_none() {
-            return refusal;
+        if check.ban.is_some() {
+            self.ban(now, check, now);
         }
-        self.ban(now, check, now);
-        self.peek(check, now)
     }
 
     /// Whether the check goes by a count that was made under another period.

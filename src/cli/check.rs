@@ -9,7 +9,7 @@ use clap::Args;
 use serde::Serialize;
 
 use super::describe;
-use super::flags::{ConfigFile, Output};
+use super::flags::{ConfigToCheck, Output};
 use crate::config::Config;
 use crate::llm::{MICROS_PER_DOLLAR, Price, Unit};
 use crate::policy::{Allowance, KeyPart, Limit};
@@ -18,7 +18,7 @@ use crate::proxy::Route;
 #[derive(Args)]
 pub struct Check {
     #[command(flatten)]
-    file: ConfigFile,
+    config: ConfigToCheck,
     #[command(flatten)]
     output: Output,
 }
@@ -81,9 +81,13 @@ enum Numbers {
 
 impl Check {
     pub fn execute(self) -> anyhow::Result<()> {
-        let config = self.file.load()?;
+        let mut config = self.config.load()?;
+        if self.config.no_secrets {
+            let warning = "--no-secrets left out [tls] and Redis's files, and made up values for variables that are not set";
+            config.warnings.push(warning.into());
+        }
         let report = Report::of(&config);
-        self.output.print(&report, |out| report.write(&self.file.path(), out))
+        self.output.print(&report, |out| report.write(&self.config.file.path(), out))
     }
 }
 

@@ -66,6 +66,25 @@ impl ConfigFile {
     }
 }
 
+#[derive(Args)]
+pub struct ConfigToCheck {
+    #[command(flatten)]
+    pub file: ConfigFile,
+    /// Do without variables that are not set, [tls], Redis's files, and the JWKS and lookup endpoints
+    #[arg(long)]
+    pub no_secrets: bool,
+}
+
+impl ConfigToCheck {
+    pub fn load(&self) -> Result<Config, config::Error> {
+        if self.no_secrets {
+            Config::load_without_secrets(&self.file.path())
+        } else {
+            self.file.load()
+        }
+    }
+}
+
 /// Lets clap read a value as the config file would.
 pub fn parsed<T: config::Parse>(text: &str) -> Result<T, String> {
     T::parse(text).map_err(|error| error.replace('\n', "; "))

@@ -4,10 +4,12 @@ mod admin;
 mod check;
 mod demo;
 mod describe;
+mod described;
 mod exit;
 mod explain;
 mod flags;
 mod misc;
+mod policy_test;
 mod replay;
 mod run;
 mod runtime;
@@ -37,6 +39,8 @@ enum Command {
     Check(check::Check),
     /// Show who sent a request, where it would go, and which limits apply and why
     Explain(explain::Explain),
+    /// Check what a config allows and refuses, on a simulated clock
+    Test(policy_test::Test),
     /// Run access logs through the limits, and recommend numbers
     Replay(replay::Replay),
     /// Work out what a limit does to a given load
@@ -61,6 +65,7 @@ pub fn main() -> ExitCode {
         Command::Demo(demo) => demo.execute(),
         Command::Check(check) => check.execute(),
         Command::Explain(explain) => explain.execute(),
+        Command::Test(test) => test.execute(),
         Command::AdminCommand(operate) => operate.execute(),
         Command::Replay(replay) => replay.execute(),
         Command::Simulate(simulate) => simulate.execute(),

@@ -11,6 +11,7 @@ use toml::de::{DeTable, DeValue};
 use super::env::substitute;
 use super::error::{Error, nearest, suggest};
 use super::redact::Masking;
+use super::without_secrets::{remove_secret_files, stand_in, stand_in_url};
 use super::{WatchedFiles, digest};
 
 /// TOML takes these for fields of whichever table they are typed below.
@@ -30,12 +31,14 @@ pub struct Source<'f> {
     text: String,
     /// Above `text`, if that is only a part of its file.
     pub lines_before: usize,
+    /// If not, see `without_secrets.rs`.
+    pub has_secrets: bool,
     pub files: &'f WatchedFiles,
 }
 
 impl<'f> Source<'f> {
     pub fn new(path: &Path, text: &str, files: &'f WatchedFiles) -> Self {
-        Self { path: path.into(), text: text.into(), lines_before: 0, files }
+        Self { path: path.into(), text: text.into(), lines_before: 0, has_secrets: true, files }
     }
 
     pub fn read(path: &Path, files: &'f WatchedFiles) -> Result<Self, Error> {
@@ -44,7 +47,7 @@ impl<'f> Source<'f> {
             .and_then(|bytes| io::read_to_string(&bytes[..]));
         let unreadable = |error| Error::new(format!("cannot read {}: {error}", path.display()));
         let text = text.map_err(unreadable)?;
-        Ok(Self { path: path.into(), text, lines_before: 0, files })
+        Ok(Self { path: path.into(), text, lines_before: 0, has_secrets: true, files })
     }
 
     /// Relative paths start at this file's folder.
@@ -63,7 +66,7 @@ impl<'f> Source<'f> {
         field: &str,
     ) -> Result<Option<T>, Error> {
         let Some(mut value) = self.field(table, field)? else { return Ok(None) };
-        self.fill_in(&mut value)?;
+        self.fill_in(&mut value, &mut vec![table, field])?;
         T::deserialize(value.into_deserializer()).map(Some).map_err(|error| self.explain(&error))
     }
 
@@ -86,21 +89,48 @@ impl<'f> Source<'f> {
         look: impl FnOnce(&DeTable<'_>),
     ) -> Result<T, Error> {
         let mut table = DeTable::parse(&self.text).map_err(|error| self.explain_syntax(&error))?;
-        table.get_mut().iter_mut().try_for_each(|(_, value)| self.fill_in(value))?;
+        if !self.has_secrets {
+            remove_secret_files(table.get_mut());
+        }
+        self.fill_in_table(table.get_mut(), &mut Vec::new())?;
         look(table.get_ref());
         T::deserialize(table.into_deserializer()).map_err(|error| self.explain(&error))
     }
 
-    fn fill_in(&self, value: &mut Spanned<DeValue<'_>>) -> Result<(), Error> {
+    fn fill_in_table<'t>(
+        &self,
+        table: &'t mut DeTable<'_>,
+        path: &mut Vec<&'t str>,
+    ) -> Result<(), Error> {
+        for (key, value) in table.iter_mut() {
+            path.push(key.get_ref());
+            self.fill_in(value, path)?;
+            path.pop();
+        }
+        Ok(())
+    }
+
+    fn fill_in<'t>(
+        &self,
+        value: &'t mut Spanned<DeValue<'_>>,
+        path: &mut Vec<&'t str>,
+    ) -> Result<(), Error> {
         let span = value.span();
         match value.get_mut() {
             DeValue::String(text) if text.contains("${") => {
-                let filled = substitute(text, |name| std::env::var(name).ok());
+                let set = |name: &str| std::env::var(name).ok();
+                let filled = match (substitute(text, set), stand_in_url(path)) {
+                    (Err(_), Some(url)) if !self.has_secrets => Ok(url.into()),
+                    (Err(_), None) if !self.has_secrets => {
+                        substitute(text, |name| set(name).or_else(|| stand_in(path, name)))
+                    }
+                    (filled, _) => filled,
+                };
                 *text = filled.map_err(|error| self.locate(error, Some(span)))?.into();
                 Ok(())
             }
-            DeValue::Array(items) => items.iter_mut().try_for_each(|item| self.fill_in(item)),
-            DeValue::Table(table) => table.iter_mut().try_for_each(|(_, item)| self.fill_in(item)),
+            DeValue::Array(items) => items.iter_mut().try_for_each(|item| self.fill_in(item, path)),
+            DeValue::Table(table) => self.fill_in_table(table, path),
             _ => Ok(()),
         }
     }

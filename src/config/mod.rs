@@ -19,8 +19,12 @@ mod startup;
 mod tenants_file;
 mod value;
 mod watched_files;
+mod without_secrets;
 
 use std::path::Path;
+use std::sync::Arc;
+
+use serde::de::DeserializeOwned;
 
 pub use self::error::{Error, nearest, suggest};
 pub use self::from_flags::FlagConfig;
@@ -32,7 +36,7 @@ pub use self::schema::schema;
 pub use self::sections::admin::{AdminAccess, AdminToken, Role};
 pub use self::sections::limits::{QuotaError, QuotaSpec};
 pub use self::startup::StartupConfig;
-pub use self::value::Parse;
+pub use self::value::{Parse, Parsed};
 pub use self::watched_files::WatchedFiles;
 
 impl Config {
@@ -41,11 +45,33 @@ impl Config {
         Self::from_source(&Source::read(path, files)?)
     }
 
-    /// For a file that may have nothing but limits.
+    /// For a command that serves nothing. It needs no secret, and its limiter calls no server.
+    pub fn load_without_secrets(path: &Path) -> Result<Self, Error> {
+        Self::offline(path, |raw| raw)
+    }
+
+    /// The same, for a file that may have nothing but limits.
     pub fn load_limits(path: &Path) -> Result<Self, Error> {
+        Self::offline(path, RawConfig::with_any_upstream)
+    }
+
+    fn offline(path: &Path, complete: fn(RawConfig) -> RawConfig) -> Result<Self, Error> {
         let files = WatchedFiles::default();
-        let source = Source::read(path, &files)?;
-        source.deserialize::<RawConfig>()?.with_any_upstream().build(&source)
+        let mut source = Source::read(path, &files)?;
+        source.has_secrets = false;
+        let mut config = complete(source.deserialize()?).build(&source)?;
+        if let Some(limiter) = Arc::get_mut(&mut config.rules.limiter) {
+            (limiter.identity.jwt, limiter.identity.lookup) = (None, None);
+        }
+        Ok(config)
+    }
+
+    /// The table `[limits]`, with no variable filled in.
+    pub fn limits_as_written(path: &Path) -> Result<toml::Table, Error> {
+        let files = WatchedFiles::default();
+        let all = Source::read(path, &files)?.text().parse::<toml::Table>();
+        let limits = all.map_err(|error| Error::new(error.message()))?.remove("limits");
+        Ok(limits.and_then(|limits| limits.try_into().ok()).unwrap_or_default())
     }
 
     /// As if `text` had been read from `path`.
@@ -61,4 +87,9 @@ impl Config {
     fn from_source(source: &Source<'_>) -> Result<Self, Error> {
         source.deserialize::<RawConfig>()?.build(source)
     }
+}
+
+/// Reads another TOML file as a config is read, with the same kind of errors.
+pub fn read_toml<T: DeserializeOwned>(path: &Path) -> Result<T, Error> {
+    Source::read(path, &WatchedFiles::default())?.deserialize()
 }

@@ -57,7 +57,7 @@ pub fn line(text: &str, line: Range<usize>, masking: Masking) -> String {
     shown
 }
 
-fn is_secret(path: &[&str]) -> bool {
+pub fn is_secret(path: &[&str]) -> bool {
     match path {
         // A key may be written straight after its tenant's name.
         ["tenants", _, "plan", ..] => false,
@@ -126,7 +126,7 @@ impl Masker<'_> {
     }
 }
 
-fn is_url_field(path: &[&str]) -> bool {
+pub fn is_url_field(path: &[&str]) -> bool {
     matches!(
         path,
         ["redis"]

@@ -43,6 +43,7 @@ pub fn read<T: DeserializeOwned>(
         }
         let mut source = Source::new(&path, &[header, &rest[..length]].concat(), files);
         source.lines_before = lines_before - header.lines().count();
+        source.has_secrets = at.source.has_secrets;
         let Part { tenants } = source.deserialize_with(|table| digest.add(table))?;
         add(&source.root(), tenants)?;
 

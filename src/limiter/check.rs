@@ -86,15 +86,14 @@ impl Limiter {
         decision
     }
 
-    /// The same for a replay, which knows its caller and has a clock of its own.
+    /// The same for a replay, which has a store and a clock of its own.
     pub fn check_at(
         &self,
         memory: &MemoryStore,
         request: &Request<'_>,
-        caller: Caller,
+        identity: IdentityResult,
         now: Timestamp,
     ) -> Decision<'_> {
-        let identity = IdentityResult::of(caller);
         let mut decision = self.prepare(self.select(request, &identity), identity);
         if let Verdict::Admit { .. } = decision.verdict {
             decision.reservation.charge_at(memory, now);

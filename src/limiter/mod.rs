@@ -23,7 +23,7 @@ pub use decision::Decision;
 pub use options::{ChargeMode, CheckOptions};
 pub use overrides::{Overrides, RuntimeOverrides};
 pub use response::{ClientHints, Page, Problem, ResponseStyle, Template, Templates};
-pub use select::{Applicability, Denial, Selection, applicability};
+pub use select::{Applicability, Denial, Selection, applicability, upfront_units};
 pub use settlement::Settlement;
 pub use validate::{check_path, is_valid_host};
 pub use verdict::{RateLimitInfo, Verdict};

@@ -193,8 +193,13 @@ impl<'p> Selection<'p> {
 /// What a call to a model is charged up front. `None` if that takes a price, and there is none.
 fn upfront_cost(policy: &Policy, limit: &Limit, call: &ModelCall, quota: Quota) -> Option<u64> {
     let estimate = policy.prices.cost(limit.unit, &call.model, call.estimate)?;
+    Some(upfront_units(limit.unit, estimate, quota))
+}
+
+/// How much of an estimate of tokens or dollars is reserved.
+pub fn upfront_units(unit: Unit, estimate: u64, quota: Quota) -> u64 {
     // A cost of 0 passes even an exhausted limit, which is right only for a model whose price is 0.
-    let least = u64::from(limit.unit != Unit::Dollars || estimate > 0);
+    let least = u64::from(unit != Unit::Dollars || estimate > 0);
     // A cap is usually far above what is used, and must not take the whole limit.
-    Some(estimate.min(quota.capacity() / 2).max(least))
+    estimate.min(quota.capacity() / 2).max(least)
 }

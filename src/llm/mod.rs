@@ -16,5 +16,5 @@ pub use self::call::{Endpoint, FIELDS, MODEL, ModelCall};
 pub use self::prices::{Price, Prices};
 pub use self::response::ResponseReader;
 pub use self::tokens::Tokens;
-pub use self::unit::{MICROS_PER_DOLLAR, Unit};
+pub use self::unit::{MICROS_PER_DOLLAR, MIN_MONEY_BURST, Unit};
 pub use self::usage_option::ask_for_usage;

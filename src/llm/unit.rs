@@ -4,6 +4,8 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 pub const MICROS_PER_DOLLAR: u64 = 1_000_000;
+/// A smaller one was surely meant as whole dollars.
+pub const MIN_MONEY_BURST: u64 = 1000;
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "snake_case")]

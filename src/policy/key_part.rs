@@ -86,6 +86,12 @@ impl KeyPart {
         }
     }
 
+    /// For a report: what the request has for this part, unless it falls back to the caller.
+    pub fn value(&self, request: &Request<'_>) -> Option<String> {
+        let value = self.readings(request, PathMatch::default(), &[]).into_iter().next()??;
+        Some(String::from_utf8_lossy(&value).into())
+    }
+
     /// Whether a caller is counted by address for this part, or is when it is missing.
     pub fn can_be_address(&self) -> bool {
         matches!(self, Self::Ip | Self::Attribute(_))

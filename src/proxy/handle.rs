@@ -16,9 +16,8 @@ use super::request_headers::FilledHeaders;
 use super::response_body::ResponseBody;
 use super::snapshot::Snapshot;
 use super::upstream::{BodyKind, Outbound, Pool, RequestBody, RequestParts, Upload, UpstreamError};
-use super::{Route, problems, read_body, usage_path, validate};
-use crate::identity::IdentityResult;
-use crate::limiter::{ClientHints, Limiter, Problem, Settlement};
+use super::{problems, read_body, usage_path, validate};
+use crate::limiter::{ClientHints, Problem, Settlement};
 use crate::policy;
 
 pub async fn handle(
@@ -88,7 +87,8 @@ async fn respond<'s>(
         snapshot.forwarded.note(identity.callers.first.ip);
     }
     let index = context.route.ok_or(problems::NO_ROUTE).and_then(|index| {
-        guard_credential(&rules.routes[index], limiter, &request, &identity).map(|()| index)
+        validate::guard_credential(&rules.routes[index], limiter, &request, &identity)
+            .map(|()| index)
     });
     let index = index.inspect_err(|_| {
         recorder.identity(&identity);
@@ -175,26 +175,4 @@ async fn respond<'s>(
     }
     limiter.style.annotate_admitted(&mut response, info.as_ref(), decision.shadow_denials());
     Ok(response)
-}
-
-/// Keeps a route that gives its upstream a credential from being an open relay.
-fn guard_credential(
-    route: &Route,
-    limiter: &Limiter,
-    request: &policy::Request<'_>,
-    identity: &IdentityResult,
-) -> Result<(), Problem<'static>> {
-    if !route.has_credential {
-        return Ok(());
-    }
-    if request.method.as_str().eq_ignore_ascii_case("TRACE") {
-        return Err(problems::unsupported("TRACE would show the request's headers."));
-    }
-    // A caller whose credentials were not checked gets the limiter's answer to that.
-    let caller = &identity.callers.first;
-    let may_pass = route.allows_anonymous
-        || caller.is_authenticated()
-        || identity.skipped.is_some()
-        || limiter.policy.is_preflight(request, caller);
-    if may_pass { Ok(()) } else { Err(problems::NO_IDENTITY) }
 }

@@ -38,4 +38,4 @@ pub use self::runtime_config::{BodyLimits, ConnectionLimits, RuntimeConfig, Tls}
 pub use self::shared::Proxy;
 pub use self::timeouts::Timeouts;
 pub use self::upstream::{Http1, Origin, Target, UpstreamTls};
-pub use self::validate::{is_hop_by_hop, prepare, view};
+pub use self::validate::{guard_credential, is_hop_by_hop, prepare, view};

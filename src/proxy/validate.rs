@@ -11,9 +11,9 @@ use http::{HeaderMap, HeaderName, HeaderValue, Method, Uri, Version, request, re
 use hyper::upgrade::OnUpgrade;
 use smallvec::SmallVec;
 
-use super::{MAX_HEAD_BYTES, RuntimeConfig, forwarded_headers};
-use crate::identity::IdentityResolver;
-use crate::limiter::{Problem, check_path, is_valid_host};
+use super::{MAX_HEAD_BYTES, Route, RuntimeConfig, forwarded_headers};
+use crate::identity::{IdentityResolver, IdentityResult};
+use crate::limiter::{Limiter, Problem, check_path, is_valid_host};
 use crate::policy;
 use crate::proxy::problems;
 
@@ -93,6 +93,28 @@ pub fn prepare(
     rules: &RuntimeConfig,
 ) -> Result<(), String> {
     accept_request(head, false, peer, rules).map(drop).map_err(|problem| problem.detail().into())
+}
+
+/// Keeps a route that gives its upstream a credential from being an open relay.
+pub fn guard_credential(
+    route: &Route,
+    limiter: &Limiter,
+    request: &policy::Request<'_>,
+    identity: &IdentityResult,
+) -> Result<(), Problem<'static>> {
+    if !route.has_credential {
+        return Ok(());
+    }
+    if request.method.as_str().eq_ignore_ascii_case("TRACE") {
+        return Err(problems::unsupported("TRACE would show the request's headers."));
+    }
+    // A caller whose credentials were not checked gets the limiter's answer to that.
+    let caller = &identity.callers.first;
+    let may_pass = route.allows_anonymous
+        || caller.is_authenticated()
+        || identity.skipped.is_some()
+        || limiter.policy.is_preflight(request, caller);
+    if may_pass { Ok(()) } else { Err(problems::NO_IDENTITY) }
 }
 
 /// An accepted request, as the policy sees it.

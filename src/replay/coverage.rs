@@ -1,5 +1,8 @@
 //! Where a limit depends on something that the log does not have.
 
+use std::net::IpAddr;
+
+use foldhash::HashMap;
 use http::HeaderName;
 use http::header::{REFERER, USER_AGENT};
 
@@ -7,6 +10,10 @@ use super::read::{Entry, LogFormat};
 use crate::algorithm::{Algorithm, Scope};
 use crate::llm::MODEL;
 use crate::policy::{KeyPart, Limit, Matcher, Policy};
+
+/// A load balancer has a few addresses, and so a log of many is not one of balancers.
+const BALANCER_ADDRESSES: usize = 3;
+const PRIVATE_ADDRESSES_KEPT: usize = 1000;
 
 /// How many requests came without each thing.
 #[derive(Default)]
@@ -22,6 +29,9 @@ pub struct Coverage {
     users: u64,
     forwarded: u64,
     pub believed: u64,
+    private_clients: HashMap<IpAddr, u64>,
+    /// In another server's log, the first client that is not an address, and how many such.
+    odd_clients: Option<(String, u64)>,
 }
 
 pub fn headers(limit: &Limit) -> impl Iterator<Item = &HeaderName> {
@@ -33,8 +43,8 @@ pub fn headers(limit: &Limit) -> impl Iterator<Item = &HeaderName> {
 }
 
 impl Coverage {
-    /// `believed` says that the client was taken from X-Forwarded-For.
-    pub fn count(&mut self, entry: &Entry, believed: bool) {
+    /// `client` is the address once X-Forwarded-For has been followed.
+    pub fn count(&mut self, entry: &Entry, client: IpAddr) {
         self.requests += 1;
         self.ours += u64::from(matches!(entry.origin, LogFormat::Tidegate { .. }));
         self.no_host += u64::from(entry.host().is_empty());
@@ -45,7 +55,47 @@ impl Coverage {
         self.whole_seconds += u64::from(entry.origin == LogFormat::Server { whole_seconds: true });
         self.users += u64::from(entry.names.is_some());
         self.forwarded += u64::from(entry.forwarded_for().is_some());
-        self.believed += u64::from(believed);
+        self.believed += u64::from(client != entry.peer);
+
+        if entry.peer_is_stand_in {
+            if let (LogFormat::Server { .. }, Some(name)) = (entry.origin, entry.client_name()) {
+                self.odd_clients.get_or_insert_with(|| (name.into(), 0)).1 += 1;
+            }
+        } else if is_private(client) && self.private_clients.len() < PRIVATE_ADDRESSES_KEPT {
+            *self.private_clients.entry(client).or_default() += 1;
+        }
+    }
+
+    /// The signs that the wrong thing was taken for the client.
+    pub fn warnings(&self) -> Vec<String> {
+        let mut warnings = Vec::new();
+        if let Some((example, count)) = &self.odd_clients {
+            warnings.push(format!(
+                "The client of {count} requests is not an address, such as {example:?}. If that is \
+                 the wrong field, describe the log with --log-format or --field client=NAME."
+            ));
+        }
+
+        let mut busiest =
+            Vec::from_iter(self.private_clients.iter().map(|(ip, count)| (*count, *ip)));
+        busiest.sort_unstable_by(|one, other| other.cmp(one));
+        busiest.truncate(BALANCER_ADDRESSES);
+        let theirs: u64 = busiest.iter().map(|(count, _)| count).sum();
+        if theirs * 10 >= self.requests * 9 && self.requests >= 10 {
+            let addresses: Vec<_> = busiest.iter().map(|(_, ip)| ip.to_string()).collect();
+            let fix = if self.forwarded > self.believed {
+                "list it in client.trusted_proxies, so that X-Forwarded-For is followed"
+            } else {
+                "log X-Forwarded-For, or name the field that has the real client with --field client=NAME"
+            };
+            warnings.push(format!(
+                "{theirs} of {} requests are from the private address {}, so a limit by address \
+                 counts them together. If that is a proxy or a load balancer, {fix}.",
+                self.requests,
+                addresses.join(" or "),
+            ));
+        }
+        warnings
     }
 
     pub fn of_policy(&self, policy: &Policy) -> Vec<String> {
@@ -169,6 +219,14 @@ impl Coverage {
                 || !matcher.tenants.is_empty()
         });
         in_key || in_tiers || in_matchers
+    }
+}
+
+fn is_private(address: IpAddr) -> bool {
+    match address {
+        // 100.64.0.0/10 is what some clouds and clusters use inside.
+        IpAddr::V4(v4) => v4.is_private() || v4.is_loopback() || v4.to_bits() >> 22 == 0x191,
+        IpAddr::V6(v6) => v6.is_unique_local() || v6.is_loopback(),
     }
 }
 

@@ -1,138 +1,142 @@
-//! What a replay keeps for each limit, and for each of its callers.
+//! What a replay keeps for each limit.
 
-use std::cmp::Reverse;
-use std::collections::BinaryHeap;
+use std::io;
+use std::sync::Arc;
 use std::time::Duration;
 
 use foldhash::HashMap;
+use smallvec::SmallVec;
 
-use super::read::Entry;
-use super::required_burst::{CandidateRates, RequiredBurst};
-use crate::algorithm::{Algorithm, CallerKey, Check, CheckResult, Timestamp, Usage};
-use crate::policy::{Caller, KeyPart, Limit, QuotaSource, Subject};
+use super::callers::{Callers, Sender};
+use super::recording::{Recorded, Recording};
+use super::refusals::Refusals;
+use crate::algorithm::{Quota, micros};
+use crate::policy::{Allowance, KeyPart, Limit, QuotaSource};
+use crate::store::Charge;
 
 pub struct LimitStats {
     pub matched: u64,
-    pub refused: u64,
-    pub delayed: u64,
-    pub callers: HashMap<CallerKey, CallerStats>,
-    /// Set if the limit is best described by a rate and a burst.
-    pub candidate_rates: Option<CandidateRates>,
+    pub refusals: Refusals,
+    pub waits: Waits,
+    pub callers: Callers,
+    /// Those of `refusals` that no numbers would change.
+    pub denials: Refusals,
+    pub recording: Recording,
+    pub terms: Vec<Terms>,
+    term_numbers: HashMap<Terms, u32>,
+    has_a_bucket_for_each_caller: bool,
 }
 
-pub struct CallerStats {
-    pub requests: u64,
-    pub refusals: Option<Box<Refusals>>,
-    /// The most that it had in use at once, or would have with no limit.
-    pub peak: u64,
-    /// Whether it has the limit's own numbers, rather than a plan's or a tenant's.
-    pub ordinary: bool,
-    pub required_burst: RequiredBurst,
-    unlimited: Usage,
-    /// For concurrency: the end and the cost of each request in flight.
-    ends: BinaryHeap<Reverse<(Timestamp, u64)>>,
-}
-
-pub struct Refusals {
-    pub who: String,
+/// The requests that stood in a queue.
+#[derive(Default)]
+pub struct Waits {
     pub count: u64,
-    pub first: Timestamp,
-    pub last: Timestamp,
+    pub total: Duration,
+    pub longest: Duration,
+}
+
+/// What many requests have in common.
+#[derive(Clone, PartialEq, Eq, Hash)]
+pub struct Terms {
+    pub quota: Quota,
+    /// The table, `plans` or `tenants`, and the name in it. `None` for the limit's own numbers.
+    pub tier: Option<(&'static str, Arc<str>)>,
+    pub leaves_reserve: bool,
+    /// Then this limit is asked, and not charged.
+    pub is_refused_by_another: bool,
+}
+
+/// What became of a request, beyond this limit's charges.
+pub struct Fate {
+    pub estimate: Option<u64>,
+    pub final_cost: Option<u64>,
+    pub is_refused_by_another: bool,
 }
 
 impl LimitStats {
-    pub fn new(limit: &Limit, observing: bool) -> Self {
-        let period = limit.allowances.own.quota().map(|quota| quota.rate().period());
-        let candidate_rates = (limit.algorithm.is_bucket() || observing)
-            .then(|| CandidateRates::new(period.unwrap_or(Duration::from_secs(60))));
-        Self { matched: 0, refused: 0, delayed: 0, callers: HashMap::default(), candidate_rates }
+    pub fn new(limit: &Limit) -> Self {
+        // A request that is denied has no bucket to know its caller by.
+        let tiers = limit.allowances.plans.values().chain(limit.allowances.tenants.values());
+        let denies = tiers.chain([&limit.allowances.own]).any(|own| *own == Allowance::Deny);
+        let is_plain = |part: &KeyPart| *part == KeyPart::Ip || part.is_verified_identity();
+        Self {
+            has_a_bucket_for_each_caller: limit.key.parts().iter().all(is_plain)
+                && !denies
+                && !limit.reads_body(),
+            matched: 0,
+            refusals: Refusals::default(),
+            waits: Waits::default(),
+            callers: Callers::default(),
+            denials: Refusals::default(),
+            recording: Recording::default(),
+            terms: Vec::new(),
+            term_numbers: HashMap::default(),
+        }
     }
 
-    /// `cost` is what the request came to in the end.
+    /// `charges` are all that this limit has for one request.
     pub fn count(
         &mut self,
         limit: &Limit,
-        check: &Check,
-        cost: u64,
-        answer: CheckResult,
-        caller: &Caller,
-        entry: &Entry,
-    ) {
-        let (now, mut seen) = (entry.time, true);
-        let stats = self.callers.entry(check.caller).or_insert_with(|| {
-            seen = false;
-            CallerStats {
-                requests: 0,
-                refusals: None,
-                peak: 0,
-                ordinary: limit.allowances.of(caller).1 == QuotaSource::Default,
-                required_burst: RequiredBurst::Once { at: now, charged: check.cost, cost },
-                unlimited: Usage::default(),
-                ends: BinaryHeap::new(),
-            }
+        charges: &[Charge],
+        sender: &Sender<'_, '_>,
+        fate: &Fate,
+    ) -> io::Result<()> {
+        let (Some(Charge { check, .. }), now) = (charges.first(), sender.entry.time) else {
+            return Ok(());
+        };
+        let buckets: SmallVec<[_; 1]> =
+            charges.iter().map(|charge| self.callers.bucket(charge.check.caller)).collect();
+        let caller =
+            self.callers.count(sender, self.has_a_bucket_for_each_caller.then_some(buckets[0]));
+
+        self.matched += 1;
+        let wait = charges.iter().filter_map(|charge| Some(charge.result.status()?.delay)).max();
+        if charges.iter().any(|charge| charge.result.refuses()) {
+            self.refusals.add(caller, now);
+        } else if let Some(wait) = wait.filter(|wait| !wait.is_zero()) {
+            self.waits.count += 1;
+            self.waits.total = self.waits.total.saturating_add(wait);
+            self.waits.longest = self.waits.longest.max(wait);
+        }
+
+        let tier = match limit.allowances.of(sender.caller).1 {
+            QuotaSource::Tenant => sender.caller.tenant.clone().map(|name| ("tenants", name)),
+            QuotaSource::Plan => sender.caller.plan.clone().map(|name| ("plans", name)),
+            QuotaSource::Default | QuotaSource::Override => None,
+        };
+        let terms = self.number_of(Terms {
+            quota: check.quota,
+            tier,
+            leaves_reserve: check.reserved > 0,
+            is_refused_by_another: fate.is_refused_by_another,
         });
-        if let Some(candidate_rates) =
-            self.candidate_rates.as_ref().filter(|_| seen && check.cost > 0)
-        {
-            stats.required_burst.add(candidate_rates, now, check.cost, cost);
-        }
-        stats.measure(check, cost, entry);
-        stats.requests += 1;
+        let request = Recorded {
+            caller,
+            bucket: buckets[0],
+            more_buckets: buckets[1..].into(),
+            terms,
+            cost: fate.estimate.unwrap_or(check.cost),
+            settled: if check.is_slot() {
+                sender.entry.duration.map(micros)
+            } else {
+                fate.final_cost
+            },
+        };
+        self.recording.push(now, &request)
+    }
+
+    pub fn count_denial(&mut self, sender: &Sender<'_, '_>) {
+        let caller = self.callers.count(sender, None);
         self.matched += 1;
-        self.delayed += u64::from(answer.status().is_some_and(|outcome| !outcome.delay.is_zero()));
-
-        if answer.refuses() {
-            let first = || {
-                Box::new(Refusals {
-                    who: name(limit, caller, entry),
-                    count: 0,
-                    first: now,
-                    last: now,
-                })
-            };
-            let refusals = stats.refusals.get_or_insert_with(first);
-            refusals.count += 1;
-            refusals.last = now;
-            self.refused += 1;
-        }
+        self.refusals.add(caller, sender.entry.time);
+        self.denials.add(caller, sender.entry.time);
     }
 
-    pub fn count_denial(&mut self) {
-        self.matched += 1;
-        self.refused += 1;
-    }
-}
-
-impl CallerStats {
-    /// Charges the request to the limit's own algorithm, with no ceiling.
-    fn measure(&mut self, check: &Check, cost: u64, entry: &Entry) {
-        let now = entry.time;
-        let check = Check { quota: check.quota.unbounded(), ban: None, ..check.clone() };
-        while let Some(&Reverse((end, slots))) = self.ends.peek()
-            && end <= now
-        {
-            self.unlimited.refund(slots, now, &check, now);
-            self.ends.pop();
-        }
-
-        let outcome = self.unlimited.spend(check.cost, &check, now);
-        self.peak = self.peak.max(check.quota.capacity() - outcome.remaining);
-        if check.quota.algorithm() == Algorithm::Concurrency {
-            self.ends.push(Reverse((now + entry.duration.unwrap_or_default(), check.cost)));
-        } else if cost < check.cost {
-            self.unlimited.refund(check.cost - cost, outcome.reset, &check, now);
-        } else if cost > check.cost {
-            self.unlimited.spend(cost - check.cost, &check, now);
-        }
-    }
-}
-
-fn name(limit: &Limit, caller: &Caller, entry: &Entry) -> String {
-    match (limit.key.subject(caller), entry.client_name().filter(|_| caller.ip == entry.peer)) {
-        _ if !limit.key.parts().iter().any(KeyPart::can_be_address) => {
-            format!("one {} bucket", limit.key)
-        }
-        (Subject::Ip(_), Some(name)) => format!("client {name}"),
-        (subject, _) => subject.to_string(),
+    fn number_of(&mut self, terms: Terms) -> u32 {
+        *self.term_numbers.entry(terms).or_insert_with_key(|terms| {
+            self.terms.push(terms.clone());
+            self.terms.len() as u32 - 1
+        })
     }
 }

@@ -6,12 +6,12 @@ use std::net::IpAddr;
 
 use anyhow::Context;
 use clap::Args;
-use http::header::HOST;
-use http::{HeaderName, HeaderValue, Method, Uri};
+use http::{HeaderMap, HeaderName, HeaderValue, Method, Uri};
 
 use self::report::Report;
 use super::block_on;
-use super::flags::{Attributes, ConfigFile, Output, parsed};
+use super::described::Described;
+use super::flags::{Attributes, ConfigToCheck, Output, parsed};
 use crate::policy::Body;
 use crate::{files, proxy};
 
@@ -30,20 +30,34 @@ pub struct Explain {
     /// The address that the connection comes from
     #[arg(long, value_name = "ADDR", default_value = "192.0.2.1")]
     ip: IpAddr,
+    /// Take the caller to be this tenant, with no credential
+    #[arg(long, value_name = "NAME")]
+    tenant: Option<String>,
+    /// Take the caller to be this user
+    #[arg(long, value_name = "NAME")]
+    user: Option<String>,
+    /// Take the caller to be on this plan [default: the tenant's]
+    #[arg(long, value_name = "NAME")]
+    plan: Option<String>,
     #[command(flatten)]
     attributes: Attributes,
     #[command(flatten)]
-    file: ConfigFile,
+    config: ConfigToCheck,
     #[command(flatten)]
     output: Output,
 }
 
 impl Explain {
     pub fn execute(self) -> anyhow::Result<()> {
-        let rules = self.file.load()?.rules;
-        let (peer, mut head) = (self.ip.to_canonical(), self.head()?);
-        proxy::prepare(&mut head, peer, &rules).map_err(anyhow::Error::msg)?;
-        let identified = block_on(async { Ok(rules.limiter.identify(&head.headers, peer).await) })?;
+        let rules = self.config.load()?.rules;
+        let described = Described {
+            method: self.method.clone(),
+            url: self.url.clone(),
+            headers: self.headers()?,
+            peer: self.ip,
+            names: [&self.tenant, &self.user, &self.plan].map(Clone::clone),
+        };
+        let (head, identified) = block_on(described.receive(&rules))?;
 
         let attributes = &self.attributes.attributes;
         let sent = self.body(rules.bodies.each)?;
@@ -63,23 +77,12 @@ impl Explain {
         files::read(path.as_ref(), max_bytes as u64).with_context(|| format!("cannot read {path}"))
     }
 
-    fn head(&self) -> anyhow::Result<http::request::Parts> {
-        let (mut head, ()) =
-            http::Request::builder().method(&self.method).uri(&self.url).body(())?.into_parts();
-        for (header, nth) in self.headers.iter().zip(1..) {
-            let malformed = || format!("header {nth} is not of the form 'Name: value'");
-            let (name, value) = parse_header(header).with_context(malformed)?;
-            head.headers.append(name, value);
-        }
-
-        // As with curl, a Host header beats the URL.
-        let host = self.url.authority().map_or("localhost", http::uri::Authority::as_str);
-        head.headers.entry(HOST).or_insert(host.parse()?);
-        if self.url.scheme().is_some() {
-            let query = self.url.query().map(|query| format!("?{query}")).unwrap_or_default();
-            head.uri = format!("{}{query}", self.url.path()).parse()?;
-        }
-        Ok(head)
+    fn headers(&self) -> anyhow::Result<HeaderMap> {
+        let header = |(header, nth): (&String, u32)| {
+            parse_header(header)
+                .with_context(|| format!("header {nth} is not of the form 'Name: value'"))
+        };
+        self.headers.iter().zip(1..).map(header).collect()
     }
 }
 

@@ -6,10 +6,10 @@ use std::net::IpAddr;
 use serde::Serialize;
 
 use crate::cli::describe;
-use crate::identity::{IdentityResult, Rejection, VerificationSkipped};
+use crate::identity::{IdentityResult, Rejection};
 use crate::limiter::{self, Applicability, Denial, Limiter, Problem, Selection, Verdict};
 use crate::policy::{Allowance, Caller, Callers, KeyPart, Limit, Mode, Policy, Request};
-use crate::proxy::RuntimeConfig;
+use crate::proxy::{self, RuntimeConfig};
 
 #[derive(Serialize)]
 pub struct Report<'a> {
@@ -17,7 +17,7 @@ pub struct Report<'a> {
     /// Those whom further credentials name.
     other_callers: Vec<CallerReport<'a>>,
     /// Why the request is refused before any limit is asked.
-    unchecked: Option<&'static str>,
+    unchecked: Option<String>,
     /// If not, it is a question to the decision service, which has no routes.
     proxied: bool,
     /// `None` means 404, if it is proxied.
@@ -64,6 +64,12 @@ impl<'a> Report<'a> {
             callers.iter().map(|caller| limiter.select_for(request, caller)).collect();
         let unchecked =
             if let Some(Denial::Unverified(why)) = selection.denial { Some(why) } else { None };
+        let guarded = route
+            .and_then(|route| proxy::guard_credential(route, limiter, request, identified).err());
+        let unchecked = match guarded {
+            Some(problem) => Some(format!("{}: {}", problem.status.as_u16(), problem.detail())),
+            None => unchecked.map(|why| why.sentence().into()),
+        };
         let limits = policy.all_limits().filter(|_| unchecked.is_none());
         let limit =
             |limit| LimitReport::of(policy, limit, request, callers, (&selection, &own_selections));
@@ -75,7 +81,6 @@ impl<'a> Report<'a> {
                 ..CallerReport::of(&callers.first)
             },
             other_callers: callers.others.iter().map(CallerReport::of).collect(),
-            unchecked: unchecked.map(VerificationSkipped::sentence),
             proxied,
             route: route.map(|route| &*route.name),
             upstream: targets.map(|target| target.origin.to_string()).collect(),
@@ -85,6 +90,7 @@ impl<'a> Report<'a> {
                 .filter(|_| unchecked.is_none())
                 .and_then(|denial| denial_in_words(denial, request, limiter)),
             limits: limits.map(limit).collect(),
+            unchecked,
         }
     }
 
@@ -106,7 +112,7 @@ impl<'a> Report<'a> {
         if let Some(denial) = &self.denial {
             writeln!(out, "The request is refused with {denial}")?;
         }
-        if let Some(why) = self.unchecked {
+        if let Some(why) = &self.unchecked {
             writeln!(out, "The request is refused, and nothing is charged. {why}")?;
         }
         for LimitReport { name, applies, why, .. } in &self.limits {

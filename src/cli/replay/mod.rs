@@ -7,14 +7,15 @@ use std::io::Read;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, bail};
-use clap::Args;
+use clap::{Args, ValueEnum};
 use indicatif::{ProgressBar, ProgressStyle};
+use jiff::tz::TimeZone;
 
 use super::exit::CliError;
 use super::flags::{ConfigFile, Output};
 use crate::config::Config;
-use crate::replay::read::Logs;
-use crate::replay::report::html;
+use crate::replay::read::{Field, Logs, Options};
+use crate::replay::report::{Report, Settings, html};
 
 /// With no config, this watches each address. It is far too large to refuse anyone.
 const OBSERVER: &str = r#"
@@ -25,12 +26,24 @@ const OBSERVER: &str = r#"
 
 #[derive(Args)]
 pub struct Replay {
-    /// Access logs of nginx, Apache or Tidegate, plain or gzip; - is standard input
+    /// Access logs of a web server, a gateway, a load balancer or Tidegate, plain or gzip; - is standard input
     #[arg(value_name = "LOG", required = true)]
     logs: Vec<PathBuf>,
-    /// Also write a page with plots
+    /// Also write a page on which other numbers can be tried
     #[arg(long, value_name = "FILE")]
     html: Option<PathBuf>,
+    /// The logs' format, as nginx's log_format gives it
+    #[arg(long, value_name = "FORMAT")]
+    log_format: Option<String>,
+    /// What the logs call a field, such as client=request.ip
+    #[arg(long = "field", value_name = "FIELD=NAME", value_parser = field)]
+    fields: Vec<(Field, String)>,
+    /// The zone of times that have none, such as Europe/Berlin [default: UTC]
+    #[arg(long, value_name = "ZONE", value_parser = TimeZone::get)]
+    time_zone: Option<TimeZone>,
+    /// Try only the recommended numbers, which is faster
+    #[arg(long)]
+    no_alternatives: bool,
     #[command(flatten)]
     file: ConfigFile,
     #[command(flatten)]
@@ -48,21 +61,44 @@ impl Replay {
         } else {
             Config::load_limits(&self.file.path())?
         };
-        let style =
-            ProgressStyle::with_template("{wide_bar} {bytes} of {total_bytes}, {eta} left")?;
-        let progress = ProgressBar::new(0).with_style(style);
+        let tables =
+            (!observing).then(|| Config::limits_as_written(&self.file.path())).transpose()?;
+        let options =
+            Options { log_format: self.log_format, fields: self.fields, time_zone: self.time_zone };
+        let template = match self.logs.iter().all(|path| path.is_file()) {
+            true => "{wide_bar} {bytes} of {total_bytes}, {eta} left",
+            false => "{bytes} read",
+        };
+        let progress = &ProgressBar::new(0).with_style(ProgressStyle::with_template(template)?);
+        let settings =
+            Settings { tables: tables.as_ref(), has_alternatives: !self.no_alternatives, progress };
 
-        let replay = crate::replay::Replay::new(&config.rules.limiter, observing);
-        let report = Logs::open(&self.logs, &progress)
-            .and_then(|logs| crate::replay::report::Report::of(replay, logs));
+        let replay = crate::replay::Replay::new(&config.rules.limiter);
+        let report = Logs::open(&self.logs, &options, progress)
+            .and_then(|logs| Report::of(replay, logs, &settings));
         progress.finish_and_clear();
         let report = report?;
         if let Some(path) = &self.html {
-            fs::write(path, html::page(&report))
+            fs::write(path, html::page(&report)?)
                 .with_context(|| format!("cannot write {}", path.display()))?;
         }
         self.output.print(&report, |out| report::write(&report, out))
     }
+}
+
+fn field(text: &str) -> Result<(Field, String), String> {
+    let pair = text.split_once('=').filter(|(_, name)| !name.is_empty());
+    let found = pair.and_then(|(field, name)| {
+        Some((
+            Field::from_str(&field.trim().replace('-', "_"), true).ok()?,
+            name.trim().trim_start_matches('$').into(),
+        ))
+    });
+    found.ok_or_else(|| {
+        let fields = Field::value_variants().iter().filter_map(Field::to_possible_value);
+        let fields: Vec<_> = fields.map(|field| field.get_name().to_owned()).collect();
+        format!("it is written FIELD=NAME, and the fields are {}", fields.join(", "))
+    })
 }
 
 /// `--html access.log*` expands to put a log where the page's name belongs.

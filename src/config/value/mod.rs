@@ -25,7 +25,7 @@ pub trait Parse: Sized {
 }
 
 /// Lets serde read a [`Parse`] value.
-#[derive(Clone, Copy, Debug)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Parsed<T>(pub T);
 
 impl<'de, T: Parse> Deserialize<'de> for Parsed<T> {

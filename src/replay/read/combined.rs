@@ -4,71 +4,83 @@
 //! [VHOST] CLIENT IDENT USER [TIME] "REQUEST" STATUS BYTES ["REFERER" "USER AGENT"] ["FORWARDED FOR"] [SECONDS]
 //! ```
 
-use std::borrow::Cow;
+use std::net::IpAddr;
 
 use smallvec::SmallVec;
 
-use super::entry::{Entry, Fields};
-use super::time::{self, TimeParser};
+use super::field::{Field, Fields};
+use super::template::is_escaping;
 
-pub fn parse(line: &str, times: &mut TimeParser) -> Option<Entry> {
+/// Also gives the format's name, which says what was made of the end of the line.
+pub fn parse(line: &str) -> Option<(&'static str, Fields<'_>)> {
     let quote =
         memchr::memchr_iter(b']', line.as_bytes()).find(|&at| line[at..].starts_with("] \""))?;
     let (who, time) = line[..quote].rsplit_once('[')?;
     let (first, rest) = who.split_once(' ')?;
     let (second, rest) = rest.split_once(' ')?;
+    let mut fields = Fields::default();
     // Nobody has used identd in decades, so anything in its place is the client after a host.
-    let (host, client, user) = match second {
-        "-" => (None, first, rest),
-        _ if first.ends_with(',') => return None,
-        _ => (Some(first), second, rest.split_once(' ')?.1),
+    let user = if second == "-" {
+        fields.offer(Field::Client, "the first field", first);
+        rest
+    } else {
+        fields.set(Field::Host, Some(first).filter(|host| !host.ends_with(','))?);
+        fields.offer(Field::Client, "the second field", second);
+        rest.split_once(' ')?.1
     };
 
     let mut rest = Words(&line[quote + 2..]);
-    let (request, status, _bytes) = (rest.next()?, rest.next()?, rest.next()?);
-    let mut fields =
-        Fields { host, client, user: Some(user.trim()), status: status.text, ..Fields::default() };
-    let mut quoted = SmallVec::<[_; 4]>::new();
-    for word in rest {
-        let number = word
-            .text
-            .strip_prefix("rt=")
-            .or(word.text.strip_prefix("request_time="))
-            .unwrap_or(word.text);
-        match time::seconds(number).filter(|_| number.contains('.')) {
-            Some(duration) if quoted.len() != 1 => {
-                fields.duration = fields.duration.or(Some(duration))
-            }
-            _ if word.quoted || quoted.len() == 2 => quoted.push(word.text),
-            _ => {}
-        }
+    let (request, status, _bytes) = (rest.next()?.text, rest.next()?.text, rest.next()?);
+    if status.len() != 3 || !is_digits(status) {
+        return None;
     }
-    let is_address_list = |text: &&str| {
-        text.bytes().all(|byte| byte != b'/' && byte != b'=') && text.contains(['.', ':'])
+    fields.set(Field::User, user.trim());
+    fields.set(Field::Time, time);
+    fields.set(Field::Request, request);
+    fields.set(Field::Status, status);
+    read_end(rest, &mut fields);
+
+    let name = match (fields.has(Field::ForwardedFor), fields.has(Field::Duration)) {
+        (false, false) => "combined",
+        (true, false) => "combined with X-Forwarded-For at the end",
+        (false, true) => "combined with $request_time at the end",
+        (true, true) => "combined with X-Forwarded-For and $request_time at the end",
     };
-    match quoted[..] {
-        [only] => fields.forwarded_for = Some(only).filter(is_address_list),
-        [referer, user_agent, ref more @ ..] => {
-            (fields.referer, fields.user_agent) = (Some(referer), Some(user_agent));
-            fields.forwarded_for = more.first().copied().filter(is_address_list);
-        }
-        [] => {}
-    }
-    let valid = status.text.len() == 3 && status.text.bytes().all(|byte| byte.is_ascii_digit());
-    let request = unescape(request.text);
-    fields.with_request(&request).filter(|_| valid)?.into_entry(times.parse(time)?)
+    Some((name, fields))
 }
 
-/// Servers write awkward bytes as `\xNN`. In a target, `%NN` means the same.
-fn unescape(text: &str) -> Cow<'_, str> {
-    match text.split_once(' ') {
-        Some((method, rest)) if rest.contains('\\') => {
-            let rest =
-                rest.split("\\\\").map(|part| part.replace("\\x", "%").replace("\\\"", "\""));
-            format!("{method} {}", rest.collect::<Vec<_>>().join("\\")).into()
+fn read_end<'a>(words: Words<'a>, fields: &mut Fields<'a>) {
+    let mut quoted = SmallVec::<[_; 4]>::new();
+    for Word { text, quoted: is_quoted } in words {
+        let number =
+            text.strip_prefix("rt=").or(text.strip_prefix("request_time=")).unwrap_or(text);
+        if is_request_time(number) && quoted.len() != 1 {
+            fields.offer(Field::Duration, "", number);
+        } else if is_quoted || quoted.len() == 2 {
+            quoted.push(text);
         }
-        _ => text.into(),
     }
+
+    if let [referer, user_agent, ..] = quoted[..] {
+        fields.set(Field::Referer, referer);
+        fields.set(Field::UserAgent, user_agent);
+    }
+    // `$upstream_addr` has a port, and what a proxy adds to X-Forwarded-For has none.
+    if let [list] | [_, _, list, ..] = quoted[..]
+        && list.rsplit(',').next().is_some_and(|last| last.trim().parse::<IpAddr>().is_ok())
+    {
+        fields.set(Field::ForwardedFor, list);
+    }
+}
+
+/// `$gzip_ratio` has two decimals, and `$msec` ten digits before them.
+fn is_request_time(text: &str) -> bool {
+    let parts = (text.len() <= 9).then(|| text.split_once('.')).flatten();
+    parts.is_some_and(|(whole, millis)| is_digits(whole) && millis.len() == 3 && is_digits(millis))
+}
+
+fn is_digits(text: &str) -> bool {
+    text.bytes().all(|byte| byte.is_ascii_digit())
 }
 
 struct Word<'a> {
@@ -93,11 +105,8 @@ impl<'a> Iterator for Words<'a> {
             (text, self.0) = rest.split_at(end);
             return (!text.is_empty()).then_some(Word { text, quoted: false });
         };
-        let unescaped = |at: &usize| {
-            inside.as_bytes()[..*at].iter().rev().take_while(|&&byte| byte == b'\\').count() % 2
-                == 0
-        };
-        let end = memchr::memchr_iter(b'"', inside.as_bytes()).find(unescaped)?;
+        let end =
+            memchr::memchr_iter(b'"', inside.as_bytes()).find(|&at| !is_escaping(&inside[..at]))?;
         self.0 = &inside[end + 1..];
         Some(Word { text: &inside[..end], quoted: true })
     }

@@ -1,5 +1,6 @@
 //! One request, as far as a log tells of it.
 
+use std::borrow::Cow;
 use std::hash::BuildHasher;
 use std::net::{IpAddr, Ipv6Addr, SocketAddr};
 use std::time::Duration;
@@ -7,7 +8,8 @@ use std::time::Duration;
 use foldhash::quality::FixedState;
 use http::{Method, StatusCode};
 
-use super::time::Time;
+use super::field::{Field, Fields};
+use super::time::TimeParser;
 use crate::algorithm::Timestamp;
 use crate::llm::ModelCall;
 use crate::policy::Caller;
@@ -47,55 +49,31 @@ pub struct Entry {
     pub has_user_agent: bool,
 }
 
-/// A line's fields. Those that the format lacks are `None`.
-#[derive(Default)]
-pub struct Fields<'a> {
-    pub client: &'a str,
-    pub method: &'a str,
-    pub target: &'a str,
-    pub host: Option<&'a str>,
-    pub status: &'a str,
-    pub user: Option<&'a str>,
-    pub forwarded_for: Option<&'a str>,
-    pub user_agent: Option<&'a str>,
-    pub referer: Option<&'a str>,
-    pub duration: Option<Duration>,
-}
-
-/// Servers write a dash for nothing.
-pub fn given(field: Option<&str>) -> Option<&str> {
-    field.filter(|text| !text.is_empty() && *text != "-")
-}
-
-impl<'a> Fields<'a> {
-    /// Takes the method and target from a request line.
-    pub fn with_request(self, line: &'a str) -> Option<Self> {
-        let (method, rest) = line.split_once(' ')?;
-        let target = match rest.rsplit_once(' ') {
-            Some((target, version)) if version.starts_with("HTTP/") => target,
-            // HTTP/0.9 has no version, and only GET.
-            _ => Some(rest).filter(|_| method == "GET" && rest.starts_with('/'))?,
-        };
-        Some(Self { method, target, ..self })
-    }
-
-    pub fn into_entry(self, time: Time) -> Option<Entry> {
-        let client = given(Some(self.client))?;
+impl Entry {
+    /// `None` unless the fields have a client, a time and a request.
+    pub(super) fn new(fields: &Fields<'_>, times: &mut TimeParser) -> Option<Self> {
+        let (client, forwarded_for) = client(fields)?;
         let address = parse_address(client);
         let peer = address.or_else(|| stand_in(client))?.to_canonical();
-        let (host, target) = match split_absolute(self.target) {
+        let (method, target) = method_and_target(fields)?;
+        let (host, target) = match split_absolute(&target) {
             Some((host, target)) => (Some(host), target),
-            None => (given(self.host), self.target),
+            None => (fields.get(Field::Host), &*target),
         };
 
-        let name = address.is_none().then_some(client);
+        let (method, duration) = (method.parse().ok()?, duration(fields));
+        let (time, elapsed) = match fields.get(Field::StartTime) {
+            Some(start) => (times.parse(start)?, None),
+            None => (times.parse(fields.get(Field::Time)?)?, duration),
+        };
+
         let parts = [
             Some(target),
             host,
-            given(self.forwarded_for),
-            given(self.user_agent),
-            given(self.referer),
-            name,
+            forwarded_for,
+            fields.get(Field::UserAgent),
+            fields.get(Field::Referer),
+            address.is_none().then_some(client),
         ];
         let mut text = String::with_capacity(parts.iter().flatten().map(|part| part.len()).sum());
         let ends = parts.map(|part| {
@@ -103,18 +81,18 @@ impl<'a> Fields<'a> {
             text.len() as u32
         });
 
-        let status = StatusCode::from_bytes(self.status.as_bytes()).ok();
+        let status = fields.get(Field::Status).and_then(|status| status.parse::<StatusCode>().ok());
         // A server logs the name that was offered, even if the password was wrong.
-        let user = given(self.user).filter(|_| status != Some(StatusCode::UNAUTHORIZED));
-        Some(Entry {
-            time: time.before(self.duration.unwrap_or_default()),
+        let user = fields.get(Field::User).filter(|_| status != Some(StatusCode::UNAUTHORIZED));
+        Some(Self {
+            time: time.before(elapsed.unwrap_or_default()),
             origin: LogFormat::Server { whole_seconds: time.whole_seconds },
             peer,
             peer_is_stand_in: address.is_none(),
-            method: self.method.parse().ok()?,
+            method,
             // nginx's 499 is a client who left, and had no answer.
             status: status.filter(|status| status.as_u16() != 499),
-            duration: self.duration,
+            duration,
             names: user.map(|user| {
                 Box::new(Caller { user: Some(user.into()), ..Caller::anonymous(peer) })
             }),
@@ -122,9 +100,57 @@ impl<'a> Fields<'a> {
             call: None,
             text,
             ends,
-            has_user_agent: self.user_agent.is_some(),
+            has_user_agent: fields.has(Field::UserAgent),
         })
     }
+}
+
+/// The peer, and X-Forwarded-For.
+fn client<'a>(fields: &Fields<'a>) -> Option<(&'a str, Option<&'a str>)> {
+    let client = fields.get(Field::Client).or_else(|| {
+        let (address, _port) = fields.get(Field::ClientAndPort)?.rsplit_once(':')?;
+        Some(address.trim_matches(['[', ']']))
+    })?;
+    Some(match memchr::memrchr(b',', client.as_bytes()) {
+        Some(comma) => (client[comma + 1..].trim(), Some(&client[..comma])),
+        None => (client, fields.get(Field::ForwardedFor)),
+    })
+}
+
+fn method_and_target<'a>(fields: &Fields<'a>) -> Option<(&'a str, Cow<'a, str>)> {
+    let request = fields.get(Field::Request);
+    if let Some((method, rest)) = request.and_then(|line| line.split_once(' ')) {
+        let target = match rest.rsplit_once(' ') {
+            Some((target, version)) if version.starts_with("HTTP/") => target,
+            // HTTP/0.9 has no version, and only GET.
+            _ => Some(rest).filter(|_| method == "GET" && rest.starts_with('/'))?,
+        };
+        return Some((method, unescape(target)));
+    }
+
+    // Some formats put only the target in `request`.
+    let path = fields.get(Field::Path).or(request)?;
+    let query = fields.get(Field::Query).filter(|_| !path.contains('?'));
+    let target = query.map_or(path.into(), |query| format!("{path}?{query}").into());
+    Some((fields.get(Field::Method)?, target))
+}
+
+/// Servers write awkward bytes as `\xNN`. In a target, `%NN` means the same.
+fn unescape(target: &str) -> Cow<'_, str> {
+    if !target.contains('\\') {
+        return target.into();
+    }
+    let parts = target.split(r"\\").map(|part| part.replace(r"\x", "%").replace(r#"\""#, "\""));
+    parts.collect::<Vec<_>>().join(r"\").into()
+}
+
+fn duration(fields: &Fields<'_>) -> Option<Duration> {
+    let units = [(Field::Duration, 1.0), (Field::DurationMs, 1e3), (Field::DurationNs, 1e9)];
+    units.into_iter().find_map(|(field, per_second)| {
+        // Google Cloud writes "0.25s".
+        let number: f64 = fields.get(field)?.trim_end_matches('s').parse().ok()?;
+        Duration::try_from_secs_f64(number / per_second).ok()
+    })
 }
 
 fn parse_address(client: &str) -> Option<IpAddr> {

@@ -9,9 +9,9 @@ use flate2::bufread::MultiGzDecoder;
 use indicatif::ProgressBar;
 use serde::Serialize;
 
+use super::Entry;
 use super::order::Reorder;
-use super::time::TimeParser;
-use super::{Entry, combined, json};
+use super::parser::{FormatUsed, Line, Options, Parser};
 use crate::algorithm::Timestamp;
 
 /// No server logs a longer request.
@@ -27,6 +27,13 @@ pub struct FileReport {
     pub skipped_lines: Vec<u64>,
     /// Lines that came too late to be put in their place, and were taken as they came.
     pub out_of_order: u64,
+    /// Lines that begin with `#`.
+    pub comments: u64,
+    pub formats: Vec<FormatUsed>,
+    /// Set if some times had no zone of their own.
+    pub assumed_zone: Option<String>,
+    /// The names given with `--field` that no request had.
+    pub missing_fields: Vec<String>,
 }
 
 pub struct Log {
@@ -34,13 +41,13 @@ pub struct Log {
     line: Vec<u8>,
     number: u64,
     ended: bool,
-    times: TimeParser,
+    parser: Parser,
     reorder: Reorder,
     pub report: FileReport,
 }
 
 impl Log {
-    pub fn open(path: &Path, progress: &ProgressBar) -> io::Result<Self> {
+    pub fn open(path: &Path, options: &Options, progress: &ProgressBar) -> anyhow::Result<Self> {
         let (name, raw): (String, Box<dyn Read + Send>) = if path == Path::new("-") {
             ("standard input".into(), Box::new(io::stdin()))
         } else {
@@ -48,10 +55,14 @@ impl Log {
             progress.inc_length(file.metadata()?.len());
             (path.display().to_string(), Box::new(file))
         };
-        Self::new(name, progress.wrap_read(raw))
+        Self::new(name, progress.wrap_read(raw), options)
     }
 
-    pub fn new(name: String, raw: impl Read + Send + 'static) -> io::Result<Self> {
+    pub fn new(
+        name: String,
+        raw: impl Read + Send + 'static,
+        options: &Options,
+    ) -> anyhow::Result<Self> {
         let mut raw = BufReader::with_capacity(1 << 16, raw);
         let input: Box<dyn BufRead + Send> = match raw.fill_buf()? {
             [0x1f, ..] => Box::new(BufReader::with_capacity(1 << 16, MultiGzDecoder::new(raw))),
@@ -63,7 +74,7 @@ impl Log {
             line: Vec::new(),
             number: 0,
             ended: false,
-            times: TimeParser::default(),
+            parser: Parser::new(options)?,
             reorder: Reorder::default(),
             report: FileReport { name, ..FileReport::default() },
         })
@@ -84,6 +95,16 @@ impl Log {
         self.reorder.pop()
     }
 
+    pub fn finish(self) -> FileReport {
+        let findings = self.parser.findings;
+        FileReport {
+            assumed_zone: findings.times.assumed_zone().map(Into::into),
+            formats: findings.formats,
+            missing_fields: findings.missing_fields.into_iter().map(|(_, name)| name).collect(),
+            ..self.report
+        }
+    }
+
     fn read_line(&mut self) -> io::Result<()> {
         self.line.clear();
         self.number += 1;
@@ -97,21 +118,21 @@ impl Log {
         let text = str::from_utf8(&self.line)
             .map_or_else(|_| String::from_utf8_lossy(&self.line), Into::into);
         let text = text.trim_start_matches('\u{feff}').trim_ascii();
-        let entry = match text.as_bytes() {
+        let line = match text.as_bytes() {
             [] => return Ok(()),
             // With bare carriage returns for line ends, all but the first request would be lost.
-            bytes if !whole || memchr::memchr(b'\r', bytes).is_some() => None,
-            [b'{', ..] => json::parse(text, &mut self.times),
-            _ => combined::parse(text, &mut self.times),
+            bytes if !whole || memchr::memchr(b'\r', bytes).is_some() => Line::Unusable,
+            _ => self.parser.parse(text),
         };
 
         let report = &mut self.report;
-        match entry {
-            Some(entry) => {
+        match line {
+            Line::Directive => report.comments += 1,
+            Line::Request(entry) => {
                 report.requests += 1;
                 report.out_of_order += u64::from(!self.reorder.push(entry));
             }
-            None => {
+            Line::Unusable => {
                 report.skipped += 1;
                 if report.skipped_lines.len() < LINES_SHOWN {
                     report.skipped_lines.push(self.number);

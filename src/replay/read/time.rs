@@ -2,7 +2,9 @@
 
 use std::time::Duration;
 
+use jiff::civil::DateTime;
 use jiff::fmt::strtime;
+use jiff::tz::TimeZone;
 
 use crate::algorithm::Timestamp;
 
@@ -21,41 +23,62 @@ impl Time {
 }
 
 /// Remembers the last one, since neighbouring lines often share it.
-#[derive(Default)]
 pub struct TimeParser {
     text: String,
     time: Option<Time>,
+    zone: TimeZone,
+    has_assumed_zone: bool,
 }
 
 impl TimeParser {
-    /// A time without a zone is not guessed at.
+    /// `zone` is for the times that have none.
+    pub fn new(zone: TimeZone) -> Self {
+        Self { text: String::new(), time: None, zone, has_assumed_zone: false }
+    }
+
     pub fn parse(&mut self, text: &str) -> Option<Time> {
         if self.text != text {
             text.clone_into(&mut self.text);
-            self.time = micros(text).and_then(|micros| micros.try_into().ok()).map(|micros| Time {
+            let micros = self.micros(text).and_then(|micros| micros.try_into().ok());
+            self.time = micros.map(|micros| Time {
                 at: Timestamp::from_micros(micros),
                 whole_seconds: !text.contains('.') && micros % 1_000_000 == 0,
             });
         }
         self.time
     }
-}
 
-fn micros(text: &str) -> Option<i64> {
-    if text.contains('/') {
-        let time = strtime::parse("%d/%b/%Y:%H:%M:%S%.f %z", text).ok()?;
-        return Some(time.to_timestamp().ok()?.as_microsecond());
+    pub fn assumed_zone(&self) -> Option<&str> {
+        self.zone.iana_name().filter(|_| self.has_assumed_zone)
     }
-    match text.parse::<f64>() {
-        // Seconds or milliseconds since the epoch: for the years 2001 to 2286 they cannot be mixed
-        // up.
-        Ok(seconds @ 1e9..1e10) => Some((seconds * 1e6).round() as i64),
-        Ok(millis @ 1e12..1e13) => Some((millis * 1e3).round() as i64),
-        _ => Some(text.parse::<jiff::Timestamp>().ok()?.as_microsecond()),
-    }
-}
 
-/// A span in seconds, as nginx writes `$request_time`.
-pub fn seconds(text: &str) -> Option<Duration> {
-    Duration::try_from_secs_f64(text.parse().ok()?).ok()
+    fn micros(&mut self, text: &str) -> Option<i64> {
+        if let Ok(number) = text.parse::<f64>() {
+            // Since the epoch, in any unit: for the years 2001 to 2286 they cannot be mixed up.
+            let in_micros = [1e6, 1e3, 1.0, 1e-3].map(|unit| number * unit);
+            return in_micros
+                .into_iter()
+                .find(|it| (1e15..1e16).contains(it))
+                .map(|it| it.round() as i64);
+        }
+
+        let is_apaches = text.contains('/');
+        let with_zone = match is_apaches {
+            true => {
+                strtime::parse("%d/%b/%Y:%H:%M:%S%.f %z", text).and_then(|time| time.to_timestamp())
+            }
+            false => text.parse::<jiff::Timestamp>(),
+        };
+        if let Ok(time) = with_zone {
+            return Some(time.as_microsecond());
+        }
+
+        let local = match is_apaches {
+            true => DateTime::strptime("%d/%b/%Y:%H:%M:%S%.f", text),
+            false => Some(text).filter(|text| text.contains(':'))?.parse(),
+        };
+        let time = self.zone.to_timestamp(local.ok()?).ok()?;
+        self.has_assumed_zone = true;
+        Some(time.as_microsecond())
+    }
 }

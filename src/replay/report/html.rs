@@ -1,108 +1,87 @@
-//! The report as one page that needs nothing else, and runs no script.
+//! The report as one page that loads nothing. `page.html.j2` has its text.
 
-use std::fmt::{Result, Write};
+use std::time::Duration;
 
-use html_escape::encode_safe as text;
+use base64::Engine;
+use base64::prelude::BASE64_STANDARD;
+use minijinja::value::Serde;
+use minijinja::{AutoEscape, Environment};
+use serde_json::{Value, json};
+use sha2::{Digest, Sha256};
 
-use super::{CAVEAT, Hit, LimitReport, Percentiles, Recommendation, Report, charts, when};
+use super::choice::Choice;
+use super::words::{CAVEAT, NEXT_STEPS, percent, when};
+use super::{Hit, LimitReport, Report};
 
 /// How every page begins, which tells one from other files.
 pub const START: &str =
     r#"<!doctype html><html lang="en"><meta charset="utf-8"><title>Tidegate replay</title>"#;
+const SCRIPT: &str = include_str!("picker.js");
 
-pub fn page(report: &Report) -> String {
-    let mut page = String::new();
-    // Writing to a string does not fail.
-    let _ = write_page(&mut page, report);
-    page
+pub fn page(report: &Report) -> Result<String, minijinja::Error> {
+    let limits: Vec<_> = report.limits.iter().map(|(name, own)| limit(name, own)).collect();
+    let values = json!({
+        "style": include_str!("style.css"),
+        "script": SCRIPT,
+        "script_hash": BASE64_STANDARD.encode(Sha256::digest(SCRIPT)),
+        "report": report,
+        "first": when(report.first),
+        "last": when(report.last),
+        "totals": report.totals_in_words(),
+        "formats": report.formats_in_words(),
+        "timeline": timeline(report),
+        "limits": limits,
+        "caveat": CAVEAT,
+        "next_steps": NEXT_STEPS.replace('`', ""),
+    });
+
+    let mut environment = Environment::new();
+    environment.set_auto_escape_callback(|_| AutoEscape::Html);
+    Ok(START.to_owned() + &environment.render_str(include_str!("page.html.j2"), Serde(values))?)
 }
 
-fn write_page(page: &mut String, report: &Report) -> Result {
-    let names: Vec<_> = report.files.iter().map(|file| &*file.name).collect();
-    write!(
-        page,
-        r#"{START}
-<meta name="viewport" content="width=device-width, initial-scale=1">
-<meta http-equiv="Content-Security-Policy" content="default-src 'none'; style-src 'unsafe-inline'">
-<style>{}</style><h1>Tidegate replay</h1><p>{} · {} to {} UTC</p><section>"#,
-        include_str!("style.css"),
-        text(&names.join(", ")),
-        when(report.first),
-        when(report.last),
-    )?;
-    let totals = [
-        ("Requests", report.requests),
-        ("Admitted", report.admitted),
-        ("Refused", report.refused),
-        ("Lines skipped", report.skipped),
-    ];
-    figures(page, totals.map(|(name, count)| (name.into(), count)))?;
-    *page += &charts::timeline(report);
-    notes(page, report.notes.iter().map(String::as_str).chain([CAVEAT]))?;
-    *page += "</section>";
-    report.limits.iter().try_for_each(|(name, limit)| write_limit(page, name, limit))
+fn timeline(Report { timeline, bin_seconds, first, .. }: &Report) -> Value {
+    let span = Duration::from_secs(bin_seconds * timeline.len() as u64);
+    json!({
+        "top": timeline.iter().map(|bin| bin.admitted + bin.refused).max().unwrap_or(0).max(1),
+        "bin": humantime::format_duration(Duration::from_secs(*bin_seconds)).to_string(),
+        "end": when(first.saturating_add(span).unwrap_or(*first)),
+    })
 }
 
-fn write_limit(page: &mut String, name: &str, limit: &LimitReport) -> Result {
-    let allowance =
-        limit.allowance.as_deref().unwrap_or("No config: each address was only watched");
-    let mode = limit.mode_in_brackets();
-    write!(page, "<section><h2>{}{mode}</h2><p>{}</p>", text(name), text(allowance))?;
+fn limit(name: &str, limit: &LimitReport) -> Value {
+    let lead = limit.lead();
+    let choice = |choice: &Choice| {
+        json!({
+            "rate": choice.rate.as_ref().unwrap_or(&choice.in_words),
+            "burst": choice.burst_in_words,
+            "in_words": choice.in_words,
+            "refused": choice.refused,
+            "share": percent(choice.refused, limit.matched),
+            "callers": choice.keys_refused,
+            "sentence": choice.sentence,
+            "toml": choice.toml,
+            "is_own": limit.own_numbers == Some(choice.numbers),
+            "is_lead": lead.is_some_and(|lead| lead.choice.numbers == choice.numbers),
+        })
+    };
+    let rows = limit.alternatives.chunk_by(|one, next| one.numbers.count == next.numbers.count);
+    let recommended = limit
+        .recommended
+        .iter()
+        .map(|own| json!([own.untouched_percent.to_string(), choice(&own.choice)]));
+    let hit =
+        |hit: &Hit| json!([hit.who, hit.refused, hit.requests, when(hit.first), when(hit.last)]);
 
-    let refused = if limit.is_enforced() { "Refused" } else { "Would refuse" };
-    let counts = [
-        ("Matched", limit.matched),
-        (refused, limit.refused),
-        ("Callers", limit.keys as u64),
-        ("Callers affected", limit.keys_refused as u64),
-    ];
-    let Percentiles { p50, p95, p99, max } = limit.peak;
-    let peaks = [("p50", p50), ("p95", p95), ("p99", p99), ("max", max)]
-        .map(|(name, peak)| (format!("Peak, {name}"), peak));
-    figures(page, counts.map(|(name, count)| (name.into(), count)).into_iter().chain(peaks))?;
-
-    if !limit.peaks.is_empty() {
-        write!(page, r#"<div class="columns">{}</div>"#, charts::distribution(limit).concat())?;
-    }
-    notes(page, limit.notes.iter().map(String::as_str))?;
-    if !limit.recommended.is_empty() {
-        write_recommended(page, &limit.recommended)?;
-    }
-    if !limit.hardest_hit.is_empty() {
-        write_hits(page, &limit.hardest_hit, refused)?;
-    }
-    page.write_str("</section>")
-}
-
-fn write_recommended(page: &mut String, recommended: &[Recommendation]) -> Result {
-    *page += r#"<h3>Recommended</h3><div class="columns">"#;
-    for Recommendation { untouched_percent, keys_refused, toml, .. } in recommended {
-        write!(
-            page,
-            "<div><p>Spares {untouched_percent}% of callers, and hits {keys_refused}</p>"
-        )?;
-        write!(page, "<pre>{}</pre></div>", text(toml))?;
-    }
-    page.write_str("</div>")
-}
-
-fn write_hits(page: &mut String, hits: &[Hit], refused: &str) -> Result {
-    write!(page, "<h3>Hit hardest</h3><table><tr><th>Caller<th>{refused}<th>Of<th>First<th>Last")?;
-    for Hit { who, requests, refused, first, last } in hits {
-        let (who, first, last) = (text(who), when(*first), when(*last));
-        write!(page, "<tr><td>{who}<td>{refused}<td>{requests}<td>{first}<td>{last}")?;
-    }
-    page.write_str("</table>")
-}
-
-fn figures(page: &mut String, figures: impl IntoIterator<Item = (String, u64)>) -> Result {
-    *page += "<dl>";
-    for (name, count) in figures {
-        write!(page, "<div><dt>{name}<dd>{count}</div>")?;
-    }
-    page.write_str("</dl>")
-}
-
-fn notes<'a>(page: &mut String, notes: impl IntoIterator<Item = &'a str>) -> Result {
-    notes.into_iter().try_for_each(|note| write!(page, r#"<p class="note">{}</p>"#, text(note)))
+    json!({
+        "name": name,
+        "found": limit,
+        "now": limit.in_words(),
+        "lead": lead.map(|lead| choice(&lead.choice)),
+        "recommended": Value::from_iter(recommended),
+        "rows": Value::from_iter(rows.map(|row| Value::from_iter(row.iter().map(choice)))),
+        "hits": Value::from_iter(limit.hits_to_show().iter().map(hit)),
+        "peaks": Value::from_iter(limit.peak_counts.iter().map(|(top, callers)| json!([top / 2 + 1, top, callers]))),
+        "most_alike": limit.peak_counts.values().max(),
+    })
 }

@@ -1,18 +1,28 @@
 //! What a replay found about one limit.
 
-use std::cmp::Reverse;
+use std::collections::BTreeMap;
+use std::io;
 
+use indicatif::ProgressBar;
 use serde::Serialize;
+use toml::Table;
 
-use super::recommend::{self, Recommendation};
-use super::{instant, percentile};
+use super::choice::{Choice, Recommendation};
+use super::hits::{Hit, hardest_hit};
+use super::words::count;
 use crate::algorithm::{Algorithm, Quota};
 use crate::llm::{MODEL, Unit};
-use crate::policy::{Limit, Mode};
-use crate::replay::Replay;
-use crate::replay::stats::{CallerStats, LimitStats};
+use crate::policy::Limit;
+use crate::replay::play::Results;
+use crate::replay::what_if::{self, Numbers, Rerun, SPARED_THOUSANDTHS, percentile};
 
-const HITS_KEPT: usize = 10;
+pub struct Settings<'a> {
+    /// The config's `[limits]`, as written. `None` if there is no config, and the one limit only
+    /// watches.
+    pub tables: Option<&'a Table>,
+    pub has_alternatives: bool,
+    pub progress: &'a ProgressBar,
+}
 
 #[derive(Serialize)]
 pub struct LimitReport {
@@ -24,6 +34,8 @@ pub struct LimitReport {
     /// For a limit that is not enforced, those that it would refuse.
     pub refused: u64,
     pub delayed: u64,
+    pub mean_wait_s: f64,
+    pub longest_wait_s: f64,
     pub keys: usize,
     pub keys_refused: usize,
     pub hardest_hit: Vec<Hit>,
@@ -31,19 +43,15 @@ pub struct LimitReport {
     pub peak_unit: String,
     pub peak: Percentiles,
     pub recommended: Vec<Recommendation>,
+    pub alternatives: Vec<Choice>,
     pub notes: Vec<String>,
-    /// Every caller's, in order.
     #[serde(skip)]
-    pub peaks: Vec<u64>,
-}
-
-#[derive(Serialize)]
-pub struct Hit {
-    pub who: String,
-    pub requests: u64,
-    pub refused: u64,
-    pub first: jiff::Timestamp,
-    pub last: jiff::Timestamp,
+    pub is_enforced: bool,
+    #[serde(skip)]
+    pub(super) own_numbers: Option<Numbers>,
+    /// How many callers have a peak above half of each power of two, and not above it.
+    #[serde(skip)]
+    pub(super) peak_counts: BTreeMap<u64, usize>,
 }
 
 #[derive(Serialize)]
@@ -55,78 +63,130 @@ pub struct Percentiles {
 }
 
 impl LimitReport {
-    pub(super) fn new(replay: &Replay<'_>, limit: &Limit, stats: &LimitStats) -> Self {
-        let mut peaks: Vec<_> = stats.callers.values().map(|caller| caller.peak).collect();
-        peaks.sort_unstable();
-        let [p50, p95, p99, max] = [500, 950, 990, 1000].map(|share| percentile(&peaks, share));
+    pub(super) fn new(
+        results: &Results<'_>,
+        limit: &Limit,
+        settings: &Settings<'_>,
+    ) -> io::Result<Self> {
+        let (stats, none) = (&results.limits[limit.index], Table::new());
+        let table = settings.tables.map_or(Some(&none), |all| all.get(limit.name())?.as_table());
+        let rerun = Rerun { limit, stats, table: table.unwrap_or(&none) };
+        let peaks = rerun.peaks()?;
+        let mut sorted: Vec<_> =
+            peaks.iter().map(|peak| peak.units).filter(|&units| units > 0).collect();
+        sorted.sort_unstable();
+        let [p50, p95, p99, max] = [500, 950, 990, 1000].map(|share| percentile(&sorted, share));
+        let alike =
+            sorted.chunk_by(|one, next| one.next_power_of_two() == next.next_power_of_two());
 
-        // Without durations, a log understates how many slots are needed.
-        let lacks_durations =
-            limit.algorithm == Algorithm::Concurrency && replay.coverage.no_duration > 0;
-        let blind = lacks_durations || limit.body_fields.iter().any(|name| name.folded() != MODEL);
-        let recommended =
-            if blind { Vec::new() } else { recommend::for_limit(limit, stats, replay.observing) };
-
-        let own = limit.allowances.own;
-        Self {
-            allowance: (!replay.observing)
-                .then(|| format!("{}, by {}", own.in_words(limit.unit), limit.key)),
+        let has_config = settings.tables.is_some();
+        let own = limit.allowances.own.quota().filter(|_| has_config);
+        let mut report = Self {
+            allowance: has_config.then(|| {
+                format!("{}, by {}", limit.allowances.own.in_words(limit.unit), limit.key)
+            }),
             mode: limit.mode.name(),
-            capacity: own.quota().filter(|_| !replay.observing).map(Quota::capacity),
+            capacity: own.map(Quota::capacity),
             matched: stats.matched,
-            refused: stats.refused,
-            delayed: stats.delayed,
+            refused: stats.refusals.requests,
+            delayed: stats.waits.count,
+            mean_wait_s: stats.waits.total.as_secs_f64() / stats.waits.count.max(1) as f64,
+            longest_wait_s: stats.waits.longest.as_secs_f64(),
             keys: stats.callers.len(),
-            keys_refused: stats.callers.values().filter(|caller| caller.refusals.is_some()).count(),
-            hardest_hit: hardest_hit(stats.callers.values()),
+            keys_refused: stats.refusals.callers.len(),
+            hardest_hit: hardest_hit(stats, &stats.refusals),
             peak_unit: peak_unit(limit),
             peak: Percentiles { p50, p95, p99, max },
-            recommended,
-            notes: if replay.observing { Vec::new() } else { replay.coverage.of_limit(limit) },
-            peaks,
+            recommended: Vec::new(),
+            alternatives: Vec::new(),
+            notes: if has_config { results.coverage.of_limit(limit) } else { Vec::new() },
+            is_enforced: limit.is_enforced(),
+            own_numbers: own.map(Numbers::of),
+            peak_counts: alike.map(|peaks| (peaks[0].next_power_of_two(), peaks.len())).collect(),
+        };
+
+        // Without durations a log understates the need for slots, and it never has bodies.
+        let is_blind = (limit.algorithm == Algorithm::Concurrency
+            && results.coverage.no_duration > 0)
+            || limit.body_fields.iter().any(|name| name.folded() != MODEL);
+        // With no config, the limit that is offered is a token bucket.
+        let watching =
+            limit.allowances.own.quota().and_then(|own| Quota::token_bucket(own.rate(), 1));
+        if let Some(like) = own.or(watching).filter(|_| table.is_some() && !is_blind) {
+            let recommended = what_if::recommend(&rerun, &peaks, like)?;
+            drop((peaks, sorted));
+            report.try_numbers(&rerun, like, &recommended, settings)?;
         }
+        if !report.recommended.is_empty() && results.limits.len() > 1 {
+            let note =
+                "Figures for other numbers take the other limits' verdicts as they were replayed.";
+            report.notes.push(note.into());
+        }
+        Ok(report)
     }
 
-    pub fn is_enforced(&self) -> bool {
-        self.mode == Mode::Enforce.name()
+    fn try_numbers(
+        &mut self,
+        rerun: &Rerun<'_>,
+        like: Quota,
+        recommended: &[Numbers],
+        settings: &Settings<'_>,
+    ) -> io::Result<()> {
+        let lead = recommended.get(1).or(recommended.first()).copied();
+        let chosen: Vec<_> =
+            self.own_numbers.into_iter().chain(lead).chain(recommended.iter().copied()).collect();
+        let has_grid = settings.has_alternatives && !chosen.is_empty();
+        let grid = if has_grid { what_if::grid(rerun.limit, &chosen, like) } else { Vec::new() };
+
+        let mut tried = BTreeMap::new();
+        let mut try_one = |numbers: Numbers| {
+            if let Some(known) = tried.get(&numbers) {
+                return Ok(Clone::clone(known));
+            }
+            settings.progress.set_message(format!(
+                "{}: {}",
+                rerun.limit.name(),
+                count(tried.len() as u64, "trial")
+            ));
+            let refusals = rerun.refusals(numbers)?;
+            let found =
+                (Choice::new(rerun, like, numbers, &refusals), hardest_hit(rerun.stats, &refusals));
+            tried.insert(numbers, found.clone());
+            io::Result::Ok(found)
+        };
+
+        for (&numbers, spared) in recommended.iter().zip(SPARED_THOUSANDTHS) {
+            let (choice, hardest_hit) = try_one(numbers)?;
+            let (untouched_percent, toml) = (spared as f64 / 10.0, choice.toml.clone());
+            self.recommended.push(Recommendation { untouched_percent, choice, hardest_hit, toml });
+        }
+        for numbers in grid {
+            self.alternatives.push(try_one(numbers)?.0);
+        }
+        Ok(())
     }
 
-    /// To follow the limit's name; empty if it is enforced.
-    pub fn mode_in_brackets(&self) -> String {
-        if self.is_enforced() { String::new() } else { format!(" ({})", self.mode) }
+    /// The recommendation that a report leads with: the one that spares 99% of callers.
+    pub fn lead(&self) -> Option<&Recommendation> {
+        self.recommended.get(1).or(self.recommended.first())
     }
-}
 
-fn hardest_hit<'a>(callers: impl Iterator<Item = &'a CallerStats>) -> Vec<Hit> {
-    let mut refused: Vec<_> =
-        callers.filter_map(|caller| Some((caller.requests, caller.refusals.as_deref()?))).collect();
-    refused.sort_unstable_by_key(|(_, refusals)| {
-        (Reverse(refusals.count), refusals.first, &refusals.who)
-    });
-
-    let hits = refused.into_iter().take(HITS_KEPT).map(|(requests, refusals)| Hit {
-        who: refusals.who.clone(),
-        requests,
-        refused: refusals.count,
-        first: instant(refusals.first),
-        last: instant(refusals.last),
-    });
-    hits.collect()
+    /// With no config, those whom the lead recommendation would hit.
+    pub fn hits_to_show(&self) -> &[Hit] {
+        let lead = self.lead().filter(|_| self.allowance.is_none());
+        lead.map_or(&self.hardest_hit, |lead| &lead.hardest_hit)
+    }
 }
 
 fn peak_unit(limit: &Limit) -> String {
     let period = limit.allowances.quotas().next().map(|quota| quota.rate().period_in_words());
-    let unit = match limit.unit {
-        Unit::Requests => String::new(),
-        Unit::Dollars => "millionths of a dollar ".into(),
-        tokens => format!("{} ", tokens.name()),
-    };
+    let unit =
+        if limit.unit == Unit::Dollars { "millionths of a dollar" } else { limit.unit.name() };
     match limit.algorithm {
-        Algorithm::TokenBucket | Algorithm::LeakyBucket if limit.unit.is_metered() => {
-            unit + "of burst needed at this rate"
+        Algorithm::TokenBucket | Algorithm::LeakyBucket => {
+            format!("{unit} of burst needed at this rate")
         }
-        Algorithm::TokenBucket | Algorithm::LeakyBucket => "burst needed at this rate".into(),
-        Algorithm::Concurrency => "in flight".into(),
-        _ => format!("{unit}per {}", period.unwrap_or_default()),
+        Algorithm::Concurrency => "requests in flight".into(),
+        _ => format!("{unit} per {}", period.unwrap_or_default()),
     }
 }

@@ -55,6 +55,14 @@ fn the_toml_in_the_docs_loads() {
         text.split("```toml\n").skip(1).map(|rest| rest.split("```").next().unwrap()).collect();
     assert!(!blocks.is_empty());
     for block in blocks {
+        if block.contains("[[test]]") {
+            let tests = folder.path().join("tests.toml");
+            fs::write(&tests, block).unwrap();
+            fs::write(&path, "limits.login = { rate = '5/min', match.path = '/login' }").unwrap();
+            let output = run(tidegate().arg("test").arg(tests).arg("-c").arg(&path), "");
+            assert!(output.status.success(), "{block}\n{output:?}");
+            continue;
+        }
         let has_upstream = block.lines().any(|line| line.starts_with("upstream"));
         let upstream = if has_upstream { "" } else { "upstream = 'http://127.0.0.1:3000'\n" };
         fs::write(&path, [upstream, block].concat()).unwrap();

@@ -5,7 +5,6 @@ mod basics;
 mod concurrency;
 mod costs;
 mod nginx;
-mod policies;
 mod protection;
 mod queues;
 mod rollout;

@@ -2,11 +2,12 @@
 
 use std::io::Cursor;
 
-use tidegate::replay::read::Log;
+use tidegate::replay::read::{Log, Options};
 
-/// Each request's time and target, and how many lines were skipped. `None` for broken gzip.
+/// Each request's time and target, and how many lines were not requests. `None` for broken gzip.
 fn read(bytes: Vec<u8>) -> Option<(Vec<(u64, String)>, u64)> {
-    let (mut log, mut requests) = (Log::new(String::new(), Cursor::new(bytes)).ok()?, Vec::new());
+    let (mut log, mut requests) =
+        (Log::new(String::new(), Cursor::new(bytes), &Options::default()).ok()?, Vec::new());
     while let Some(time) = log.next_time().ok()? {
         let entry = log.pop().unwrap();
         assert!(entry.time == time && time.on_calendar().is_some());
@@ -20,7 +21,7 @@ fn read(bytes: Vec<u8>) -> Option<(Vec<(u64, String)>, u64)> {
         requests.push((time.as_micros(), entry.target().to_owned()));
     }
     assert_eq!(log.report.requests, requests.len() as u64);
-    Some((requests, log.report.skipped))
+    Some((requests, log.report.skipped + log.report.comments))
 }
 
 /// Each line is a request or is counted as skipped, with either kind of line end. Returns how many

@@ -2,11 +2,8 @@
 
 use crate::algorithm::{Algorithm, MAX_LOG_COUNT, MAX_UNITS, Quota, Rate};
 use crate::config::RateSpec;
-use crate::llm::Unit;
+use crate::llm::{MIN_MONEY_BURST, Unit};
 use crate::policy::Allowance;
-
-/// A smaller one was surely meant as whole dollars.
-const MIN_MONEY_BURST: u64 = 1000;
 
 #[derive(Clone, Copy)]
 pub struct QuotaSpec {

@@ -1,13 +1,15 @@
 //! `tidegate replay`, on small logs that are made here.
 
+mod alternatives;
 mod formats;
+mod page;
 
 use std::fs;
 
 use serde_json::{Value, json};
 use tempfile::TempDir;
 
-use crate::support::{Browser, Stack, eventually, run, tidegate};
+use crate::support::{Stack, eventually, run, tidegate};
 
 /// Gives the exit status and all that was printed. An empty config stands for none.
 fn replay(config: &str, logs: &[&[u8]], flags: &[&str]) -> (i32, String) {
@@ -86,45 +88,45 @@ fn a_replay_reports_who_is_hit_and_when_and_what_a_shadow_limit_would_do() {
 }
 
 #[test]
-fn replaying_a_recommendation_bears_out_its_claim_and_nothing_smaller_would_do() {
-    let log = crowd();
-    for fields in [
-        "",
-        "cost = 3",
-        "count_status = 401",
-        "algorithm = 'fixed-window'",
-        "algorithm = 'sliding-window'",
-        "algorithm = 'sliding-log'",
+fn a_limit_names_the_callers_whom_it_refused_whatever_its_key() {
+    let config = "[limits]
+        agent = { key = 'header:user-agent', rate = '1/hour', mode = 'shadow' }
+        all = { key = 'global', rate = '1/hour', mode = 'shadow' }
+        rooms = { key = ['ip', 'path:id'], rate = '1/hour', match.path = '/{id}', mode = 'shadow' }
+        closed = { rate = 'deny', match.path = '/z' }";
+    let log = [(1, "/x"), (1, "/x"), (1, "/y"), (1, "/y"), (2, "/x"), (3, "/z"), (4, "/z")];
+    let found = report(
+        config,
+        &log.map(|(who, path)| line(&format!("192.0.2.{who}"), 0, path, 200)).concat(),
+    );
+    for (limit, callers, hits) in [
+        ("agent", 1, json!([[r#"header:user-agent "curl/8""#, 4, 5]])),
+        ("all", 2, json!([["ip 192.0.2.1", 3, 4], ["ip 192.0.2.2", 1, 1]])),
+        ("rooms", 1, json!([["ip 192.0.2.1", 2, 4]])),
+        ("closed", 2, json!([["ip 192.0.2.3", 1, 1], ["ip 192.0.2.4", 1, 1]])),
     ] {
-        let config = if fields.is_empty() {
-            String::new()
-        } else {
-            format!("[limits.per-ip]\nrate = '9/min'\n{fields}")
-        };
-        let recommended = report(&config, &log)["limits"]["per-ip"]["recommended"].take();
-        assert_eq!(recommended.as_array().unwrap().len(), 3);
-        for (it, allowed) in recommended.as_array().unwrap().iter().zip([20, 4, 0]) {
-            let toml = it["toml"].as_str().unwrap();
-            let affected = |toml: &str| {
-                report(&format!("{toml}{fields}"), &log)["limits"]["per-ip"]["keys_refused"]
-                    .as_u64()
-                    .unwrap()
-            };
-            assert!(
-                affected(toml) <= allowed && affected(toml) == it["keys_refused"],
-                "{fields} {it}"
-            );
-            if let Some(burst) = it["burst"].as_u64() {
-                assert!(
-                    affected(
-                        &toml.replace(
-                            &format!("burst = {burst}"),
-                            &format!("burst = {}", burst - 1)
-                        )
-                    ) > allowed
-                );
-            }
-        }
+        let limit = &found["limits"][limit];
+        let listed = limit["hardest_hit"].as_array().unwrap().iter();
+        let listed = Value::from_iter(
+            listed.map(|hit| json!([hit["who"], hit["refused"], hit["requests"]])),
+        );
+        assert_eq!((&limit["keys_refused"], listed), (&json!(callers), hits));
+    }
+}
+
+#[test]
+fn requests_that_are_not_refused_are_still_accounted_for() {
+    let config = "client.deny = '192.0.2.9'
+        limits.queue = { algorithm = 'leaky-bucket', rate = '1/s', queue = 5 }
+        limits.trial = { rate = '1/hour', mode = 'shadow' }";
+    let log = line("192.0.2.1", 0, "/", 200).repeat(4) + &line("192.0.2.9", 0, "/", 200);
+    let (_, said) = replay(config, &[log.as_bytes()], &[]);
+    for expected in [
+        "1 of the refused were blocked",
+        "3 of the admitted (60.0%) would be refused",
+        "3 stood in the queue, for 2.00 s on average and 3.00 s at most",
+    ] {
+        assert!(said.contains(expected), "{said}");
     }
 }
 
@@ -155,11 +157,15 @@ fn the_log_of_a_sequential_live_run_gives_the_same_verdicts() {
 
     let config =
         tidegate::config::Config::load_limits(&gate.folder.path().join("tidegate.toml")).unwrap();
-    let logs =
-        tidegate::replay::read::Logs::open(&[path], &indicatif::ProgressBar::hidden()).unwrap();
-    let mut replay = tidegate::replay::Replay::new(&config.rules.limiter, false);
-    let mut replayed = Vec::new();
-    logs.for_each(|entry| replayed.push(replay.play(entry).unwrap())).unwrap();
+    let (options, progress) = (Default::default(), indicatif::ProgressBar::hidden());
+    let logs = tidegate::replay::read::Logs::open(&[path], &options, &progress).unwrap();
+    let (mut replay, mut replayed) =
+        (tidegate::replay::Replay::new(&config.rules.limiter), Vec::new());
+    logs.for_each(|entry| {
+        replayed.push(replay.play(entry)?.unwrap());
+        Ok(())
+    })
+    .unwrap();
     assert_eq!(replayed, statuses.iter().map(|&status| status != 429).collect::<Vec<_>>());
     assert!((40..160).contains(&replayed.iter().filter(|&&admitted| admitted).count()));
 }
@@ -198,25 +204,4 @@ fn slots_are_held_for_as_long_as_the_log_says() {
         [&slots["refused"], &slots["peak"]["max"], &slots["recommended"][0]["concurrency"]],
         [1, 3, 3]
     );
-}
-
-#[test]
-fn a_logs_text_stays_text_in_the_terminal_and_on_the_page() {
-    let hostile = "<img src=x onerror=alert(1)>\u{1b}[2J";
-    let entry = json!({ "time": "2026-03-05T00:00:00Z", "remote_addr": "192.0.2.1", "request": "GET / HTTP/1.1", "remote_user": hostile });
-    let (log, folder) = (format!("{entry}\n{entry}\n{}", crowd()), TempDir::new().unwrap());
-    let (config, page) = (
-        "tenants.a.api_keys = 'k'\nlimits.a = { key = 'user', rate = '1/min', match.authenticated = true }\nlimits.b.rate = '9/min'",
-        folder.path().join("page.html"),
-    );
-    let (status, printed) = replay(config, &[log.as_bytes()], &["--html", page.to_str().unwrap()]);
-    assert!(status == 0 && printed.contains("onerror") && !printed.contains('\u{1b}'), "{printed}");
-
-    let browser = Browser::start();
-    browser.open(&format!("file://{}", page.display()));
-    browser.shows("td", "<img src=x onerror=alert(1)>");
-    browser.shows(".note", "how clients would have reacted");
-    let counts =
-        browser.evaluate("['img, script', 'svg'].map(it => document.querySelectorAll(it).length)");
-    assert_eq!((counts, browser.complaints()), (json!([0, 5]), vec![]));
 }

@@ -1,0 +1,50 @@
+//! A request that is described rather than sent, for `explain` and `test`.
+
+use std::net::IpAddr;
+
+use http::header::HOST;
+use http::request::Parts;
+use http::uri::Authority;
+use http::{HeaderMap, Method, Uri};
+
+use crate::identity::{Claims, IdentityResult};
+use crate::proxy::{self, RuntimeConfig};
+
+pub struct Described {
+    pub method: Method,
+    /// A whole URL, or just a path.
+    pub url: Uri,
+    pub headers: HeaderMap,
+    pub peer: IpAddr,
+    /// The tenant, the user and the plan, which are taken as verified.
+    pub names: [Option<String>; 3],
+}
+
+impl Described {
+    /// Does what the proxy does before it looks at the limits.
+    pub async fn receive(self, rules: &RuntimeConfig) -> anyhow::Result<(Parts, IdentityResult)> {
+        let Self { method, url, headers, peer, names } = self;
+        let (mut head, ()) =
+            http::Request::builder().method(method).uri(&url).body(())?.into_parts();
+        head.headers = headers;
+        // As with curl, a Host header beats the URL.
+        let host = url.authority().map_or("localhost", Authority::as_str);
+        head.headers.entry(HOST).or_insert(host.parse()?);
+        if url.scheme().is_some() {
+            let query = url.query().map(|query| format!("?{query}")).unwrap_or_default();
+            head.uri = format!("{}{query}", url.path()).parse()?;
+        }
+        let peer = peer.to_canonical();
+        proxy::prepare(&mut head, peer, rules).map_err(anyhow::Error::msg)?;
+
+        let (identity, headers) = (&rules.limiter.identity, &head.headers);
+        let [tenant, user, plan] = names.map(|name| name.map(Into::into));
+        let stated = Some(Claims { tenant, user, plan, billing_day: None });
+        let claims = stated
+            .filter(|stated| *stated != Claims::default())
+            .or_else(|| identity.named_by(peer, headers));
+        let known = identity.caller_at(identity.proxies.client(peer, headers), claims);
+        let identified = identity.verify_credentials(known, headers, &rules.limiter.policy).await;
+        Ok((head, identified))
+    }
+}

@@ -1,0 +1,192 @@
+//! The whole report: totals, what was read, and each limit.
+
+use std::collections::BTreeMap;
+
+use anyhow::Context;
+use serde::Serialize;
+
+use super::words::{cost, count, instant, percent};
+use super::{LimitReport, Settings};
+use crate::replay::Replay;
+use crate::replay::play::Results;
+use crate::replay::read::{FileReport, Logs};
+use crate::replay::timeline::Bin;
+
+const NO_ROOM: &str =
+    "cannot keep the requests in a temporary file; set TMPDIR to a folder with room";
+
+#[derive(Serialize)]
+pub struct Report {
+    pub requests: u64,
+    pub skipped: u64,
+    pub admitted: u64,
+    pub refused: u64,
+    /// Of those admitted, the ones that a shadow or soft limit would have refused.
+    pub would_refuse: u64,
+    /// Of those admitted, the ones that stood in a queue.
+    pub delayed: u64,
+    /// Of those refused, the ones that `client.deny` or a logged block turned away.
+    pub blocked: u64,
+    /// Requests in Tidegate's own log that never came before the limits, such as those without a
+    /// route.
+    pub undecided: u64,
+    pub first: jiff::Timestamp,
+    pub last: jiff::Timestamp,
+    pub files: Vec<FileReport>,
+    /// Reasons to think that the figures are wrong, each with its fix.
+    pub warnings: Vec<String>,
+    pub notes: Vec<String>,
+    pub limits: BTreeMap<String, LimitReport>,
+    pub bin_seconds: u64,
+    pub timeline: Vec<Bin>,
+}
+
+impl Report {
+    pub fn of(mut replay: Replay<'_>, logs: Logs, settings: &Settings<'_>) -> anyhow::Result<Self> {
+        let files = logs.for_each(|entry| replay.play(entry).map(drop).context(NO_ROOM))?;
+        // The limiter's counts make room for those of the other numbers.
+        let results = replay.finish();
+        settings
+            .progress
+            .set_style(indicatif::ProgressStyle::with_template("Trying other numbers for {msg}")?);
+        Self::new(results, files, settings)
+    }
+
+    fn new(
+        results: Results<'_>,
+        files: Vec<FileReport>,
+        settings: &Settings<'_>,
+    ) -> anyhow::Result<Self> {
+        let mut warnings = results.coverage.warnings();
+        for file in &files {
+            let missing = |name| {
+                format!(
+                    "No request in {} has the field {name}. Check --field, which is for JSON, W3C and --log-format.",
+                    file.name
+                )
+            };
+            warnings.extend(file.missing_fields.iter().filter(|_| file.requests > 0).map(missing));
+        }
+        let mut notes = results.coverage.of_policy(results.policy);
+        if settings.tables.is_none() && results.coverage.believed > 0 {
+            notes.push(format!(
+                "The client of {} is from X-Forwarded-For, which was believed from private addresses. \
+                 List your proxies in client.trusted_proxies.",
+                count(results.coverage.believed, "request")
+            ));
+        } else if results.coverage.believed > 0 {
+            let requests = count(results.coverage.believed, "request");
+            notes.push(format!("The client of {requests} is from X-Forwarded-For, as client.trusted_proxies allows."));
+        }
+        notes.extend(files.iter().flat_map(notes_on));
+
+        let limits = results.policy.all_limits().map(|limit| {
+            anyhow::Ok((
+                limit.name().into(),
+                LimitReport::new(&results, limit, settings).context(NO_ROOM)?,
+            ))
+        });
+        let total = results.timeline.total();
+        Ok(Self {
+            limits: limits.collect::<anyhow::Result<_>>()?,
+            requests: files.iter().map(|file| file.requests).sum(),
+            skipped: files.iter().map(|file| file.skipped).sum(),
+            admitted: total.admitted,
+            refused: total.refused,
+            would_refuse: total.would_refuse,
+            delayed: results.delayed,
+            blocked: results.blocked,
+            undecided: results.undecided,
+            first: instant(results.timeline.first),
+            last: instant(results.timeline.last),
+            bin_seconds: results.timeline.width,
+            timeline: results.timeline.bins,
+            files,
+            warnings,
+            notes,
+        })
+    }
+
+    pub fn has_config(&self) -> bool {
+        self.limits.values().all(|limit| limit.allowance.is_some())
+    }
+
+    /// Accounts for every request.
+    pub fn totals_in_words(&self) -> Vec<String> {
+        let Self { requests, admitted, refused, would_refuse, delayed, blocked, undecided, .. } =
+            *self;
+        let share = |part| percent(part, requests);
+        let lines = [
+            (
+                self.has_config(),
+                format!("{admitted} admitted and {refused} refused ({}).", share(refused)),
+            ),
+            (blocked > 0, format!("{blocked} of the refused were blocked, or in client.deny.")),
+            (
+                would_refuse > 0,
+                format!(
+                    "{would_refuse} of the admitted ({}) would be refused if the shadow and soft limits were enforced.",
+                    share(would_refuse)
+                ),
+            ),
+            (delayed > 0, format!("{delayed} of the admitted waited in a queue.")),
+            (
+                undecided > 0,
+                format!(
+                    "{undecided} never came before the limits: they had no route, or were not valid."
+                ),
+            ),
+        ];
+        lines.into_iter().filter(|(holds, _)| *holds).map(|(_, line)| line).collect()
+    }
+
+    /// How each file was read.
+    pub fn formats_in_words(&self) -> Vec<String> {
+        let of_file = |file: &FileReport| {
+            Vec::from_iter(file.formats.iter().map(|used| format!("{}: {used}.", file.name)))
+        };
+        self.files.iter().flat_map(of_file).collect()
+    }
+}
+
+impl LimitReport {
+    /// What the limit did as it stands. `None` if there is no config.
+    pub fn in_words(&self) -> Option<String> {
+        let verb = if self.is_enforced { "Refused" } else { "Would refuse" };
+        let mut text = format!(
+            "{verb} {}.",
+            cost([self.refused, self.matched], [self.keys_refused, self.keys])
+        );
+        if self.delayed > 0 {
+            let Self { delayed, mean_wait_s: mean, longest_wait_s: longest, .. } = self;
+            text += &format!(
+                " {delayed} stood in the queue, for {mean:.2} s on average and {longest:.2} s at most."
+            );
+        }
+        self.allowance.is_some().then_some(text)
+    }
+}
+
+fn notes_on(file: &FileReport) -> Vec<String> {
+    let FileReport { name, skipped, skipped_lines, out_of_order, assumed_zone, .. } = file;
+    let mut notes = Vec::new();
+    if let Some(zone) = assumed_zone {
+        notes.push(format!(
+            "{name}: its times have no zone, and were taken as {zone}. --time-zone names another."
+        ));
+    }
+    if *skipped > 0 {
+        let shown = skipped_lines.iter().map(u64::to_string).collect::<Vec<_>>().join(", ");
+        let more = if *skipped > skipped_lines.len() as u64 { ", …" } else { "" };
+        notes.push(format!(
+            "{name}: skipped {skipped} lines that are not requests ({shown}{more})."
+        ));
+    }
+    if *out_of_order > 0 {
+        notes.push(format!(
+            "{name}: {out_of_order} lines were too far out of order, and were taken as they came, \
+             which can overstate refusals. Sort it, or give its parts as separate files."
+        ));
+    }
+    notes
+}
