@@ -32,6 +32,8 @@ pub struct History(Arc<Inner>);
 struct Inner {
     /// `None` keeps it in memory.
     path: Option<PathBuf>,
+    /// Whether all that has to last goes on to Redis.
+    has_redis: bool,
     connection: Mutex<Option<Connection>>,
     is_in_use: AtomicBool,
     cannot_open: Mutex<Option<String>>,
@@ -39,11 +41,12 @@ struct Inner {
 }
 
 impl History {
-    pub fn new(folder: Option<&Path>) -> Self {
+    pub fn new(folder: Option<&Path>, has_redis: bool) -> Self {
         let path = folder.map(|folder| folder.join("history.db"));
         Self(Arc::new(Inner {
             is_in_use: path.as_deref().is_some_and(Path::exists).into(),
             path,
+            has_redis,
             connection: Mutex::default(),
             cannot_open: Mutex::default(),
             last_failure: Mutex::default(),
@@ -91,16 +94,23 @@ impl History {
         result
     }
 
-    /// A file that cannot be used is no reason to keep usage from Redis, or events from a webhook.
+    /// A file that cannot be used is no reason to keep usage from Redis. Without Redis, the file
+    /// is where usage belongs, so that waits and the next call tries again.
     fn open(&self) -> rusqlite::Result<Connection> {
         self.0.is_in_use.store(true, Relaxed);
         if let Some(path) = &self.0.path {
-            match open_file(path) {
+            let opened = open_file(path);
+            let problem = opened.as_ref().err().map(|cause| format!("{}: {cause}", path.display()));
+            let was_known = std::mem::replace(&mut *self.0.cannot_open.lock(), problem).is_some();
+            match opened {
                 Ok(connection) => return Ok(connection),
-                Err(cause) => {
-                    warn!(path = %path.display(), %cause, "cannot open the history; keeping it in memory");
-                    *self.0.cannot_open.lock() = Some(format!("{}: {cause}", path.display()));
+                Err(cause) if !was_known => {
+                    warn!(path = %path.display(), %cause, "cannot open the history")
                 }
+                Err(_) => {}
+            }
+            if !self.0.has_redis {
+                return Err(rusqlite::Error::InvalidPath(path.clone()));
             }
         }
         let connection = Connection::open_in_memory()?;
@@ -117,4 +127,20 @@ fn open_file(path: &Path) -> anyhow::Result<Connection> {
         "PRAGMA journal_mode = TRUNCATE; BEGIN IMMEDIATE; {SCHEMA} COMMIT"
     ))?;
     Ok(connection)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn without_redis_a_file_that_could_not_be_opened_is_tried_again() {
+        let parent = tempfile::tempdir().unwrap();
+        let folder = parent.path().join("later");
+        let history = History::new(Some(&folder), false);
+        assert!(history.run_here(|_| Ok(())).is_err() && history.problem().is_some());
+        std::fs::create_dir(&folder).unwrap();
+        assert!(history.run_here(|_| Ok(())).is_ok() && history.problem().is_none());
+        assert!(folder.join("history.db").exists());
+    }
 }

@@ -6,6 +6,7 @@ use futures_util::future::try_join_all;
 use serde::Serialize;
 
 use super::Limiter;
+use crate::algorithm::Algorithm;
 use crate::clock;
 use crate::llm::Unit;
 use crate::policy::{Caller, KeyPart, Limit, Matchers};
@@ -42,11 +43,19 @@ impl Limiter {
                 let found = self.peek(store, limit, key, quota).await?;
                 let remaining = found.status.remaining.saturating_sub(quota.queue());
                 let ban_end = found.ban_left.map(|left| clock::now() + left);
+                // A billing page shows when the window ends, even if nothing has been used.
+                let is_unused_window =
+                    quota.algorithm() == Algorithm::FixedWindow && remaining == quota.burst();
+                let reset = if is_unused_window {
+                    quota.window_at(clock::now()).end
+                } else {
+                    found.status.reset
+                };
                 let standing = Standing {
                     limit: quota.burst(),
                     used: quota.burst().saturating_sub(remaining),
                     remaining: if ban_end.is_some() { 0 } else { remaining },
-                    reset: found.status.reset.max(ban_end.unwrap_or_default()).unix_seconds_up(),
+                    reset: reset.max(ban_end.unwrap_or_default()).unix_seconds_up(),
                     unit: Some(limit.unit).filter(|unit| unit.is_metered()),
                 };
                 Ok::<_, Unavailable>((limit.name(), standing))

@@ -121,7 +121,7 @@ impl Server {
         let proxy = Arc::new(proxy.await);
         let workers = Workers::start(&proxy).await?;
 
-        let history = History::new(state.as_ref().map(State::folder));
+        let history = History::new(state.as_ref().map(State::folder), store.redis().is_some());
         let records =
             Arc::new(Records::start(&proxy, &history, &store, metrics.clone(), webhook).await);
         let parts = AdminParts {

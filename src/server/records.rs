@@ -78,7 +78,7 @@ impl Records {
     /// For when the last request has ended.
     pub async fn finish(&self) {
         let _ = timeout(LAST_FLUSH, async {
-            tokio::join!(self.usage.flush(), self.events.claim(), self.save_lookups())
+            tokio::join!(self.usage.flush_all(), self.events.claim(), self.save_lookups())
         })
         .await;
     }

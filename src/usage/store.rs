@@ -31,18 +31,26 @@ impl UsageStore {
         Self { buffer, history, redis, confirmed: Mutex::default() }
     }
 
-    /// To be called once a second, and at a stop. What a failure leaves is tried again next time.
-    pub async fn flush(&self) -> anyhow::Result<()> {
+    /// To be called once a second. What a failure leaves is tried again next time. Returns whether
+    /// it sent anything to Redis.
+    pub async fn flush(&self) -> anyhow::Result<bool> {
         if self.buffer.is_empty() && !self.history.is_in_use() {
-            return Ok(());
+            return Ok(false);
         }
         let mut confirmed = self.confirmed.lock().await;
         self.save(*confirmed).await?;
-        let Some(handle) = &self.redis else { return Ok(()) };
-        for batch in self.history.run(outbox::waiting).await? {
-            redis::add(handle, &batch, clock::now()).await?;
+        let Some(handle) = &self.redis else { return Ok(false) };
+        let batches = self.history.run(outbox::waiting).await?;
+        for batch in &batches {
+            redis::add(handle, batch, clock::now()).await?;
             *confirmed = batch.id;
         }
+        Ok(!batches.is_empty())
+    }
+
+    /// For a stop. While batches are waiting, one flush leaves the newer rows behind.
+    pub async fn flush_all(&self) -> anyhow::Result<()> {
+        while self.flush().await? {}
         Ok(())
     }
 

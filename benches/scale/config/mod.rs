@@ -41,7 +41,9 @@ pub fn run(lab: &Lab, report: &mut Report, shape: Shape, [usual, tenfold]: [u64;
         let name = subject.name();
         let slices = subject.costs.iter().zip(&tiny.costs);
         let extra = median(slices.map(|(large, tiny)| (large / tiny - 1.0) * 100.0));
-        report.at_most(&format!("{name}: cost beyond that of 1"), extra, TOLERANCE, "%");
+        // Expressions are promised at most twice the cost.
+        let tolerance = if matches!(shape, Shape::Regexes) { 100.0 } else { TOLERANCE };
+        report.at_most(&format!("{name}: cost beyond that of 1"), extra, tolerance, "%");
         report.note(&format!("{name}: memory"), subject.tidegate.server.memory()? / lab::MB, "MB");
         report.at_most(&format!("{name}: reload"), millis(subject.reload()?), 2000.0, "ms");
     }

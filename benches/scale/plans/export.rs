@@ -82,7 +82,7 @@ fn fill(subject: &mut Subject, Day(first): Day) -> Result<f64> {
         .map(|entry| entry.path())
         .find(|path| path.is_dir())
         .context("there is no state")?;
-    let history = History::new(Some(&folder));
+    let history = History::new(Some(&folder), false);
     for rows in days {
         let rows = rows?;
         history.run_here(|database| tidegate::usage::table::add(database, &rows))?;

@@ -101,10 +101,6 @@ impl Template {
 }
 
 impl Templates {
-    pub fn types(&self) -> impl Iterator<Item = &str> {
-        self.0.iter().map(|template| template.media_type.essence_str())
-    }
-
     /// `None` means the usual body. `headers` are the request's.
     pub fn render(
         &self,

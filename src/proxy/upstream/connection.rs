@@ -16,8 +16,14 @@ use tokio_rustls::TlsConnector;
 
 use super::http1::Http1;
 use super::http2::{Http2, Http2Connection};
+use super::origin::Scheme;
 use super::{Origin, RequestParts, Target, UpstreamError};
 use crate::proxy::write_batch::WriteBatcher;
+
+/// A shared connection to a host that has vanished would get calls until TCP gave up, in a quarter
+/// of an hour. Pings would find it too, but gRPC servers hang up on those.
+#[cfg(target_os = "linux")]
+const MAX_UNACKNOWLEDGED: std::time::Duration = std::time::Duration::from_secs(20);
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Address {
@@ -41,6 +47,13 @@ pub enum Protocol {
     Http2,
 }
 
+impl Protocol {
+    /// Whatever a server at `origin` speaks, this reaches it.
+    pub fn for_probes(origin: &Origin) -> Self {
+        if origin.scheme() == Scheme::Http { Self::Http1 } else { Self::Http2 }
+    }
+}
+
 /// Dropping this closes the connection, or resets the stream, whatever it was waiting for.
 pub enum Connection {
     Http1(Http1),
@@ -61,6 +74,10 @@ impl Connection {
             }
         };
         stream.set_nodelay(true)?;
+        #[cfg(target_os = "linux")]
+        if protocol == Protocol::Http2 {
+            socket2::SockRef::from(&stream).set_tcp_user_timeout(Some(MAX_UNACKNOWLEDGED))?;
+        }
         let stream = write_batcher.attach(stream, ());
         let Some(trust) = trust else {
             if protocol == Protocol::Http2 {

@@ -10,7 +10,6 @@ use tokio::time::{Instant, timeout};
 use tracing::{info, warn};
 
 use super::connection::{Connection, Protocol};
-use super::origin::Scheme;
 use super::pool::Pool;
 use super::{RequestBody, RequestParts};
 use crate::proxy::downstream::{self, IdleTracker, Peer};
@@ -38,7 +37,7 @@ async fn ask(
     write_batcher: &WriteBatcher,
 ) -> anyhow::Result<StatusCode> {
     let origin = &pool.target.origin;
-    let protocol = if origin.scheme() == Scheme::H2c { Protocol::Http2 } else { Protocol::Http1 };
+    let protocol = Protocol::for_probes(origin);
     let mut connection =
         Connection::open(&pool.target, &pool.address, protocol, write_batcher).await?;
     pool.health.set_reachable(true, Instant::now());

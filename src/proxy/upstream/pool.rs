@@ -207,8 +207,8 @@ impl Pool {
 
     /// Finds out whether the address can be reached, without a request.
     pub async fn probe(&self, write_batcher: &WriteBatcher, patience: Duration) {
-        let _ =
-            self.open_connection(Protocol::Http1, write_batcher, Instant::now() + patience).await;
+        let protocol = Protocol::for_probes(&self.target.origin);
+        let _ = self.open_connection(protocol, write_batcher, Instant::now() + patience).await;
     }
 
     async fn open_connection(

@@ -131,7 +131,7 @@ impl World {
         let stopped = self.processes.last().filter(|_| self.saved.is_some());
         let disk = stopped.and_then(|stopped| Some(stopped.usage.as_ref()?.disk.clone()));
         let usage = self.history.records_usage().then(|| {
-            UsageSender::new(disk.unwrap_or_else(|| tidegate::history::History::new(None)))
+            UsageSender::new(disk.unwrap_or_else(|| tidegate::history::History::new(None, true)))
         });
         self.processes.push(Process {
             usage,
