@@ -138,9 +138,9 @@ mod tests {
         let parent = tempfile::tempdir().unwrap();
         let folder = parent.path().join("later");
         let history = History::new(Some(&folder), false);
-        assert!(history.run_here(|_| Ok(())).is_err() && history.problem().is_some());
+        assert!(history.run_here(|_| Ok(())).is_err() && history.failure().is_some());
         std::fs::create_dir(&folder).unwrap();
-        assert!(history.run_here(|_| Ok(())).is_ok() && history.problem().is_none());
+        assert!(history.run_here(|_| Ok(())).is_ok() && history.failure().is_none());
         assert!(folder.join("history.db").exists());
     }
 }

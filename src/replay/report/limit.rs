@@ -117,11 +117,6 @@ impl LimitReport {
             drop((peaks, sorted));
             report.try_numbers(&rerun, like, &recommended, settings)?;
         }
-        if !report.recommended.is_empty() && results.limits.len() > 1 {
-            let note =
-                "Figures for other numbers take the other limits' verdicts as they were replayed.";
-            report.notes.push(note.into());
-        }
         Ok(report)
     }
 

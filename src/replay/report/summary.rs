@@ -79,6 +79,9 @@ impl Report {
             notes.push(format!("The client of {requests} is from X-Forwarded-For, as client.trusted_proxies allows."));
         }
         notes.extend(files.iter().flat_map(notes_on));
+        if results.limits.len() > 1 {
+            notes.push("Figures for a limit's other numbers take the other limits' verdicts as they were replayed.".into());
+        }
 
         let limits = results.policy.all_limits().map(|limit| {
             anyhow::Ok((

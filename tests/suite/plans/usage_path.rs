@@ -27,6 +27,7 @@ fn it_shows_only_the_callers_own_enforced_limits_and_spends_nothing() {
         }
         assert_eq!(gate.get("/rate_limit").key("globex").send().json(), json!({ "limits": {} }));
         assert_eq!(gate.get("/rate_limit").send().json()["limits"]["monthly"]["used"], 0);
+        assert_eq!(gate.get("/rate_limit").send().json()["limits"]["monthly"]["reset"], reset);
         assert_eq!(upstream.requests().len(), 3);
 
         gate.operate("block --tenant acme --for 1h --reason unpaid");

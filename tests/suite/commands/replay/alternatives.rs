@@ -47,7 +47,7 @@ fn every_alternative_of_a_lone_limit_is_what_a_replay_with_its_numbers_gives() {
             "rate = '20/min'",
             "key = ['ip', 'path:id']\nmatch.path = '/{id}'\ncost_header = 'x-cost'",
         ),
-        ("rate = '60 tokens/min'", "key = 'tenant'\nplans.free = 'deny'"),
+        ("rate = '60 tokens/min'", "key = 'tenant'\nplans.free = 'deny'\nmatch.path = '/'"),
         ("rate = '6/min'", "algorithm = 'fixed-window'\nmode = 'shadow'"),
         ("rate = '6/min'", "algorithm = 'sliding-window'\nrefund_status = 401"),
         ("rate = '6/min'", "algorithm = 'sliding-log'"),
@@ -92,7 +92,7 @@ fn beside_other_limits_the_present_numbers_agree_with_the_replay() {
     assert_eq!(figures(same), figures(limit));
     assert!(
         all[0]["refused"].as_u64() > Some(0)
-            && limit["notes"].to_string().contains("other limits' verdicts")
+            && found["notes"].to_string().contains("other limits' verdicts")
     );
 }
 

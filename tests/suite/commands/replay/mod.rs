@@ -93,6 +93,7 @@ fn a_limit_names_the_callers_whom_it_refused_whatever_its_key() {
         agent = { key = 'header:user-agent', rate = '1/hour', mode = 'shadow' }
         all = { key = 'global', rate = '1/hour', mode = 'shadow' }
         rooms = { key = ['ip', 'path:id'], rate = '1/hour', match.path = '/{id}', mode = 'shadow' }
+        backstop.rate = '100/min'
         closed = { rate = 'deny', match.path = '/z' }";
     let log = [(1, "/x"), (1, "/x"), (1, "/y"), (1, "/y"), (2, "/x"), (3, "/z"), (4, "/z")];
     let found = report(
