@@ -1,7 +1,8 @@
 -- Decides a batch of requests in order, charging each to all of its limits or to none.
 --
 -- KEYS     every key that the batch touches, once each
--- ARGV[1]  the holder of any slots; then for each request, its number of checks and each CHECK
+-- ARGV[1]  a byte that is 1 if charge_buckets.lua may answer, and the holder of any slots; then for
+--          each request, its number of checks and each CHECK
 -- reply    the time, then an OUTCOME for each check
 --
 -- Numbers travel packed, because Lua prints no more than 14 digits. src/store/redis/script.rs is
@@ -30,7 +31,7 @@ local CAUSE = '<dddd' -- the refused request's count, period, capacity and need
 local time = redis.call('TIME')
 local now = time[1] * 1e6 + time[2]
 local batch = ARGV[1]
-local holder, position = unpack('<d', batch)
+local holder, position = unpack('<d', batch, 2)
 
 -- A sliding log's value is a field of a hash, and any other is a string.
 local function is_log(key)
@@ -174,7 +175,12 @@ while position <= #batch do
   local size
   size, position = unpack('<I4', batch, position)
   for i = 1, size do
-    local check = checks[i] or { now = now, holder = holder }
+    -- Naming the fields here saves growing the table four times.
+    local check = checks[i] or {
+      now = now, holder = holder, key = 0, count = 0, period = 0, capacity = 0, units = 0, need = 0,
+      ban = 0, extra = 0, operation = 0, start = 0, wait = 0, used = 0, at = 0, algorithm = false,
+      queues = false,
+    }
     local kind, operation
     check.key, kind, operation, check.count, check.period, check.capacity, check.units,
       check.need, check.ban, check.extra, position = unpack(CHECK, batch, position)

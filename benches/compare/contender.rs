@@ -13,7 +13,7 @@ const LINEUP: &[(Work, Store, &[Rival])] = &[
         Store::Memory,
         &[(Peer::Relay, None), (Peer::StickTable, None), (Peer::LimitReq, Some(1.1))],
     ),
-    (Work::Forward, Store::Redis, &[(Peer::Traefik, Some(3.5)), (Peer::LuaRedis, Some(2.0))]),
+    (Work::Forward, Store::Redis, &[(Peer::Traefik, None), (Peer::LuaRedis, Some(2.0))]),
     (Work::BehindNginx, Store::Redis, &[(Peer::LuaRedis, None)]),
     (Work::ForwardAuth, Store::Redis, &[(Peer::LuaRedis, Some(1.5))]),
     (Work::Json, Store::Redis, &[(Peer::LuaRedis, None)]),

@@ -14,6 +14,7 @@ mod overload;
 mod pauses;
 mod plans;
 mod saving;
+mod script;
 mod soak;
 mod tenants;
 
@@ -60,6 +61,8 @@ enum Part {
     RedisKeys,
     /// 1,000,000 keys, of which 5,000 change each second: the cost of saving them
     Saving,
+    /// Redis's time for a token bucket, in batches and alone
+    Script,
     /// Sliding logs of 10 and 9,900 entries: Redis's time for a request
     Logs,
     /// 100 and 1,000 limits: CPU time per request, and time to reload
@@ -102,6 +105,7 @@ fn run(part: Part, options: &Options, lab: &Lab, report: &mut Report) -> Result<
             key_counts.iter().try_for_each(|&count| keys::run(lab, report, Store::Redis, count))
         }
         Part::Saving => saving::run(lab, report),
+        Part::Script => script::run(lab, report),
         Part::Logs => logs::run(lab, report),
         Part::Limits => [Shape::Paths, Shape::Regexes, Shape::Hosts, Shape::Tenants]
             .into_iter()

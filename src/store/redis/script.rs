@@ -29,8 +29,12 @@ const MODULES: [(&str, &str); 10] = [
 /// The files of `lua/` as one script. Redis has no `require`, so the script brings its own, which
 /// spends nothing on the modules that a call does not use.
 pub static SOURCE: LazyLock<String> = LazyLock::new(|| {
-    let mut source =
-        String::from("local loaded = {}\nlocal function require(name)\nif not loaded[name] then\n");
+    let shortcut = include_str!("../../../lua/charge_buckets.lua");
+    let mut source = format!(
+        "if ARGV[1]:byte() == 1 then\nlocal reply = (function()\n{shortcut}end)()\n\
+         if reply then return reply end\nend\n\
+         local loaded = {{}}\nlocal function require(name)\nif not loaded[name] then\n"
+    );
     for (name, code) in MODULES {
         let _ = writeln!(
             source,
@@ -114,6 +118,13 @@ impl ScriptOp {
         }
     }
 
+    /// Whether `lua/charge_buckets.lua` can do it.
+    fn is_plain_bucket_charge(&self) -> bool {
+        let [_, period, capacity, _, _, ban, _] = self.numbers;
+        matches!((self.algorithm, self.opcode, ban), (Algorithm::TokenBucket, Opcode::Charge, 0))
+            && capacity.saturating_mul(period) <= 1 << 51
+    }
+
     /// Reads a key that no limit can name, to show that a server can run the script.
     pub(super) fn probe(prefix: &str, tag: &str) -> Self {
         let (key, numbers) = (key(prefix, tag, "#probe", ""), [1, 1, 1, 0, 0, 0, 0]);
@@ -162,7 +173,8 @@ pub(super) fn hash_slot_of_tag(tag: &[u8]) -> u16 {
 pub fn encode(mut command: Cmd, holder: u64, requests: &[ScriptOps]) -> Cmd {
     let mut keys = Vec::with_capacity(requests.len());
     let mut positions = HashMap::with_capacity_and_hasher(requests.len(), Default::default());
-    let mut packed = Vec::with_capacity(8 + requests.len() * 66);
+    let mut packed = Vec::with_capacity(9 + requests.len() * 66);
+    packed.push(u8::from(requests.iter().flatten().all(ScriptOp::is_plain_bucket_charge)));
     packed.extend((holder as f64).to_le_bytes());
 
     for ops in requests {
