@@ -14,3 +14,4 @@ files['benches/compare/nginx/bucket.lua'] = { std = 'lua51+redis' }
 files['benches/compare/nginx/limiter.lua'] = { std = 'ngx_lua' }
 files['benches/compare/wrk.lua'] = { std = 'luajit+wrk', globals = { 'statuses' } }
 files['config/gateways/haproxy.lua'] = { std = 'lua53', read_globals = { 'core' } }
+files['pgo'] = { std = 'luajit+wrk' }
