@@ -1,11 +1,11 @@
 //! `tidegate demo`: everything in one process, with nothing to set up.
 
-use std::convert::Infallible;
 use std::io::{Write, stdout};
 use std::net::{Ipv4Addr, SocketAddr};
 use std::path::Path;
 
 use clap::Args;
+use http::header::CONTENT_TYPE;
 use http::{Request, Response};
 use hyper::body::Incoming;
 use hyper::server::conn::http1;
@@ -36,7 +36,7 @@ impl Demo {
             getrandom::fill(&mut random).map_err(std::io::Error::other)?;
             let token = hex::encode(random);
             let text = config(self.listen, upstream.local_addr()?, &token);
-            tokio::spawn(greet(upstream));
+            tokio::spawn(serve_upstream(upstream));
             let options = Options { name: None, admin_listen: self.admin_listen, fresh: false };
             let running = Server::start(Config::parse(Path::new("demo"), &text)?, options).await?;
             stdout().write_all(tour(&running, &token).as_bytes())?;
@@ -52,12 +52,31 @@ fn config(listen: SocketAddr, upstream: SocketAddr, token: &str) -> String {
         upstream = "http://{upstream}"
         admin = {{ listen = "127.0.0.1:0", token = "{token}" }}
         tenants.acme = {{ plan = "pro", api_keys = "demo-key" }}
+        response.usage_path = "/usage"
+        prices.small = {{ input = 1.00, output = 4.00 }}
 
         [limits.demo]
         key = "tenant"
         rate = "10/min"
         burst = 5
         plans.pro = {{ rate = "600/min", burst = 50 }}
+        except.path = "/login"
+
+        [limits.logins]
+        match = {{ method = "POST", path = "/login" }}
+        key = "body:email"
+        rate = "3/hour"
+        count_status = 401
+
+        [limits.logins-per-ip]
+        match.path = "/login"
+        rate = "30/min"
+
+        [limits.budget]
+        match = {{ method = "POST", path = "/v1" }}
+        key = "tenant"
+        algorithm = "fixed-window"
+        rate = "$0.01/day"
         "#
     )
 }
@@ -70,12 +89,16 @@ fn tour(running: &Server, token: &str) -> String {
     format!(
         r#"
 Tidegate is at {proxy}, in front of a built-in upstream.
-Each address may send 5 requests at once, then 10 a minute. In another terminal:
+Each address may send 5 requests at once, then 10 a minute. Each account has 3 failed logins an
+hour, and each customer a cent a day for a model. In another terminal:
 
   See the headers:      curl -i {proxy}/
   Run out:              curl -s -o /dev/null -w '%{{http_code}}\n' '{proxy}/[1-8]'
   Read the refusal:     curl -i {proxy}/
   Call as a customer:   curl -i -H 'X-Api-Key: demo-key' {proxy}/
+  Guess a password:     curl -s -o /dev/null -w '%{{http_code}}\n' -d email=ann@example.com '{proxy}/login?try=[1-5]'
+  Spend on a model:     curl -i -H 'X-Api-Key: demo-key' -H 'Content-Type: application/json' -d '{{"model":"small"}}' {proxy}/v1/chat/completions
+  Ask what is left:     curl -H 'X-Api-Key: demo-key' {proxy}/usage
   Look at the metrics:  curl -s {admin}/metrics | grep decisions_total
 
 Watch it all on the dashboard: {admin}/#token={token}
@@ -84,17 +107,25 @@ Press Ctrl-C to stop.
     )
 }
 
-async fn greet(listener: TcpListener) {
-    let hello = |request: Request<Incoming>| async move {
-        let (method, path) = (request.method(), request.uri().path());
-        let mut response = Response::new(format!("Hello from the upstream: {method} {path}\n"));
-        let plain = http::HeaderValue::from_static("text/plain; charset=utf-8");
-        response.headers_mut().insert(http::header::CONTENT_TYPE, plain);
-        Ok::<_, Infallible>(response)
+/// Stands for an application: every login fails, and the model gives one answer.
+fn answer(request: &Request<Incoming>) -> http::Result<Response<String>> {
+    const TEXT: &str = "text/plain; charset=utf-8";
+    const COMPLETION: &str = r#"{"choices":[{"message":{"content":"Hello"}}],"usage":{"prompt_tokens":200,"completion_tokens":700}}"#;
+    let (status, kind, body) = match request.uri().path() {
+        "/login" => (401, TEXT, "Wrong password".into()),
+        "/v1/chat/completions" => (200, "application/json", COMPLETION.into()),
+        path => (200, TEXT, format!("Hello from the upstream: {} {path}", request.method())),
     };
+    Response::builder().status(status).header(CONTENT_TYPE, kind).body(body + "\n")
+}
+
+async fn serve_upstream(listener: TcpListener) {
     while let Ok((stream, _)) = listener.accept().await {
         tokio::spawn(
-            http1::Builder::new().serve_connection(TokioIo::new(stream), service_fn(hello)),
+            http1::Builder::new().serve_connection(
+                TokioIo::new(stream),
+                service_fn(async |request| answer(&request)),
+            ),
         );
     }
 }

@@ -33,7 +33,7 @@ struct Cli {
 enum Command {
     /// Serve, from a config file or from --upstream and --rate
     Run(Box<run::Run>),
-    /// Serve a built-in upstream behind a small limit, and say what to try
+    /// Serve a built-in upstream behind a few limits, and say what to try
     Demo(demo::Demo),
     /// Validate a config, and say each limit in plain words
     Check(check::Check),

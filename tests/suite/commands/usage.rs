@@ -20,6 +20,9 @@ fn the_demo_does_what_it_says() {
     assert!(follow("Run out").starts_with("200\n200\n200\n200\n"));
     assert!(follow("Read the refusal").contains("rate_limit_exceeded"));
     assert!(follow("Call as a customer").contains("x-ratelimit-limit: 50"));
+    assert_eq!(follow("Guess a password"), "401\n401\n401\n429\n429\n");
+    assert!(follow("Spend on a model").contains("completion_tokens"));
+    assert!(follow("Ask what is left").contains(r#""used":3000,"remaining":7000"#));
     assert!(follow("Look at the metrics").contains("result=\"refused\""));
     demo.signal(rustix::process::Signal::INT);
     assert!(demo.wait().success());
