@@ -175,12 +175,7 @@ while position <= #batch do
   local size
   size, position = unpack('<I4', batch, position)
   for i = 1, size do
-    -- Naming the fields here saves growing the table four times.
-    local check = checks[i] or {
-      now = now, holder = holder, key = 0, count = 0, period = 0, capacity = 0, units = 0, need = 0,
-      ban = 0, extra = 0, operation = 0, start = 0, wait = 0, used = 0, at = 0, algorithm = false,
-      queues = false,
-    }
+    local check = checks[i] or { now = now, holder = holder }
     local kind, operation
     check.key, kind, operation, check.count, check.period, check.capacity, check.units,
       check.need, check.ban, check.extra, position = unpack(CHECK, batch, position)

@@ -42,7 +42,9 @@ pub fn run(lab: &Lab, report: &mut Report) -> Result<()> {
         let figure = format!("token buckets, {batch_size} to a call: Redis's time for a key");
         report.note(&figure, median(rounds.iter().map(|[ours, _]| *ours)), "µs");
         let ratio = median(rounds.iter().map(|[ours, plain]| ours / plain));
-        report.at_most("the same, over only GET and SET", ratio, 1.8, "x");
+        // Reading Redis's clock is a third command, which a batch shares.
+        let bound = if batch_size == 1 { 2.3 } else { 1.8 };
+        report.at_most("the same, over only GET and SET", ratio, bound, "x");
     }
     Ok(())
 }
