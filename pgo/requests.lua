@@ -7,9 +7,9 @@ local JSON = 'application/json'
 local function visitor(among)
   local n = math.random(among)
   if n % 10 == 0 then
-    return string.format('2001:db8:%x:%x::1', n % 65536, math.floor(n / 65536))
+    return string.format('2001:db8:%x::1', n)
   end
-  return string.format('100.%d.%d.%d', 64 + math.floor(n / 65536), n / 256 % 256, n % 256)
+  return string.format('100.64.%d.%d', math.floor(n / 256), n % 256)
 end
 
 local function page(address)

@@ -83,7 +83,8 @@ impl Check {
     pub fn execute(self) -> anyhow::Result<()> {
         let mut config = self.config.load()?;
         if self.config.no_secrets {
-            let warning = "--no-secrets left out [tls] and Redis's files, and made up values for variables that are not set";
+            let warning =
+                "--no-secrets does not check [tls], Redis's files, or variables that are not set";
             config.warnings.push(warning.into());
         }
         let report = Report::of(&config);

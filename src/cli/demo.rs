@@ -68,9 +68,8 @@ fn config(listen: SocketAddr, upstream: SocketAddr, token: &str) -> String {
         rate = "3/hour"
         count_status = 401
 
-        [limits.logins-per-ip]
-        match.path = "/login"
-        rate = "30/min"
+        [limits.per-ip]
+        rate = "600/min"
 
         [limits.budget]
         match = {{ method = "POST", path = "/v1" }}
@@ -90,7 +89,7 @@ fn tour(running: &Server, token: &str) -> String {
         r#"
 Tidegate is at {proxy}, in front of a built-in upstream.
 Each address may send 5 requests at once, then 10 a minute. Each account has 3 failed logins an
-hour, and each customer a cent a day for a model. In another terminal:
+hour, and each customer a cent (10000 millionths) a day for a model. In another terminal:
 
   See the headers:      curl -i {proxy}/
   Run out:              curl -s -o /dev/null -w '%{{http_code}}\n' '{proxy}/[1-8]'

@@ -89,7 +89,11 @@ impl Config {
     }
 }
 
-/// Reads another TOML file as a config is read, with the same kind of errors.
+/// Reads another TOML file as a config is read without secrets, so that the two agree on what a
+/// variable stands for.
 pub fn read_toml<T: DeserializeOwned>(path: &Path) -> Result<T, Error> {
-    Source::read(path, &WatchedFiles::default())?.deserialize()
+    let files = WatchedFiles::default();
+    let mut source = Source::read(path, &files)?;
+    source.has_secrets = false;
+    source.deserialize()
 }

@@ -205,7 +205,8 @@ impl RawConfig {
                 .or_else(startup::default_state_dir),
         };
         let bodies = self.bounds.for_bodies(&at.key("bounds"))?;
-        let bounds = self.bounds.build(server.workers, identifier.lookup.is_some());
+        let has_lookup = identifier.lookup.is_some();
+        let bounds = self.bounds.build(server.workers, has_lookup);
         let rules = RuntimeConfig {
             limiter: Arc::new(Limiter::new(
                 Policy::new(limits, deny, exempt, preflights, prices),
@@ -223,6 +224,7 @@ impl RawConfig {
             server,
             rules,
             admin_tokens: self.admin.tokens(&at.key("admin"))?,
+            has_lookup,
             webhook: webhook.transpose()?,
             digest: source.files.digest(),
             warnings,

@@ -5,11 +5,16 @@ use toml::de::{DeTable, DeValue};
 
 use super::redact::{is_secret, is_url_field};
 
-/// Takes out the fields whose files hold keys and passwords, or are mounted beside those.
+/// Takes out the fields whose files hold keys and passwords, and those that go with them.
 pub fn remove_secret_files(config: &mut DeTable<'_>) {
-    config.remove("tls");
+    let is_empty = |listen: &toml::Spanned<DeValue<'_>>| {
+        listen.get_ref().as_array().is_some_and(|all| all.is_empty())
+    };
+    if config.remove("tls").is_some() && config.get("listen").is_some_and(is_empty) {
+        config.remove("listen");
+    }
     if let Some(DeValue::Table(redis)) = config.get_mut("redis").map(toml::Spanned::get_mut) {
-        for field in ["password_file", "ca_file", "cert_file", "key_file"] {
+        for field in ["username", "password_file", "ca_file", "cert_file", "key_file"] {
             redis.remove(field);
         }
     }
@@ -25,14 +30,15 @@ pub fn stand_in_url(path: &[&str]) -> Option<&'static str> {
 }
 
 /// What a variable that is not set stands for at `path`. It passes for a key, a digest or a name.
-/// The variables that decide what the limits do have none.
+/// A field with a form of its own, such as a rate, has none.
 pub fn stand_in(path: &[&str], variable: &str) -> Option<String> {
-    let decides = matches!(
+    let is_any_text = matches!(
         path,
-        ["limits" | "prices" | "client", ..]
-            | ["tenants", _, "plan" | "billing_day"]
-            | [.., "listen"]
+        ["state_dir"]
+            | ["log", "access"]
+            | ["redis", "prefix" | "master"]
+            | ["identity", "jwt", "issuer" | "audience"]
     );
-    (!decides || (path.first() == Some(&"limits") && is_secret(path)))
+    (is_any_text || is_secret(path) || path.first() == Some(&"test"))
         .then(|| hex::encode(Sha256::digest(variable)))
 }

@@ -11,6 +11,7 @@ use super::coverage::{self, Coverage};
 use super::read::{Entry, LogFormat};
 use super::stats::{Fate, LimitStats};
 use super::timeline::Timeline;
+use crate::algorithm::MAX_UNITS;
 use crate::identity::IdentityResult;
 use crate::limiter::{Decision, Limiter, Verdict};
 use crate::policy::{Body, Caller, Limit, Policy, ReadBody, Request};
@@ -149,7 +150,7 @@ impl Results<'_> {
 /// The logged tokens, in the unit of a limit on tokens or dollars.
 fn priced(policy: &Policy, limit: &Limit, entry: &Entry) -> Option<u64> {
     let call = entry.call.as_deref().filter(|_| limit.unit.is_metered())?;
-    policy.prices.cost(limit.unit, &call.model, call.estimate)
+    policy.prices.cost(limit.unit, &call.model, call.estimate).map(|cost| cost.min(MAX_UNITS))
 }
 
 /// What the upstream's answer made of the charge, if it changed it.
@@ -157,7 +158,8 @@ fn final_cost(policy: &Policy, limit: &Limit, entry: &Entry) -> Option<u64> {
     if entry.status.is_some_and(|status| limit.costs.is_refunded(status)) {
         return Some(0);
     }
-    match entry.stated_costs.iter().find(|(name, _)| name == limit.name()) {
+    match entry.stated_costs.iter().find(|(name, cost)| name == limit.name() && *cost <= MAX_UNITS)
+    {
         Some(&(_, stated)) if limit.costs.header.is_some() || limit.unit.is_metered() => {
             Some(stated)
         }

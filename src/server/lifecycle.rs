@@ -68,7 +68,7 @@ pub struct Server {
 
 impl Server {
     pub async fn start(config: Config, options: Options) -> anyhow::Result<Self> {
-        let Config { server, rules, admin_tokens, webhook, digest, warnings } = config;
+        let Config { server, rules, admin_tokens, webhook, digest, warnings, .. } = config;
         // This changes the environment, so it comes before any other thread.
         let mut inherited = InheritedSockets::claim()?;
         // fastrand seeds itself from the clock, so instances that start together could get one id.

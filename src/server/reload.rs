@@ -59,7 +59,7 @@ impl Reloader {
         self.files = Arc::default();
         let (path, files) = (self.path.clone(), self.files.clone());
         match spawn_blocking(move || Config::load(&path, &files)).await? {
-            Ok(Config { server, mut rules, admin_tokens, webhook, digest, warnings }) => {
+            Ok(Config { server, mut rules, admin_tokens, webhook, digest, warnings, .. }) => {
                 // Nothing else holds a limiter that has just been loaded.
                 if let Some(limiter) = Arc::get_mut(&mut rules.limiter) {
                     limiter.inherit(&self.proxy.limiter());

@@ -10,8 +10,8 @@ use http::{HeaderMap, HeaderName, HeaderValue, Method, Uri};
 
 use self::report::Report;
 use super::block_on;
-use super::described::Described;
 use super::flags::{Attributes, ConfigToCheck, Output, parsed};
+use super::offline_request::OfflineRequest;
 use crate::policy::Body;
 use crate::{files, proxy};
 
@@ -50,14 +50,14 @@ pub struct Explain {
 impl Explain {
     pub fn execute(self) -> anyhow::Result<()> {
         let rules = self.config.load()?.rules;
-        let described = Described {
+        let offline = OfflineRequest {
             method: self.method.clone(),
             url: self.url.clone(),
             headers: self.headers()?,
             peer: self.ip,
             names: [&self.tenant, &self.user, &self.plan].map(Clone::clone),
         };
-        let (head, identified) = block_on(described.receive(&rules))?;
+        let (head, identified) = block_on(offline.receive(&rules))?;
 
         let attributes = &self.attributes.attributes;
         let sent = self.body(rules.bodies.each)?;

@@ -7,6 +7,7 @@ use std::time::Duration;
 use http::{HeaderName, Method, StatusCode, Uri};
 use serde::Deserialize;
 
+use crate::algorithm::MAX_UNITS;
 use crate::config::{Parse, Parsed, suggest};
 use crate::llm::Tokens;
 use crate::policy::{Limit, Policy};
@@ -112,6 +113,9 @@ impl Step {
             }
             Self { times: Some(times), .. } if !(1..=MAX_TIMES).contains(times) => {
                 format!("`times` is from 1 to {MAX_TIMES}")
+            }
+            Self { cost: Some(cost), .. } if *cost > MAX_UNITS => {
+                format!("`cost` is at most {MAX_UNITS}")
             }
             Self { status: Some(status), .. } if StatusCode::from_u16(*status).is_err() => {
                 "`status` is from 100 to 999".into()

@@ -42,22 +42,23 @@ struct TestResult<'a> {
 
 impl Test {
     pub fn execute(self) -> anyhow::Result<()> {
-        let rules = Config::load_limits(&self.file.path())?.rules;
+        let config = Config::load_limits(&self.file.path())?;
         let file: TestFile = config::read_toml(&self.tests)?;
-        if let Err(mistake) = file.validate(&rules.limiter.policy) {
+        if let Err(mistake) = file.validate(&config.rules.limiter.policy) {
             bail!(CliError::Usage(format!("{}: {mistake}", self.tests.display())));
         }
 
         let mut report = Report { tests: Vec::new() };
         for test in &file.test {
-            let failure = block_on(async { Ok(run::run(test, &rules).await.err()) })?;
+            let failure = block_on(async { Ok(run::run(test, &config).await.err()) })?;
             report.tests.push(TestResult { name: &test.name, failure });
         }
-        self.output.print(&report, |out| report.write(out))?;
+        // A reader who has seen enough must not turn a failure into a success.
+        let printed = self.output.print(&report, |out| report.write(out));
 
         let failed = report.tests.iter().filter(|test| test.failure.is_some()).count();
         ensure!(failed == 0, "{failed} of {} tests failed", report.tests.len());
-        Ok(())
+        printed
     }
 }
 

@@ -9,8 +9,8 @@ use serde::Serialize;
 
 use super::file::{Expect, PolicyTest, RequestLine, Step};
 use crate::algorithm::Timestamp;
-use crate::cli::described::Described;
-use crate::config::Parsed;
+use crate::cli::offline_request::OfflineRequest;
+use crate::config::{Config, Parsed};
 use crate::limiter::{Decision, Problem, Verdict};
 use crate::policy::{ApiKeyId, Body, Limit, Request};
 use crate::proxy::{self, RuntimeConfig};
@@ -30,15 +30,15 @@ pub struct Failure {
     pub got: String,
 }
 
-pub async fn run(test: &PolicyTest, rules: &RuntimeConfig) -> Result<(), Failure> {
-    let (mut limiter, mut now) = (OfflineLimiter::new(&rules.limiter), START);
+pub async fn run(test: &PolicyTest, config: &Config) -> Result<(), Failure> {
+    let (mut limiter, mut now) = (OfflineLimiter::new(&config.rules.limiter), START);
     for (step, number) in test.steps.iter().zip(1..) {
         now = later(now, step.wait);
         let Some(Parsed(line @ RequestLine(method, url))) = &step.request else { continue };
 
         let times = step.times.unwrap_or(1);
         for nth in 1..=times {
-            let result = send(step, line, rules, &mut limiter, now).await;
+            let result = send(step, line, config, &mut limiter, now).await;
             now = later(now, step.every);
             let Err(got) = result.unwrap_or_else(|error| Err(format!("{error:#}"))) else {
                 continue;
@@ -69,20 +69,22 @@ fn later(now: Timestamp, wait: Option<Parsed<Duration>>) -> Timestamp {
 async fn send(
     step: &Step,
     RequestLine(method, url): &RequestLine,
-    rules: &RuntimeConfig,
+    Config { rules, has_lookup, .. }: &Config,
     limiter: &mut OfflineLimiter<'_>,
     now: Timestamp,
 ) -> anyhow::Result<Result<(), String>> {
-    let described = Described {
+    let offline = OfflineRequest {
         method: method.clone(),
         url: url.clone(),
         headers: headers(step, rules)?,
         peer: step.ip.unwrap_or(Ipv4Addr::new(192, 0, 2, 1).into()),
         names: [&step.tenant, &step.user, &step.plan].map(Clone::clone),
     };
-    let (head, mut identity) = described.receive(rules).await?;
+    let (head, mut identity) = offline.receive(rules).await?;
     // A key that is not listed stands for one that the lookup would have accepted.
-    let key = step.api_key.as_ref().map(|key| ApiKeyId::of(key.as_bytes()));
+    let takes_any_key = *has_lookup || rules.limiter.identity.has_stated_callers;
+    let key =
+        step.api_key.as_ref().filter(|_| takes_any_key).map(|key| ApiKeyId::of(key.as_bytes()));
     identity.callers.first.api_key = identity.callers.first.api_key.or(key);
 
     let attributes = Vec::from_iter(step.attributes.clone());

@@ -11,7 +11,7 @@ pub const TEXT: [(&str, &str); 4] = [
     ),
     (
         "Envoy",
-        r#"[$start_time] "$request" $status $flags $received $sent $duration_ms $upstream_ms "$last_x_forwarded_for" "$http_user_agent" "$id" "$host""#,
+        r#"[$start_time] "$request" $status $flags $received $sent $duration_ms $upstream_ms "$last_in_x_forwarded_for" "$http_user_agent" "$id" "$host""#,
     ),
     (
         "HAProxy",
@@ -36,7 +36,7 @@ pub const JSON: [(&str, Names); 7] = [
 
 /// Variables of a `log_format`, and the keys that people give them in JSON.
 pub const NGINX: Names = &[
-    (Client, &["remote_addr", "client_ip", "client", "last_x_forwarded_for"]),
+    (Client, &["remote_addr", "client_ip", "client", "last_in_x_forwarded_for"]),
     (ClientAndPort, &["remote_addr_and_port"]),
     (Time, &["msec", "time_iso8601", "time_local", "time", "timestamp", "@timestamp"]),
     (StartTime, &["start_time"]),

@@ -17,6 +17,7 @@ use crate::algorithm::Timestamp;
 /// No server logs a longer request.
 const MAX_LINE: u64 = 256 * 1024;
 const LINES_SHOWN: usize = 5;
+const CHARACTERS_SHOWN: usize = 200;
 
 #[derive(Debug, Default, Serialize)]
 pub struct FileReport {
@@ -43,6 +44,8 @@ pub struct Log {
     ended: bool,
     parser: Parser,
     reorder: Reorder,
+    /// The start of the first line that was skipped.
+    pub first_skipped: String,
     pub report: FileReport,
 }
 
@@ -51,9 +54,7 @@ impl Log {
         let (name, raw): (String, Box<dyn Read + Send>) = if path == Path::new("-") {
             ("standard input".into(), Box::new(io::stdin()))
         } else {
-            let file = File::open(path)?;
-            progress.inc_length(file.metadata()?.len());
-            (path.display().to_string(), Box::new(file))
+            (path.display().to_string(), Box::new(File::open(path)?))
         };
         Self::new(name, progress.wrap_read(raw), options)
     }
@@ -76,6 +77,7 @@ impl Log {
             ended: false,
             parser: Parser::new(options)?,
             reorder: Reorder::default(),
+            first_skipped: String::new(),
             report: FileReport { name, ..FileReport::default() },
         })
     }
@@ -133,6 +135,9 @@ impl Log {
                 report.out_of_order += u64::from(!self.reorder.push(entry));
             }
             Line::Unusable => {
+                if report.skipped == 0 {
+                    self.first_skipped = text.chars().take(CHARACTERS_SHOWN).collect();
+                }
                 report.skipped += 1;
                 if report.skipped_lines.len() < LINES_SHOWN {
                     report.skipped_lines.push(self.number);

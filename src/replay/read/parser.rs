@@ -203,8 +203,8 @@ fn given(format: &str, chosen: &[(Field, String)]) -> anyhow::Result<Template> {
 
 impl fmt::Display for FormatUsed {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let Self { name, wrapped_in, client_field, requests } = self;
-        write!(f, "{requests} requests read as {name}")?;
+        let Self { name, wrapped_in, client_field, .. } = self;
+        f.write_str(name)?;
         if let Some(wrapping) = wrapped_in {
             write!(f, ", inside {wrapping}")?;
         }

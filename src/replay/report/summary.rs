@@ -7,11 +7,13 @@ use serde::Serialize;
 
 use super::words::{cost, count, instant, percent};
 use super::{LimitReport, Settings};
+use crate::policy::Limit;
 use crate::replay::Replay;
 use crate::replay::play::Results;
 use crate::replay::read::{FileReport, Logs};
 use crate::replay::timeline::Bin;
 
+const FILE_NOTES_SHOWN: usize = 10;
 const NO_ROOM: &str =
     "cannot keep the requests in a temporary file; set TMPDIR to a folder with room";
 
@@ -42,7 +44,11 @@ pub struct Report {
 }
 
 impl Report {
-    pub fn of(mut replay: Replay<'_>, logs: Logs, settings: &Settings<'_>) -> anyhow::Result<Self> {
+    pub fn of(
+        mut replay: Replay<'_>,
+        logs: Logs<'_>,
+        settings: &Settings<'_>,
+    ) -> anyhow::Result<Self> {
         let files = logs.for_each(|entry| replay.play(entry).map(drop).context(NO_ROOM))?;
         // The limiter's counts make room for those of the other numbers.
         let results = replay.finish();
@@ -78,9 +84,20 @@ impl Report {
             let requests = count(results.coverage.believed, "request");
             notes.push(format!("The client of {requests} is from X-Forwarded-For, as client.trusted_proxies allows."));
         }
-        notes.extend(files.iter().flat_map(notes_on));
+        let mut on_files = files.iter().flat_map(notes_on);
+        notes.extend(on_files.by_ref().take(FILE_NOTES_SHOWN));
+        if let more @ 1.. = on_files.count() {
+            notes.push(format!("--json has {more} more such notes, under `files`."));
+        }
+        let span = results.timeline.last.since(results.timeline.first);
+        let is_longer = |limit: &&Limit| {
+            limit.allowances.own.quota().is_some_and(|own| own.rate().period() > span)
+        };
+        if let Some(limit) = results.policy.all_limits().find(is_longer) {
+            notes.push(format!("The log covers less than one period of {}, so it may understate what callers need.", limit.name()));
+        }
         if results.limits.len() > 1 {
-            notes.push("Figures for a limit's other numbers take the other limits' verdicts as they were replayed.".into());
+            notes.push("Figures for a limit's other numbers take the other limits' verdicts as they were replayed, so changing one limit changes those of the rest.".into());
         }
 
         let limits = results.policy.all_limits().map(|limit| {
@@ -143,12 +160,21 @@ impl Report {
         lines.into_iter().filter(|(holds, _)| *holds).map(|(_, line)| line).collect()
     }
 
-    /// How each file was read.
+    /// How the files were read, with those that were read alike together.
     pub fn formats_in_words(&self) -> Vec<String> {
-        let of_file = |file: &FileReport| {
-            Vec::from_iter(file.formats.iter().map(|used| format!("{}: {used}.", file.name)))
+        let mut alike = BTreeMap::<_, (&str, u64, u64)>::new();
+        for file in &self.files {
+            for used in &file.formats {
+                let (_, files, requests) =
+                    alike.entry(used.to_string()).or_insert((&file.name, 0, 0));
+                (*files, *requests) = (*files + 1, *requests + used.requests);
+            }
+        }
+        let line = |(how, (first, files, requests)): (String, (&str, u64, u64))| {
+            let which = if files == 1 { first.into() } else { format!("{files} files") };
+            format!("{which}: {} read as {how}.", count(requests, "request"))
         };
-        self.files.iter().flat_map(of_file).collect()
+        alike.into_iter().map(line).collect()
     }
 }
 

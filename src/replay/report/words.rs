@@ -5,7 +5,7 @@ use crate::algorithm::Timestamp;
 pub const CAVEAT: &str = "A log cannot show how clients would have reacted to a refusal. Real ones \
     may retry, slow down or give up.";
 
-pub const NEXT_STEPS: &str = "Put this in the config. In shadow mode it refuses nobody, so to keep \
+pub const NEXT_STEPS: &str = "Put one block at a time in the config, and replay again. In shadow mode it refuses nobody, so to keep \
     an enforced limit of this name meanwhile, give the new one another. Watch what it would refuse \
     for a few days, and then remove `mode`.";
 

@@ -40,50 +40,41 @@ struct Buckets {
 impl Rerun<'_> {
     pub fn refusals(&self, numbers: Numbers) -> io::Result<Refusals> {
         let mut refusals = self.stats.denials.clone();
-        let quota = |terms: &Terms| self.quota_under(numbers, terms);
-        self.run(
-            quota,
-            |check| check,
-            |buckets, now, request, check| {
-                let is_refused =
-                    request.buckets().any(|bucket| !buckets.of(bucket).fits(check, now));
-                if is_refused {
-                    refusals.add(request.caller, now);
+        let play = |buckets: &mut Buckets, now, request: &Recorded, check: &Check| {
+            let is_refused = request.buckets().any(|bucket| !buckets.of(bucket).fits(check, now));
+            if is_refused {
+                refusals.add(request.caller, now);
+            }
+            let is_stopped =
+                self.terms(request).is_refused_by_another || (is_refused && check.enforced);
+            for bucket in request.buckets() {
+                let usage = buckets.of(bucket);
+                if is_refused && !usage.fits(check, now) {
+                    usage.note_refusal(check, now);
+                } else if !is_stopped {
+                    buckets.charge(bucket, request, check, now);
                 }
-                let is_stopped =
-                    self.terms(request).is_refused_by_another || (is_refused && check.enforced);
-                for bucket in request.buckets() {
-                    let usage = buckets.of(bucket);
-                    if is_refused && !usage.fits(check, now) {
-                        usage.note_refusal(check, now);
-                    } else if !is_stopped {
-                        buckets.charge(bucket, request, check, now);
-                    }
-                }
-            },
-        )?;
+            }
+        };
+        self.run(|terms| self.quota_under(numbers, terms), play)?;
         Ok(refusals)
     }
 
     /// By the caller's number.
     pub fn peaks(&self) -> io::Result<Vec<Peak>> {
         let mut peaks = vec![Peak::default(); self.stats.callers.len()];
-        let unbounded = |check: Check| Check { quota: check.quota.unbounded(), ban: None, ..check };
-        self.run(
-            |terms| terms.quota,
-            unbounded,
-            |buckets, now, request, check| {
-                let (peak, terms) = (&mut peaks[request.caller as usize], self.terms(request));
-                peak.is_ordinary |= terms.tier.is_none();
-                for bucket in request.buckets() {
-                    let used = check.quota.capacity() - buckets.of(bucket).room(check.quota, now);
-                    peak.units = peak.units.max(used + check.cost);
-                    if !terms.is_refused_by_another {
-                        buckets.charge(bucket, request, check, now);
-                    }
+        let measure = |buckets: &mut Buckets, now, request: &Recorded, check: &Check| {
+            let (peak, terms) = (&mut peaks[request.caller as usize], self.terms(request));
+            peak.is_ordinary |= terms.tier.is_none();
+            for bucket in request.buckets() {
+                let used = check.quota.capacity() - buckets.of(bucket).room(check.quota, now);
+                peak.units = peak.units.max(self.need(used.into(), request, 1) as u64);
+                if !terms.is_refused_by_another {
+                    buckets.charge(bucket, request, check, now);
                 }
-            },
-        )?;
+            }
+        };
+        self.run(|terms| terms.quota.unbounded(), measure)?;
         Ok(peaks)
     }
 
@@ -94,41 +85,51 @@ impl Rerun<'_> {
         let mut levels = vec![(Timestamp::EPOCH, 0u128); self.stats.callers.bucket_count()];
         let mut deepest = vec![0; self.stats.callers.len()];
         self.stats.recording.for_each(|now, request| {
-            let terms = self.terms(request);
-            let upfront = self.upfront(request.cost, terms.quota);
-            let spent =
-                if terms.is_refused_by_another { 0 } else { request.settled.unwrap_or(upfront) };
+            let is_charged = !self.terms(request).is_refused_by_another;
+            let spent = if is_charged { request.settled.unwrap_or(request.cost) } else { 0 };
             let own = &mut deepest[request.caller as usize];
             for bucket in request.buckets() {
                 let (at, level) = &mut levels[bucket as usize];
-                let left =
+                let used =
                     level.saturating_sub(u128::from(now.as_micros() - at.as_micros()) * count);
-                *own = (left + u128::from(upfront) * parts).max(*own);
-                (*at, *level) = (now, left + u128::from(spent) * parts);
+                *own = self.need(used, request, parts).max(*own);
+                (*at, *level) = (now, used + u128::from(spent) * parts);
             }
         })?;
         Ok(deepest.iter().map(|most| most.div_ceil(parts).try_into().unwrap_or(u64::MAX)).collect())
     }
 
+    /// The capacity that `request` needs on top of `used`, with each unit in so many `parts`.
+    fn need(&self, used: u128, request: &Recorded, parts: u128) -> u128 {
+        let cost = u128::from(request.cost) * parts;
+        if !self.limit.unit.is_metered() {
+            return used + cost;
+        }
+        // At most half of the capacity is reserved, so twice what is used leaves room for any call.
+        let settled = request.settled.map_or(cost, |settled| u128::from(settled) * parts);
+        used + cost.min(used).max(settled).max(parts)
+    }
+
     fn run(
         &self,
         quota: impl Fn(&Terms) -> Quota,
-        adjust: impl Fn(Check) -> Check,
         mut each: impl FnMut(&mut Buckets, Timestamp, &Recorded, &Check),
     ) -> io::Result<()> {
+        let Self { limit, stats, .. } = *self;
         let check = |terms: &Terms, cost| {
-            let (quota, reserve) = (quota(terms), self.limit.reserve.as_ref());
+            let (quota, reserve) = (quota(terms), limit.reserve.as_ref());
             let reserved =
                 reserve.filter(|_| terms.leaves_reserve).map_or(0, |own| own.units(quota));
-            adjust(self.limit.check(CallerKey([0; 12]), quota, self.upfront(cost, quota), reserved))
+            let cost =
+                if limit.unit.is_metered() { upfront_units(limit.unit, cost, quota) } else { cost };
+            limit.check(CallerKey([0; 12]), quota, cost, reserved)
         };
         // Most requests cost what the last one on their terms did.
-        let mut checks: Vec<_> =
-            self.stats.terms.iter().map(|terms| (1, check(terms, 1))).collect();
-        let usage = vec![Usage::default(); self.stats.callers.bucket_count()];
+        let mut checks: Vec<_> = stats.terms.iter().map(|terms| (1, check(terms, 1))).collect();
+        let usage = vec![Usage::default(); stats.callers.bucket_count()];
         let mut buckets = Buckets { usage, slots: BinaryHeap::new() };
 
-        self.stats.recording.for_each(|now, request| {
+        stats.recording.for_each(|now, request| {
             let (cost, last) = &mut checks[request.terms as usize];
             if *cost != request.cost {
                 (*cost, *last) = (request.cost, check(self.terms(request), request.cost));
@@ -140,14 +141,6 @@ impl Rerun<'_> {
 
     fn terms(&self, request: &Recorded) -> &Terms {
         &self.stats.terms[request.terms as usize]
-    }
-
-    fn upfront(&self, cost: u64, quota: Quota) -> u64 {
-        if self.limit.unit.is_metered() {
-            upfront_units(self.limit.unit, cost, quota)
-        } else {
-            cost
-        }
     }
 
     /// A plan that leaves out `rate` has the limit's, and so moves with it.

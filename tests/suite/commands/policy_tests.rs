@@ -9,7 +9,8 @@ use crate::support::{root, run, tidegate};
 const CONFIG: &str = r#"
     upstream = "${TIDEGATE_UNSET_UPSTREAM}"
     tls = { listen = "127.0.0.1:8443", cert = "missing.pem", key = "missing.key" }
-    redis = { url = "${TIDEGATE_UNSET_REDIS}", password_file = "missing" }
+    redis = { url = "${TIDEGATE_UNSET_REDIS}", username = "u", password_file = "missing" }
+    listen = []
     admin.token = "${TIDEGATE_UNSET_TOKEN}"
     identity.jwt.secret = "${TIDEGATE_UNSET_SECRET}"
     tenants.acme = { plan = "pro", api_keys = ["listed", "${TIDEGATE_UNSET_KEY}"] }
@@ -55,9 +56,11 @@ fn steps_give_bodies_statuses_keys_names_and_costs_with_no_secret_at_hand() {
         { request = "POST /login", body = "email=a", status = 401, times = 2, expect = "allowed" },
         { request = "POST /login", body = '{"email":"A"}', ip = "::1", expect = "refused", by = "login" },
         { request = "GET /api", headers = { X-Api-Key = "listed" }, cost = 8, expect = "allowed" },
-        { request = "GET /api", api_key = "listed", expect = "allowed" },
+        { request = "GET /api", api_key = "${TIDEGATE_UNSET_KEY}", expect = "allowed" },
         { request = "GET /api", tenant = "acme", expect = "Allowed" },
         { request = "GET /api", tenant = "acme", expect = "refused", by = "api" },
+        { request = "GET /api", api_key = "unlisted", expect = "allowed" },
+        { request = "GET /api", api_key = "another", expect = "refused" },
         { request = "GET /new" },
         { request = "GET /new", expect = "would-refuse", by = "trial" }"#,
     );
@@ -106,7 +109,7 @@ fn a_test_that_could_prove_nothing_is_refused() {
 fn check_and_explain_do_without_secrets_only_when_asked() {
     assert_eq!(command(CONFIG, "", &["check"]).0, 2);
     let (status, said) = command(CONFIG, "", &["check", "--no-secrets"]);
-    assert!(status == 0 && said.contains("left out [tls]"), "{said}");
+    assert!(status == 0 && said.contains("does not check [tls]"), "{said}");
     let unset_rate = CONFIG.replace("2/min", "${TIDEGATE_UNSET_RATE}");
     let (status, said) = command(&unset_rate, "", &["check", "--no-secrets"]);
     assert!(status == 2 && said.contains("`TIDEGATE_UNSET_RATE` is not set"), "{said}");

@@ -51,6 +51,7 @@ fn every_alternative_of_a_lone_limit_is_what_a_replay_with_its_numbers_gives() {
         ("rate = '6/min'", "algorithm = 'fixed-window'\nmode = 'shadow'"),
         ("rate = '6/min'", "algorithm = 'sliding-window'\nrefund_status = 401"),
         ("rate = '6/min'", "algorithm = 'sliding-log'"),
+        ("rate = '20 tokens/min'", "match.path = '/'"),
         ("concurrency = 2", ""),
     ] {
         let config = |numbers: &str| {
@@ -64,6 +65,9 @@ fn every_alternative_of_a_lone_limit_is_what_a_replay_with_its_numbers_gives() {
                 && figures(&all[0]) != figures(&all[all.len() - 1]),
             "{found}"
         );
+
+        let roomiest = &found["recommended"][2];
+        assert!(fields.contains("plans") || roomiest["refused"] == 0, "{roomiest}");
 
         for it in all.iter().step_by(all.len() / 8 + 1) {
             let given =

@@ -94,7 +94,7 @@ fn the_logs_of_gateways_and_clouds_are_read_and_named_inside_any_wrapping() {
         ),
         (
             "Envoy",
-            "last_x_forwarded_for",
+            "last_in_x_forwarded_for",
             r#"[2026-03-05TTIME.000Z] "GET TARGET HTTP/2" 200 UF 0 5 900 - "198.51.100.9,CLIENT" "a b" "id" "api.test" "-""#,
         ),
         (
@@ -224,6 +224,17 @@ fn other_logs_are_read_by_their_description() {
     ] {
         assert_same_with(&[written_as(format).as_bytes()], flags);
     }
+    let log = combined().concat();
+    for (flags, cause) in [
+        (&["0.log"][..], "given twice"),
+        (
+            &["--log-format", "$msec $remote_addr|$request"],
+            "fit --log-format\nIts first line begins \"192.",
+        ),
+    ] {
+        let (status, said) = replay(CONFIG, &[log.as_bytes()], flags);
+        assert!(status == 1 && said.contains(cause), "{said}");
+    }
     for (flags, fix) in [
         (["--log-format", "$request"], "needs $remote_addr"),
         (["--field", "ip=a"], "client, time"),
@@ -277,6 +288,20 @@ fn a_replay_is_the_same_however_its_files_were_saved_split_or_ordered() {
         &lines.concat(),
     );
     assert_eq!(serde_json::from_slice::<Value>(&piped.stdout).unwrap()["requests"], 5);
+}
+
+#[test]
+fn many_files_that_overlap_are_merged_as_a_few_are() {
+    let file = |nth: u64| {
+        (0..3).map(|own| line("192.0.2.1", (39 - nth) * 20 + own * 25, "/a", 200)).collect()
+    };
+    let files: Vec<String> = (0..40).map(file).collect();
+    let (_, printed) =
+        replay(CONFIG, &Vec::from_iter(files.iter().map(String::as_bytes)), &["--json"]);
+    let (many, one) =
+        (serde_json::from_str::<Value>(&printed).unwrap(), report(CONFIG, &files.concat()));
+    assert_eq!((&many["limits"], &many["files"][0]["name"]), (&one["limits"], &json!("0.log")));
+    assert_eq!(many["admitted"], 14);
 }
 
 #[test]

@@ -10,7 +10,7 @@ use http::{HeaderMap, Method, Uri};
 use crate::identity::{Claims, IdentityResult};
 use crate::proxy::{self, RuntimeConfig};
 
-pub struct Described {
+pub struct OfflineRequest {
     pub method: Method,
     /// A whole URL, or just a path.
     pub url: Uri,
@@ -20,7 +20,7 @@ pub struct Described {
     pub names: [Option<String>; 3],
 }
 
-impl Described {
+impl OfflineRequest {
     /// Does what the proxy does before it looks at the limits.
     pub async fn receive(self, rules: &RuntimeConfig) -> anyhow::Result<(Parts, IdentityResult)> {
         let Self { method, url, headers, peer, names } = self;
