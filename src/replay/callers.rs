@@ -1,10 +1,12 @@
 //! The callers that one limit has met, each with a number and a name.
 
 use std::fmt::Write;
+use std::io;
 
 use foldhash::HashMap;
 
 use super::read::Entry;
+use super::recording::Recording;
 use crate::algorithm::CallerKey;
 use crate::policy::{Caller, KeyPart, KeySpec, Request, Subject, client_network};
 
@@ -18,9 +20,9 @@ pub struct Callers {
     buckets: HashMap<CallerKey, u32>,
     /// Empty where each bucket is one caller, whose number is then the bucket's.
     by_name: HashMap<String, u32>,
-    /// End to end, since a million strings would take twice the memory.
-    names: String,
-    name_ends: Vec<usize>,
+    bucket_count: usize,
+    /// In order of number. Only a few are ever shown.
+    names: Recording<String>,
     pub requests: Vec<u64>,
 }
 
@@ -38,31 +40,43 @@ impl Callers {
     }
 
     pub fn bucket_count(&self) -> usize {
-        self.buckets.len()
+        self.bucket_count
+    }
+
+    /// For when the log has ended, and the memory is needed for other things.
+    pub fn drop_indexes(&mut self) {
+        (self.buckets, self.by_name) = Default::default();
     }
 
     pub fn bucket(&mut self, key: CallerKey) -> u32 {
-        let next = self.buckets.len() as u32;
-        *self.buckets.entry(key).or_insert(next)
+        *self.buckets.entry(key).or_insert_with(|| {
+            self.bucket_count += 1;
+            self.bucket_count as u32 - 1
+        })
     }
 
     /// Counts a request, and gives its caller's number. `own_bucket` is one that nobody shares.
-    pub fn count(&mut self, sender: &Sender<'_, '_>, own_bucket: Option<u32>) -> u32 {
+    pub fn count(&mut self, sender: &Sender<'_, '_>, own_bucket: Option<u32>) -> io::Result<u32> {
         let next = self.len() as u32;
         let number =
             own_bucket.unwrap_or_else(|| *self.by_name.entry(sender.name()).or_insert(next));
         if number == next {
-            self.names += &sender.name();
-            self.name_ends.push(self.names.len());
+            self.names.push(sender.entry.time, &sender.name())?;
             self.requests.push(0);
         }
         self.requests[number as usize] += 1;
-        number
+        Ok(number)
     }
 
-    pub fn name(&self, number: u32) -> &str {
-        let start = (number as usize).checked_sub(1).map_or(0, |before| self.name_ends[before]);
-        &self.names[start..self.name_ends[number as usize]]
+    pub fn names(&self, numbers: &[u32]) -> io::Result<Vec<String>> {
+        let (mut names, mut number) = (vec![String::new(); numbers.len()], 0);
+        self.names.for_each(|_, name| {
+            if let Some(position) = numbers.iter().position(|&wanted| wanted == number) {
+                names[position].clone_from(name);
+            }
+            number += 1;
+        })?;
+        Ok(names)
     }
 }
 

@@ -80,7 +80,8 @@ impl<'p> Replay<'p> {
         self.results.count(&decision, &request, entry).map(Some)
     }
 
-    pub(super) fn finish(self) -> Results<'p> {
+    pub(super) fn finish(mut self) -> Results<'p> {
+        self.results.limits.iter_mut().for_each(|stats| stats.callers.drop_indexes());
         self.results
     }
 
@@ -138,7 +139,7 @@ impl Results<'_> {
                 caller,
                 request,
                 entry,
-            });
+            })?;
         }
         self.blocked += u64::from(matches!(denial, Some(None)));
         self.delayed += u64::from(!decision.verdict.delay().is_zero());

@@ -5,10 +5,11 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use foldhash::HashMap;
+use serde::{Deserialize, Serialize};
 use smallvec::SmallVec;
 
 use super::callers::{Callers, Sender};
-use super::recording::{Recorded, Recording};
+use super::recording::Recording;
 use super::refusals::Refusals;
 use crate::algorithm::{Quota, micros};
 use crate::policy::{Allowance, KeyPart, Limit, QuotaSource};
@@ -21,10 +22,26 @@ pub struct LimitStats {
     pub callers: Callers,
     /// Those of `refusals` that no numbers would change.
     pub denials: Refusals,
-    pub recording: Recording,
+    /// A log may come from a pipe, so other numbers are tried on this.
+    pub recording: Recording<Recorded>,
     pub terms: Vec<Terms>,
     term_numbers: HashMap<Terms, u32>,
     has_a_bucket_for_each_caller: bool,
+}
+
+/// One request, in about ten bytes.
+#[derive(Serialize, Deserialize)]
+pub struct Recorded {
+    pub caller: u32,
+    pub bucket: u32,
+    /// Only an ambiguous request has any.
+    pub more_buckets: Vec<u32>,
+    /// A position in the limit's list of terms.
+    pub terms: u32,
+    /// For tokens and dollars it is the estimate, of which only a part may be reserved.
+    pub cost: u64,
+    /// The cost that the response made of it. For a slot, how many microseconds it was held.
+    pub settled: Option<u64>,
 }
 
 /// The requests that stood in a queue.
@@ -88,7 +105,7 @@ impl LimitStats {
         let buckets: SmallVec<[_; 1]> =
             charges.iter().map(|charge| self.callers.bucket(charge.check.caller)).collect();
         let caller =
-            self.callers.count(sender, self.has_a_bucket_for_each_caller.then_some(buckets[0]));
+            self.callers.count(sender, self.has_a_bucket_for_each_caller.then_some(buckets[0]))?;
 
         self.matched += 1;
         let wait = charges.iter().filter_map(|charge| Some(charge.result.status()?.delay)).max();
@@ -126,11 +143,12 @@ impl LimitStats {
         self.recording.push(now, &request)
     }
 
-    pub fn count_denial(&mut self, sender: &Sender<'_, '_>) {
-        let caller = self.callers.count(sender, None);
+    pub fn count_denial(&mut self, sender: &Sender<'_, '_>) -> io::Result<()> {
+        let caller = self.callers.count(sender, None)?;
         self.matched += 1;
         self.refusals.add(caller, sender.entry.time);
         self.denials.add(caller, sender.entry.time);
+        Ok(())
     }
 
     fn number_of(&mut self, terms: Terms) -> u32 {

@@ -33,7 +33,7 @@ pub struct Choice {
     pub toml: String,
 }
 
-#[derive(Serialize)]
+#[derive(Clone, Serialize)]
 pub struct Recommendation {
     /// At least this percentage of the callers with the limit's own numbers is never refused.
     pub untouched_percent: f64,

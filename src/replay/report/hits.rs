@@ -1,6 +1,7 @@
 //! The callers who are refused most.
 
 use std::cmp::Reverse;
+use std::io;
 
 use serde::Serialize;
 
@@ -22,15 +23,17 @@ pub struct Hit {
 pub(super) fn hardest_hit(
     LimitStats { callers, .. }: &LimitStats,
     refusals: &Refusals,
-) -> Vec<Hit> {
+) -> io::Result<Vec<Hit>> {
     let mut refused: Vec<_> = refusals.callers.iter().collect();
     refused.sort_unstable_by_key(|&(caller, own)| (Reverse(own.count), own.first, caller));
-    let hits = refused.into_iter().take(HITS_KEPT).map(|(&caller, own)| Hit {
-        who: callers.name(caller).into(),
+    refused.truncate(HITS_KEPT);
+    let names = callers.names(&Vec::from_iter(refused.iter().map(|(caller, _)| **caller)))?;
+    let hits = refused.into_iter().zip(names).map(|((&caller, own), who)| Hit {
+        who,
         requests: callers.requests[caller as usize],
         refused: own.count,
         first: instant(own.first),
         last: instant(own.last),
     });
-    hits.collect()
+    Ok(hits.collect())
 }

@@ -9,7 +9,6 @@ use toml::Table;
 
 use super::choice::{Choice, Recommendation};
 use super::hits::{Hit, hardest_hit};
-use super::words::count;
 use crate::algorithm::{Algorithm, Quota};
 use crate::llm::{MODEL, Unit};
 use crate::policy::Limit;
@@ -94,7 +93,7 @@ impl LimitReport {
             longest_wait_s: stats.waits.longest.as_secs_f64(),
             keys: stats.callers.len(),
             keys_refused: stats.refusals.callers.len(),
-            hardest_hit: hardest_hit(stats, &stats.refusals),
+            hardest_hit: hardest_hit(stats, &stats.refusals)?,
             peak_unit: peak_unit(limit),
             peak: Percentiles { p50, p95, p99, max },
             recommended: Vec::new(),
@@ -113,8 +112,9 @@ impl LimitReport {
         let watching =
             limit.allowances.own.quota().and_then(|own| Quota::token_bucket(own.rate(), 1));
         if let Some(like) = own.or(watching).filter(|_| table.is_some() && !is_blind) {
+            drop(sorted);
             let recommended = what_if::recommend(&rerun, &peaks, like)?;
-            drop((peaks, sorted));
+            drop(peaks);
             report.try_numbers(&rerun, like, &recommended, settings)?;
         }
         Ok(report)
@@ -133,30 +133,32 @@ impl LimitReport {
         let has_grid = settings.has_alternatives && !chosen.is_empty();
         let grid = if has_grid { what_if::grid(rerun.limit, &chosen, like) } else { Vec::new() };
 
-        let mut tried = BTreeMap::new();
-        let mut try_one = |numbers: Numbers| {
-            if let Some(known) = tried.get(&numbers) {
-                return Ok(Clone::clone(known));
-            }
-            settings.progress.set_message(format!(
-                "{}: {}",
-                rerun.limit.name(),
-                count(tried.len() as u64, "trial")
-            ));
-            let refusals = rerun.refusals(numbers)?;
-            let found =
-                (Choice::new(rerun, like, numbers, &refusals), hardest_hit(rerun.stats, &refusals));
-            tried.insert(numbers, found.clone());
-            io::Result::Ok(found)
-        };
-
         for (&numbers, spared) in recommended.iter().zip(SPARED_THOUSANDTHS) {
-            let (choice, hardest_hit) = try_one(numbers)?;
-            let (untouched_percent, toml) = (spared as f64 / 10.0, choice.toml.clone());
-            self.recommended.push(Recommendation { untouched_percent, choice, hardest_hit, toml });
+            let untouched_percent = spared as f64 / 10.0;
+            let found = match self.recommended.last().filter(|last| last.choice.numbers == numbers)
+            {
+                Some(same) => Recommendation { untouched_percent, ..same.clone() },
+                None => {
+                    let refusals = rerun.refusals(numbers)?;
+                    let choice = Choice::new(rerun, like, numbers, &refusals);
+                    let hardest_hit = hardest_hit(rerun.stats, &refusals)?;
+                    Recommendation {
+                        untouched_percent,
+                        toml: choice.toml.clone(),
+                        choice,
+                        hardest_hit,
+                    }
+                }
+            };
+            self.recommended.push(found);
         }
-        for numbers in grid {
-            self.alternatives.push(try_one(numbers)?.0);
+        for (&numbers, nth) in grid.iter().zip(1..) {
+            settings.progress.set_message(format!(
+                "{}: {nth} of {}",
+                rerun.limit.name(),
+                grid.len()
+            ));
+            self.alternatives.push(Choice::new(rerun, like, numbers, &rerun.refusals(numbers)?));
         }
         Ok(())
     }

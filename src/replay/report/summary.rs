@@ -54,7 +54,7 @@ impl Report {
         let results = replay.finish();
         settings
             .progress
-            .set_style(indicatif::ProgressStyle::with_template("Trying other numbers for {msg}")?);
+            .set_style(indicatif::ProgressStyle::with_template("Trying other numbers. {msg}")?);
         Self::new(results, files, settings)
     }
 

@@ -11,9 +11,8 @@ use super::Numbers;
 use crate::algorithm::{CallerKey, Check, Quota, Timestamp, Usage, micros};
 use crate::limiter::upfront_units;
 use crate::policy::Limit;
-use crate::replay::recording::Recorded;
 use crate::replay::refusals::Refusals;
-use crate::replay::stats::{LimitStats, Terms};
+use crate::replay::stats::{LimitStats, Recorded, Terms};
 
 pub struct Rerun<'a> {
     pub limit: &'a Limit,
