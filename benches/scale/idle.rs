@@ -13,7 +13,9 @@ use crate::lab::{Lab, ROOMY_LIMIT};
 const SETTLE: Duration = Duration::from_secs(1);
 
 pub fn run(lab: &Lab, report: &mut Report, count: u32) -> Result<()> {
-    let tidegate = lab.tidegate(None, ROOMY_LIMIT)?;
+    // The default keeps half of the open files for upstreams.
+    let tidegate =
+        lab.tidegate(None, &format!("{ROOMY_LIMIT}[bounds]\nconnections = {}\n", count + 100))?;
     let server = &tidegate.server;
     // On one connection: what more of them freed would be reused below, and go uncounted.
     Load::of(100).over(1).run(server.address, |_| client::get("/", 0))?;

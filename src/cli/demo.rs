@@ -1,5 +1,6 @@
 //! `tidegate demo`: everything in one process, with nothing to set up.
 
+use std::future::ready;
 use std::io::{Write, stdout};
 use std::net::{Ipv4Addr, SocketAddr};
 use std::path::Path;
@@ -123,7 +124,7 @@ async fn serve_upstream(listener: TcpListener) {
         tokio::spawn(
             http1::Builder::new().serve_connection(
                 TokioIo::new(stream),
-                service_fn(async |request| answer(&request)),
+                service_fn(|request| ready(answer(&request))),
             ),
         );
     }
