@@ -41,7 +41,7 @@ pub enum Line {
 }
 
 pub struct Parser {
-    unwrapper: Unwrapper,
+    unwrapper: &'static Unwrapper,
     given: Option<Template>,
     text: Vec<(&'static str, Template)>,
     json: Vec<(&'static str, Vec<(Field, String)>)>,
@@ -63,7 +63,7 @@ impl Parser {
         let given = options.log_format.as_deref().map(|format| given(format, &options.fields));
         let template = |format| Template::new(format, &with_chosen(formats::NGINX, &[]));
         Ok(Self {
-            unwrapper: Unwrapper::new()?,
+            unwrapper: Unwrapper::shared()?,
             given: given.transpose()?,
             text: formats::TEXT.map(|(name, format)| (name, template(format))).into(),
             json: formats::JSON.map(|(name, own)| (name, names(own))).into(),

@@ -1,6 +1,7 @@
 //! Takes off what a container runtime, Compose or syslog has put around a line.
 
 use std::borrow::Cow;
+use std::sync::LazyLock;
 
 use regex::{Regex, RegexSet};
 use serde::Deserialize;
@@ -34,7 +35,13 @@ pub struct Unwrapper {
 }
 
 impl Unwrapper {
-    pub fn new() -> Result<Self, regex::Error> {
+    /// One serves every file.
+    pub fn shared() -> Result<&'static Self, regex::Error> {
+        static SHARED: LazyLock<Result<Unwrapper, regex::Error>> = LazyLock::new(Unwrapper::new);
+        SHARED.as_ref().map_err(Clone::clone)
+    }
+
+    fn new() -> Result<Self, regex::Error> {
         let time = "[0-9]{4}-[0-9]{2}-[0-9]{2}T[0-9:.Z+-]+";
         let patterns = PREFIXES.map(|(_, prefix)| format!("^{}", prefix.replace("TIME", time)));
         let each = patterns.iter().map(|pattern| Regex::new(pattern)).collect::<Result<_, _>>()?;
