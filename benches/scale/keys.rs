@@ -64,9 +64,7 @@ pub fn run(lab: &Lab, report: &mut Report, store: Store, count: u64) -> Result<(
         report.note(&format!("{name}: Tidegate's memory for each"), own_bytes, "B");
     } else {
         ensure!(held >= count as f64 * 0.9, "Tidegate holds only {held} keys");
-        // Saving takes a few megabytes, however many keys there are.
-        let bound = 100.0 + 6e6 / held;
-        report.at_most(&format!("{name}: memory for each"), own_bytes, bound, "B");
+        report.at_most(&format!("{name}: memory for each"), own_bytes, 100.0, "B");
     }
 
     let evicting = add_keys(count, count / 2)?;
@@ -95,8 +93,7 @@ fn restart(report: &mut Report, name: &str, tidegate: &mut Tidegate) -> Result<(
     let starting = Instant::now();
     tidegate.resume()?;
     report.note(&format!("{name}: the next start"), millis_since(starting), "ms");
-    // The table is full, so reading the saved changes can set off an eviction.
-    report.at_least(&format!("{name}: held after the restart"), held(tidegate)?, before * 0.99, "");
+    report.at_least(&format!("{name}: held after the restart"), held(tidegate)?, before, "");
     Ok(())
 }
 
