@@ -4,6 +4,8 @@ use std::borrow::Cow;
 use std::mem::discriminant;
 use std::net::{IpAddr, Ipv4Addr};
 
+use tokio::time::Instant;
+
 use super::api::{Parts, Problem, Refusal, Skipped, Who};
 use crate::algorithm::CallerKey;
 use crate::body::Value;
@@ -51,12 +53,19 @@ pub fn subject_of(who: Option<&Who>, parts: &Parts) -> Result<Subject, Problem> 
 }
 
 impl CallerQuery {
+    /// For a caller who is known by name alone.
+    pub fn of(identity: &IdentityResolver, subject: &Subject) -> Result<Self, Problem> {
+        Self::new(identity, subject, &Parts::new(), None, Instant::now())
+    }
+
     /// `seen` is a recent refusal of this caller, which knows what only a token could have told us.
+    /// The lookup's answers count if they were fresh when the operator `asked`, or have come since.
     pub fn new(
         identity: &IdentityResolver,
         subject: &Subject,
         parts: &Parts,
         seen: Option<&Refusal>,
+        asked: Instant,
     ) -> Result<Self, Problem> {
         if matches!(subject, Subject::Range(_)) {
             return Err(Problem::invalid("a range can only be blocked; give one address"));
@@ -104,7 +113,7 @@ impl CallerQuery {
                 caller.plan = (!plan.is_empty()).then(|| plan.as_str().into());
                 PlanSource::Current
             }
-            None => find_plan(identity, &mut caller, seen),
+            None => find_plan(identity, &mut caller, seen, asked),
         };
 
         Ok(Self {
@@ -162,11 +171,12 @@ fn find_plan(
     identity: &IdentityResolver,
     caller: &mut Caller,
     seen: Option<&Refusal>,
+    asked: Instant,
 ) -> PlanSource {
     let narrowest = caller.subjects().filter(|name| !matches!(name, Subject::Ip(_))).max();
     let Some(narrowest) = narrowest else { return PlanSource::Current };
 
-    let mut plans = identity.current_plans(&narrowest);
+    let mut plans = identity.current_plans(&narrowest, asked);
     if let Some(plan) = plans.pop_first() {
         let is_agreed = plans.is_empty();
         caller.plan = plan.filter(|_| is_agreed);

@@ -3,6 +3,7 @@
 use std::collections::BTreeMap;
 
 use futures_util::future::try_join_all;
+use tokio::time::Instant;
 
 use super::Admin;
 use super::api::{
@@ -29,12 +30,12 @@ impl Admin {
         let subject = subject_of(who.as_ref(), &parts)?;
         let config = self.config();
         self.sync_overrides(&config).await?;
-        let identity = &config.limiter.identity;
+        let (identity, asked) = (&config.limiter.identity, Instant::now());
         if let Some(key) = key {
             identity.refresh_key(key.as_bytes()).await;
         }
         let refusals = self.recent_refusals(who.as_ref()).await;
-        let query = CallerQuery::new(identity, &subject, &parts, refusals.first())?;
+        let query = CallerQuery::new(identity, &subject, &parts, refusals.first(), asked)?;
         let (policy, caller) = (&config.limiter.policy, &query.caller);
 
         let (mut standings, mut skipped) = (Vec::new(), Vec::new());
@@ -53,7 +54,8 @@ impl Admin {
             _ => None,
         };
 
-        let unknown_key = matches!(subject, Subject::ApiKey(id) if identity.is_unknown_key(id));
+        let unknown_key =
+            matches!(subject, Subject::ApiKey(id) if identity.is_unknown_key(id, asked));
         let note = match query.plan_source {
             _ if unknown_key => Some("This key is unknown, so its requests count as anonymous."),
             _ if policy.all_limits().all(|limit| limit.allowances.plans.is_empty()) => None,

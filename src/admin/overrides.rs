@@ -7,8 +7,8 @@ use http::StatusCode;
 use tracing::info;
 
 use super::api::{
-    Action, Actor, Block, Issued, ListOverrides, Numbers, OverrideOrBlock, Parts, Problem,
-    RemoveOverride, SetOverride, Unblock, Who,
+    Action, Actor, Block, Issued, ListOverrides, Numbers, OverrideOrBlock, Problem, RemoveOverride,
+    SetOverride, Unblock, Who,
 };
 use super::audit::check_reason;
 use super::caller_query::{CallerQuery, check_listed};
@@ -197,8 +197,8 @@ fn check_identifiable(identity: &IdentityResolver, subject: &Subject) -> Result<
 
 /// The limits on which an override for `subject` would be accepted.
 pub fn overridable(identity: &IdentityResolver, policy: &Policy, subject: &Subject) -> Vec<String> {
-    let query = check_identifiable(identity, subject)
-        .and_then(|()| CallerQuery::new(identity, subject, &Parts::new(), None));
+    let query =
+        check_identifiable(identity, subject).and_then(|()| CallerQuery::of(identity, subject));
     let Ok(query) = query else { return Vec::new() };
     let fitting = policy.all_limits().filter(|limit| query.can_be_singled_out(subject, limit));
     fitting.map(|limit| limit.name().into()).collect()
@@ -217,7 +217,7 @@ fn check_override(
         return Err(Problem::invalid(detail));
     }
 
-    let query = CallerQuery::new(identity, subject, &Parts::new(), None)?;
+    let query = CallerQuery::of(identity, subject)?;
     if !query.can_be_singled_out(subject, limit) {
         let detail =
             format!("`{name}` is keyed on {key}, so it cannot treat {subject} differently");

@@ -3,6 +3,7 @@
 use std::collections::BTreeSet;
 
 use futures_util::future::try_join_all;
+use tokio::time::Instant;
 use tracing::info;
 
 use super::api::{Action, Actor, Cleared, LeftAlone, Problem, Reset, Skipped};
@@ -28,7 +29,7 @@ impl Admin {
 
         let refusals = self.recent_refusals(who.as_ref()).await;
         let identity = &config.limiter.identity;
-        let query = CallerQuery::new(identity, &subject, &parts, refusals.first())?;
+        let query = CallerQuery::new(identity, &subject, &parts, refusals.first(), Instant::now())?;
         let wanted = |limit: &&Limit| match named {
             Some(named) => named.index == limit.index,
             None => limit.algorithm != Algorithm::Concurrency,

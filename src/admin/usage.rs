@@ -2,9 +2,9 @@
 
 use jiff::civil::Date;
 
+use super::Admin;
 use super::api::{Actor, GetUsage, Problem, UsagePage, Who};
 use super::caller_query::{CallerQuery, check_listed};
-use super::{Admin, api};
 use crate::algorithm::Calendar;
 use crate::clock;
 use crate::policy::{KeyPart, Limit, Subject};
@@ -43,7 +43,7 @@ impl Admin {
             }
             Some(Who(Subject::User(name))) => (None, Some(name)),
             Some(Who(subject)) => {
-                let caller = CallerQuery::new(identity, &subject, &api::Parts::new(), None)?.caller;
+                let caller = CallerQuery::of(identity, &subject)?.caller;
                 let advice =
                     || Problem::invalid("usage is kept for tenants and users; name one of those");
                 (Some(caller.tenant.ok_or_else(advice)?), None)

@@ -7,6 +7,7 @@ use std::sync::Arc;
 use futures_util::future::join_all;
 use http::HeaderMap;
 use smallvec::{SmallVec, smallvec};
+use tokio::time::Instant;
 
 use super::credentials::credentials;
 use super::lookup::TOO_MANY_LOOKUPS;
@@ -38,18 +39,18 @@ impl IdentityResolver {
     }
 
     /// Whether this key's next request is sure to be anonymous.
-    pub fn is_unknown_key(&self, id: ApiKeyId) -> bool {
-        let is_denied = |lookup: &Arc<Lookup>| matches!(lookup.cached(id), Some(Err(_)));
+    pub fn is_unknown_key(&self, id: ApiKeyId, now: Instant) -> bool {
+        let is_denied = |lookup: &Arc<Lookup>| matches!(lookup.cached(id, now), Some(Err(_)));
         !self.believes_keys()
             && self.listed(id).is_none()
             && self.lookup.as_ref().is_none_or(is_denied)
     }
 
     /// The plans of the keys that name `subject` and need no asking about. `None` is no plan.
-    pub fn current_plans(&self, subject: &Subject) -> BTreeSet<Option<Arc<str>>> {
+    pub fn current_plans(&self, subject: &Subject, now: Instant) -> BTreeSet<Option<Arc<str>>> {
         let plan = |names: Claims| names.plan.or_else(|| self.tenants.plan_of(&names.tenant?));
         if let Subject::ApiKey(id) = subject {
-            let cached = || self.lookup.as_ref()?.cached(*id)?.ok();
+            let cached = || self.lookup.as_ref()?.cached(*id, now)?.ok();
             return self.listed(*id).or_else(cached).map(plan).into_iter().collect();
         }
         let names_subject = |names: &Claims| match subject {
@@ -57,16 +58,19 @@ impl IdentityResolver {
             Subject::User(name) => names.user.as_ref() == Some(name),
             Subject::ApiKey(_) | Subject::Ip(_) | Subject::Range(_) => false,
         };
-        self.looked_up().filter(names_subject).map(plan).collect()
+        self.looked_up(now).filter(names_subject).map(plan).collect()
     }
 
     /// The tenants that are listed, or that the lookup has named lately.
     pub fn known_tenants(&self) -> impl Iterator<Item = Arc<str>> {
-        self.tenants.names().map(Arc::from).chain(self.looked_up().filter_map(|names| names.tenant))
+        self.tenants
+            .names()
+            .map(Arc::from)
+            .chain(self.looked_up(Instant::now()).filter_map(|names| names.tenant))
     }
 
-    fn looked_up(&self) -> impl Iterator<Item = Claims> {
-        self.lookup.iter().flat_map(|lookup| lookup.fresh_answers())
+    fn looked_up(&self, now: Instant) -> impl Iterator<Item = Claims> {
+        self.lookup.iter().flat_map(move |lookup| lookup.fresh_answers(now))
     }
 
     /// Whether only the application could say whose key this is.

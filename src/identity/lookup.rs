@@ -118,7 +118,7 @@ impl Lookup {
         client: IpAddr,
         policy: &Policy,
     ) -> Answer {
-        if let Some(answer) = self.cached(id) {
+        if let Some(answer) = self.cached(id, Instant::now()) {
             return answer;
         }
         match self.remembered(id) {
@@ -155,9 +155,11 @@ impl Lookup {
     }
 
     /// The answers that requests would use without asking again.
-    pub(super) fn fresh_answers(&self) -> impl Iterator<Item = Claims> {
-        let (now, known) = (Instant::now(), self.cache.known.iter());
-        known.filter_map(move |(_, (names, until))| (now < until).then_some(names))
+    pub(super) fn fresh_answers(&self, now: Instant) -> impl Iterator<Item = Claims> {
+        self.cache
+            .known
+            .iter()
+            .filter_map(move |(_, (names, until))| (now < until).then_some(names))
     }
 
     pub(super) fn has_failed(&self) -> bool {
@@ -173,9 +175,8 @@ impl Lookup {
         let _ = self.start(ApiKeyId::of(PROBE), PROBE, None).await;
     }
 
-    pub(super) fn cached(&self, id: ApiKeyId) -> Option<Answer> {
+    pub(super) fn cached(&self, id: ApiKeyId, now: Instant) -> Option<Answer> {
         let LookupCache { known, unknown, .. } = &*self.cache;
-        let now = Instant::now();
         match known.get(&id) {
             Some((names, until)) => (now < until).then_some(Ok(names)),
             None => unknown.get(&id).filter(|&until| now < until).map(|_| Err("unknown_key")),
@@ -242,7 +243,7 @@ impl Lookup {
     /// In this order, because a lookup is cached before it stops being under way.
     fn already_asked(&self, id: ApiKeyId) -> Option<Pending> {
         let under_way = self.cache.under_way.lock().get(&id).cloned();
-        under_way.or_else(|| Some(ready(self.cached(id)?).boxed().shared()))
+        under_way.or_else(|| Some(ready(self.cached(id, Instant::now())?).boxed().shared()))
     }
 
     /// Starts a lookup, or joins the one of this key that is under way.
