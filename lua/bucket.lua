@@ -1,79 +1,61 @@
--- The token and leaky buckets. src/algorithm/bucket.rs is the twin, and explains the arithmetic.
+-- The token and leaky buckets. src/algorithm/bucket.rs explains the arithmetic.
+--
+-- This is what most requests run, so it compares numbers in place of calling `min` and `max`.
 
-local muldiv = require('muldiv')
-local floor, min, max = math.floor, math.min, math.max
+return function(value, now, action, units, mark, count, period, capacity, need)
+  -- The format's version, tokens missing, how much of the next one is back, the time, the
+  -- capacity, and overflow usage. The value is also the state in the reply.
+  local LAYOUT, SIZE, VERSION = '<I2I6dI7I6I6', 35, 1
+  local MAX_USED, CENTURY, EXACT = 1e14, 36500 * 86400 * 1e6, 2 ^ 52
 
-local CENTURY = 36500 * 86400 * 1e6
--- Tokens missing, how much of the next one is back, the time, the capacity, and overflow usage.
-local LAYOUT, SIZE = '<I6dI7I6I6', 33
-
-local bucket = { VERSION = 1 }
-
-local function give_back(check, tokens)
-  check.used = max(check.used - tokens, 0)
-  if check.used == 0 then
-    check.parts = 0
+  local used, parts, at, overflow = 0, 0, now, 0
+  if value then
+    local version, returned, old_capacity
+    if #value == SIZE then
+      version, used, returned, at, old_capacity, overflow = struct.unpack(LAYOUT, value)
+    end
+    if version ~= VERSION then
+      return
+    end
+    if old_capacity ~= capacity then
+      local restored = math.min(overflow, math.max(capacity - old_capacity, 0))
+      local excess = math.max(math.min(used, old_capacity) - capacity, 0)
+      used, overflow = used + restored - excess, math.min(overflow - restored + excess, MAX_USED)
+      returned = excess > 0 and 0 or returned
+    end
+    parts = returned * period + 0.5
+    parts = parts < period and parts - parts % 1 or period - 1
   end
-end
 
-local function when_back(check, tokens)
-  if tokens <= 0 then
-    return check.now
+  local tokens = 0
+  if now > at then
+    local inflow = (now - at) * count + parts
+    if inflow < EXACT then
+      parts = inflow % period
+      tokens = (inflow - parts) / period
+    else
+      tokens, parts = require('muldiv').divide(now - at, count, parts, period)
+    end
+    at = now
   end
-  local span = muldiv.divide_up(tokens - 1, check.period, check.period - check.parts, check.count)
-  return check.at + min(span, CENTURY)
-end
-
-function bucket.reads(size)
-  return size == SIZE
-end
-
-function bucket.open(check, value, start)
-  if not value then
-    check.used, check.parts, check.at, check.overflow = 0, 0, check.now, 0
-    return
+  if tokens < used then
+    used = used - tokens
+  else
+    used, parts, overflow = 0, 0, overflow > tokens - used and overflow - (tokens - used) or 0
   end
-  local used, returned, at, capacity, overflow = struct.unpack(LAYOUT, value, start)
-  if capacity ~= check.capacity then
-    local restored = min(overflow, max(check.capacity - capacity, 0))
-    local excess = max(min(used, capacity) - check.capacity, 0)
-    used, overflow = used + restored - excess, min(overflow - restored + excess, muldiv.MAX_USED)
-    returned = excess > 0 and 0 or returned
+
+  local room, changes = used < capacity and capacity - used or 0, true
+  if action == 'add' or action == 'charge' and units > 0 and room >= need then
+    used = used + units < MAX_USED and used + units or MAX_USED
+  elseif action == 'refund' then
+    local due = mark and require('muldiv').divide_up(math.max(mark - at, 0), count, 0, period)
+    used = used - math.min(units, due or units, used)
+    parts = used > 0 and parts or 0
+  else
+    changes = false
   end
-  local tokens, parts = 0, min(floor(returned * check.period + 0.5), check.period - 1)
-  if check.now > at then
-    tokens, parts = muldiv.divide(check.now - at, check.count, parts, check.period)
-    at = check.now
-  end
-  check.used, check.parts, check.at = used, parts, at
-  check.overflow = overflow > 0 and max(overflow - max(tokens - used, 0), 0) or 0
-  give_back(check, tokens)
-end
 
-function bucket.room(check)
-  return max(check.capacity - check.used, 0)
+  local lasts = ((used + overflow) * period - parts) / count
+  local state = struct.pack(LAYOUT, VERSION, used, parts / period, at, capacity, overflow)
+  return room, changes and state, at + (lasts < CENTURY and lasts or CENTURY), state, at
 end
-
-function bucket.when_room_for(check, units)
-  return when_back(check, check.used + units - check.capacity)
-end
-
-function bucket.spend(check, units)
-  check.used = min(check.used + units, muldiv.MAX_USED)
-end
-
-function bucket.refund(check, units, mark)
-  local outstanding = muldiv.divide_up(max(mark - check.at, 0), check.count, 0, check.period)
-  give_back(check, min(units, outstanding))
-end
-
-function bucket.expires(check, reset)
-  return check.overflow > 0 and when_back(check, check.used + check.overflow) or reset
-end
-
-function bucket.pack(check)
-  local returned = check.parts / check.period
-  return struct.pack(LAYOUT, check.used, returned, check.at, check.capacity, check.overflow)
-end
-
-return bucket

@@ -1,59 +1,42 @@
 -- Requests in flight. Each holder, which is one worker of one instance, has a count and a lease on
 -- it, so the slots of a holder that dies come back by themselves.
 
-local min, max = math.min, math.max
-
-local LEASE = 10 * 1e6
+local HEADER, LEASE = '\1\0', 10 * 1e6
 -- The holder, its slots, and when its lease ends.
 local LAYOUT, SIZE = '<I6I6I7', 19
 
-local concurrency = { VERSION = 1 }
+return function(value, now, action, units, _, _, _, capacity, need, _, more)
+  value = value or HEADER
+  if value:sub(1, 2) ~= HEADER or (#value - 2) % SIZE > 0 then
+    return
+  end
 
-function concurrency.reads(size)
-  return size % SIZE == 0
-end
-
--- A holder states the most that it can have (`check.extra`), which undoes any call that was lost.
-function concurrency.open(check, value, start)
-  check.own, check.others, check.rest, check.leased = 0, 0, {}, check.now
-  for position = start, value and #value or 0, SIZE do
+  -- A holder states the most that it can have, which undoes any call that was lost.
+  local max_held, sender = struct.unpack('<dd', ARGV[1], more)
+  local own, others, kept, expires = 0, 0, { HEADER }, now
+  for position = 3, #value, SIZE do
     local holder, count, ends = struct.unpack(LAYOUT, value, position)
-    if ends > check.now and holder == check.holder then
-      check.own = min(count, check.extra)
-    elseif ends > check.now then
-      check.others, check.leased = check.others + count, max(check.leased, ends)
-      check.rest[#check.rest + 1] = value:sub(position, position + SIZE - 1)
+    if ends > now and holder == sender then
+      own = math.min(count, max_held)
+    elseif ends > now then
+      others, expires = others + count, math.max(expires, ends)
+      kept[#kept + 1] = value:sub(position, position + SIZE - 1)
     end
   end
-end
 
-function concurrency.room(check)
-  return max(check.capacity - check.own - check.others, 0)
-end
+  local room, changes = math.max(capacity - own - others, 0), true
+  if action == 'add' or action == 'charge' and units > 0 and room >= need then
+    own = own + units
+  elseif action == 'refund' then
+    own = math.max(own - units, 0)
+  elseif action == 'renew' then
+    own = math.max(own, units)
+  else
+    changes = false
+  end
 
-function concurrency.when_room_for(check, units)
-  return concurrency.room(check) >= units and check.now or check.now + check.period
+  if changes and own > 0 then
+    kept[#kept + 1], expires = struct.pack(LAYOUT, sender, own, now + LEASE), now + LEASE
+  end
+  return room, changes and table.concat(kept), expires, struct.pack('<I6', own + others)
 end
-
-function concurrency.spend(check, units)
-  check.own = check.own + units
-end
-
-function concurrency.refund(check, units)
-  check.own = max(check.own - units, 0)
-end
-
-function concurrency.renew(check, held)
-  check.own = max(check.own, held)
-end
-
-function concurrency.expires(check)
-  return check.own > 0 and check.now + LEASE or check.leased
-end
-
-function concurrency.pack(check)
-  local own = check.own > 0 and struct.pack(LAYOUT, check.holder, check.own, check.now + LEASE)
-  return table.concat(check.rest) .. (own or '')
-end
-
-return concurrency

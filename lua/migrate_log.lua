@@ -3,22 +3,20 @@
 -- Version 2 has the same header and periods as version 3. Each period's log is pairs of doubles:
 -- its last change and the running total before any entry, then each entry's time and running total.
 
-local sliding_log = require('sliding_log')
 local pack, unpack = struct.pack, struct.unpack
 
 local PAIR, PAIR_SIZE = '<dd', 16
 local PERIOD, PERIOD_SIZE = '<I6I3', 9
 
-local function read_log(key, period, packed)
+-- All of the entries go in the tail, and the log's next change moves them to pages.
+local function convert(period, packed)
   local at, base = unpack(PAIR, packed)
   local entries, total = {}, base
   for position = PAIR_SIZE + 1, #packed, PAIR_SIZE do
     local time, running = unpack(PAIR, packed, position)
     entries[#entries + 1], total = pack('<I7I5', time, running - total), running
   end
-  local log = { key = key, period = period, filed_under = period, at = at, used = total - base }
-  log.index, log.tail = '', table.concat(entries)
-  return log
+  return pack('<I7I5I6I2', at, total - base, period, 0) .. table.concat(entries)
 end
 
 -- Returns the new value, or '' if the key holds something else, which is left as it is.
@@ -30,15 +28,15 @@ return function(key)
     return ''
   end
 
-  local logs, position = {}, header_size + 1
+  local value, position = '\3' .. old:sub(2, header_size), header_size + 1
   while position + PERIOD_SIZE <= #old + 1 do
     local period, size, start = unpack(PERIOD, old, position)
     position = start + size
     if size % PAIR_SIZE > 0 or position > #old + 1 then
       return ''
     end
-    logs[#logs + 1] = size > 0 and read_log(key, period, old:sub(start, position - 1))
-      or { period = period }
+    local log = size > 0 and convert(period, old:sub(start, position - 1)) or ''
+    value = value .. pack(PERIOD, period, #log) .. log
   end
   if position ~= #old + 1 then
     return ''
@@ -47,10 +45,6 @@ return function(key)
   -- The smallest ACL has no DEL.
   local lifetime = redis.call('PTTL', name)
   redis.call('PEXPIRE', name, '0')
-  local value = '\3' .. old:sub(2, header_size)
-  for _, log in ipairs(logs) do
-    value = value .. sliding_log.pack_period(log)
-  end
   redis.call('HSET', name, 'log', value)
   if lifetime >= 0 then
     redis.call('PEXPIRE', name, string.format('%d', lifetime + 1))

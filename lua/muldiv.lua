@@ -1,7 +1,6 @@
 -- Integer arithmetic that stays exact where a product would not fit in a double.
 
--- Debts stop growing at MAX_USED.
-local muldiv = { MAX_USED = 1e14 }
+local muldiv = {}
 
 local floor = math.floor
 local SAFE = 2 ^ 52

@@ -135,18 +135,18 @@ local function copy_borrowed_pages(log)
   end
 end
 
-function sliding_log.reads(size, value, start)
-  local index_size = size >= HEAD_SIZE and select(4, unpack(HEAD, value, start))
-  local tail_size = index_size and size - HEAD_SIZE - index_size
+function sliding_log.reads(count)
+  local index_size = #count >= HEAD_SIZE and select(4, unpack(HEAD, count))
+  local tail_size = index_size and #count - HEAD_SIZE - index_size
   return tail_size and tail_size >= 0 and index_size % ROW_SIZE + tail_size % ENTRY_SIZE == 0
 end
 
-function sliding_log.open(log, value, start)
+function sliding_log.open(log, count)
   log.at, log.used, log.filed_under, log.index, log.tail = 0, 0, log.period, '', ''
-  if value then
-    local index_size
-    log.at, log.used, log.filed_under, index_size, start = unpack(HEAD, value, start)
-    log.index, log.tail = value:sub(start, start + index_size - 1), value:sub(start + index_size)
+  if count then
+    local index_size, start
+    log.at, log.used, log.filed_under, index_size, start = unpack(HEAD, count)
+    log.index, log.tail = count:sub(start, start + index_size - 1), count:sub(start + index_size)
   end
   log.at = math.max(log.at, log.now)
 
@@ -164,18 +164,22 @@ function sliding_log.room(log)
   return math.max(log.capacity - log.used, 0)
 end
 
-function sliding_log.when_room_for(log, units)
-  if sliding_log.room(log) >= units then
-    return log.now
+function sliding_log.reset(log)
+  return log.used > 0 and unpack(ENTRY, log.tail, #log.tail - ENTRY_SIZE + 1) + log.period
+    or log.now
+end
+
+-- The entries stay in Redis, so the state says when there is room for the check's need.
+function sliding_log.state(log)
+  local reset, must_expire = sliding_log.reset(log), log.used + log.need - log.capacity
+  local ready = sliding_log.room(log) >= log.need and log.now or reset
+  if ready > log.now and must_expire < log.used then
+    local wanted, page = count_up_to(log.index, ROW_SIZE, must_expire)
+    local entries = page and read_page(log, page) or log.tail
+    local _, position = count_up_to(entries, ENTRY_SIZE, wanted)
+    ready = unpack(ENTRY, entries, position or #entries - ENTRY_SIZE + 1) + log.period
   end
-  local entries, must_expire = log.tail, log.used + units - log.capacity
-  local position
-  if must_expire < log.used then
-    must_expire, position = count_up_to(log.index, ROW_SIZE, must_expire)
-    entries = position and read_page(log, position) or entries
-    position = select(2, count_up_to(entries, ENTRY_SIZE, must_expire))
-  end
-  return unpack(ENTRY, entries, position or #entries - ENTRY_SIZE + 1) + log.period
+  return pack('<I6I7I7', log.used, ready, reset)
 end
 
 function sliding_log.spend(log, units)
@@ -235,4 +239,4 @@ function sliding_log.pack(log)
   return pack(HEAD, log.at, log.used, log.filed_under, #log.index) .. log.index .. log.tail
 end
 
-return require('multi_period')(sliding_log, 3)
+return require('multi_period')(sliding_log, '\3\0')

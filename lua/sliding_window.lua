@@ -5,17 +5,18 @@ local max = math.max
 
 -- Units used in the current window and in the previous one, and the time.
 local LAYOUT, SIZE = '<I6I6I7', 19
+local MAX_USED = 1e14
 
 local sliding_window = {}
 
-function sliding_window.reads(size)
-  return size == SIZE
+function sliding_window.reads(count)
+  return #count == SIZE
 end
 
-function sliding_window.open(check, value, start)
+function sliding_window.open(check, count)
   local current, previous, at = 0, 0, 0
-  if value then
-    current, previous, at = struct.unpack(LAYOUT, value, start)
+  if count then
+    current, previous, at = struct.unpack(LAYOUT, count)
   end
   check.at = max(at, check.now)
   local opened
@@ -35,19 +36,15 @@ function sliding_window.room(check)
   return max(check.capacity - check.current - weighed, 0)
 end
 
-function sliding_window.when_room_for(check, units)
-  if sliding_window.room(check) >= units then
-    return check.now
+function sliding_window.reset(check)
+  if check.current > 0 then
+    return check.closes + check.period
   end
-  local spare = max(check.capacity - units, 0)
-  if spare >= check.current then
-    return check.closes - muldiv.divide(spare - check.current, check.period, 0, check.previous)
-  end
-  return check.closes + check.period - muldiv.divide(spare, check.period, 0, check.current)
+  return check.previous > 0 and check.closes or check.now
 end
 
 function sliding_window.spend(check, units)
-  check.current = math.min(check.current + units, muldiv.MAX_USED)
+  check.current = math.min(check.current + units, MAX_USED)
 end
 
 function sliding_window.refund(check, units, mark)
@@ -62,4 +59,6 @@ function sliding_window.pack(check)
   return struct.pack(LAYOUT, check.current, check.previous, check.at)
 end
 
-return require('multi_period')(sliding_window, 2)
+sliding_window.state = sliding_window.pack
+
+return require('multi_period')(sliding_window, '\2\0')

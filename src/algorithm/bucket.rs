@@ -15,15 +15,15 @@ const CENTURY_MICROS: u64 = 36_500 * 86_400 * 1_000_000;
 #[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Bucket {
     /// Tokens missing, counting the one that is on its way back. Beyond `capacity`, it is a debt.
-    used: u64,
+    pub(super) used: u64,
     /// How much of that token is back. A ratio keeps its meaning when the rate changes, and a
     /// double has enough bits to give back the exact number of parts.
-    returned: f64,
-    at: Timestamp,
-    capacity: u64,
+    pub(super) returned: f64,
+    pub(super) at: Timestamp,
+    pub(super) capacity: u64,
     /// Usage for which a lowered capacity had no room. It is out of that quota's way, yet a caller
     /// who moves between two plans cannot wipe the larger one's usage by touching the smaller.
-    overflow: u64,
+    pub(super) overflow: u64,
 }
 
 impl Bucket {

@@ -176,6 +176,17 @@ pub struct LimitStatus {
     pub reset: Timestamp,
 }
 
+impl LimitStatus {
+    /// The same under a ban, unless that has ended.
+    pub fn banned_until(self, ends: Timestamp, now: Timestamp) -> Self {
+        if ends <= now {
+            return self;
+        }
+        let wait = self.wait.max(Some(ends.since(now)));
+        Self { wait, remaining: 0, reset: self.reset.max(ends), ..self }
+    }
+}
+
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum CheckResult {
     Counted(LimitStatus),

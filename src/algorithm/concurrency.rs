@@ -5,7 +5,7 @@ use serde::{Deserialize, Serialize};
 use super::{AlgorithmState, Quota, Timestamp};
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
-pub struct InFlight(u64);
+pub struct InFlight(pub(super) u64);
 
 impl AlgorithmState for InFlight {
     fn room(&self, quota: Quota, _: Timestamp) -> u64 {

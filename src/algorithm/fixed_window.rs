@@ -10,10 +10,10 @@ use super::{AlgorithmState, MAX_USED, Quota, Timestamp};
 #[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(from = "Stored", into = "Stored")]
 pub struct FixedWindow {
-    used: u64,
-    at: Timestamp,
+    pub(super) used: u64,
+    pub(super) at: Timestamp,
     /// The epoch stands for the end that `at` has in UTC.
-    end: Timestamp,
+    pub(super) end: Timestamp,
 }
 
 /// The end is in the high half of the count. The first release wrote the count alone, which as a

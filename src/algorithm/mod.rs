@@ -1,6 +1,6 @@
 //! The arithmetic of limiting: usage, quota, cost and time in; a status out.
 //!
-//! `lua/` holds the same arithmetic for Redis, and property tests keep the two identical.
+//! `lua/` repeats for Redis the part that changes the usage, and property tests keep the two identical.
 
 mod adaptive;
 mod bucket;
@@ -8,6 +8,7 @@ mod calendar;
 mod check;
 mod concurrency;
 mod fixed_window;
+mod lua_state;
 mod multi_period;
 mod quota;
 mod rate;
@@ -20,6 +21,7 @@ mod usage;
 pub use adaptive::{Adaptive, AdaptiveController, Sample};
 pub use calendar::{BillingDay, Calendar};
 pub use check::{CallerKey, Check, CheckResult, Key, LimitId, LimitStatus, OnFailure, Scope};
+pub use lua_state::status_from_lua;
 pub use quota::{Algorithm, MAX_LOG_COUNT, Quota};
 use rate::Period;
 pub use rate::{MAX_UNITS, Rate};
@@ -48,7 +50,7 @@ trait AlgorithmState {
     /// Gives back up to `units` of the charge after which the reset was `mark`.
     fn refund(&mut self, units: u64, mark: Timestamp, quota: Quota, now: Timestamp);
 
-    /// When this says no more than the default does, given its `reset`.
+    /// When this state can be dropped, because it has become the same as an unused one.
     fn expires(&self, reset: Timestamp, _: Quota, _now: Timestamp) -> Timestamp {
         reset
     }

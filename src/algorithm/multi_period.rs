@@ -11,7 +11,8 @@ use serde::{Deserialize, Serialize};
 use super::{AlgorithmState, Period, Quota, Timestamp};
 
 pub trait Window: AlgorithmState + Clone + Default {
-    /// As a start for another period. `part` is what that takes of a count without times.
+    /// This count, as the start of one for `quota`'s period. `part` scales a total to that period; a
+    /// log has times, and ignores it.
     fn carried(&self, quota: Quota, part: impl Fn(u64) -> u64) -> Self;
 }
 

@@ -11,7 +11,7 @@ use super::{Calendar, MAX_UNITS, Period, Rate, Timestamp, micros};
 /// A sliding log keeps an entry for each request in its window.
 pub const MAX_LOG_COUNT: u64 = 10_000;
 
-/// The numbers are the script's names for them.
+/// The numbers are part of each limit's stored id.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub enum Algorithm {
     #[default]

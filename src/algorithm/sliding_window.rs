@@ -9,9 +9,9 @@ use super::{AlgorithmState, MAX_USED, Quota, Timestamp, micros};
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct SlidingWindow {
-    current: u64,
-    previous: u64,
-    at: Timestamp,
+    pub(super) current: u64,
+    pub(super) previous: u64,
+    pub(super) at: Timestamp,
 }
 
 impl SlidingWindow {

@@ -52,11 +52,7 @@ impl Usage {
         if let Some(meter) = self.meter().filter(|_| status.remaining < need) {
             status.wait = Some(meter.when_room_for(need, quota, now).since(now));
         }
-        if let Some(until) = self.banned_until(check, now) {
-            status.wait = status.wait.max(Some(until.since(now)));
-            (status.remaining, status.reset) = (0, status.reset.max(until));
-        }
-        status
+        self.banned_until(check, now).map_or(status, |ends| status.banned_until(ends, now))
     }
 
     /// Whether [`Self::peek`] would give no wait, for less work.
@@ -112,7 +108,8 @@ impl Usage {
     }
 
     pub fn note_refusal(&mut self, check: &Check, now: Timestamp) {
-        // The wait is true only if the count no longer moves with the one that it came from.
+        // This period gets a count of its own. Otherwise charges under the other period would change
+        // the wait that was just reported.
         if self.is_borrowed(check) {
             self.add(0, check, now);
         }
@@ -137,7 +134,7 @@ impl Usage {
         }
     }
 
-    /// When this says no more than the default does, given the `reset` of its latest status.
+    /// When this can be dropped, having become the same as unused. `reset` is its latest status's.
     pub fn expires(&self, reset: Timestamp, check: &Check, now: Timestamp) -> Timestamp {
         let expires = self.meter().map_or(reset, |meter| meter.expires(reset, check.quota, now));
         expires.max(self.banned_until(check, now).unwrap_or(now))

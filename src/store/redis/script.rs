@@ -6,71 +6,63 @@ use std::time::Duration;
 
 use base64::Engine as _;
 use base64::prelude::BASE64_URL_SAFE_NO_PAD;
+use bytes::{Buf, BufMut};
 use foldhash::HashMap;
 use redis::Cmd;
 use smallvec::SmallVec;
 
 use super::{Op, Operation, Reply};
-use crate::algorithm::{Algorithm, Calendar, CallerKey, LimitStatus, Timestamp, micros};
+use crate::algorithm::{
+    Algorithm, Calendar, CallerKey, LimitStatus, Quota, Timestamp, micros, status_from_lua,
+};
 
-const MODULES: [(&str, &str); 10] = [
-    ("muldiv", include_str!("../../../lua/muldiv.lua")),
-    ("calendar", include_str!("../../../lua/calendar.lua")),
-    ("multi_period", include_str!("../../../lua/multi_period.lua")),
+const MODULES: [(&str, &str); 11] = [
     ("bucket", include_str!("../../../lua/bucket.lua")),
     ("fixed_window", include_str!("../../../lua/fixed_window.lua")),
     ("sliding_window", include_str!("../../../lua/sliding_window.lua")),
     ("sliding_log", include_str!("../../../lua/sliding_log.lua")),
-    ("migrate_log", include_str!("../../../lua/migrate_log.lua")),
-    ("restore", include_str!("../../../lua/restore.lua")),
     ("concurrency", include_str!("../../../lua/concurrency.lua")),
+    ("muldiv", include_str!("../../../lua/muldiv.lua")),
+    ("calendar", include_str!("../../../lua/calendar.lua")),
+    ("multi_period", include_str!("../../../lua/multi_period.lua")),
+    ("ban", include_str!("../../../lua/ban.lua")),
+    ("restore", include_str!("../../../lua/restore.lua")),
+    ("migrate_log", include_str!("../../../lua/migrate_log.lua")),
 ];
 
 /// The files of `lua/` as one script. Redis has no `require`, so the script brings its own, which
 /// spends nothing on the modules that a call does not use.
 pub static SOURCE: LazyLock<String> = LazyLock::new(|| {
-    let shortcut = include_str!("../../../lua/charge_buckets.lua");
-    let mut source = format!(
-        "if ARGV[1]:byte() == 1 then\nlocal reply = (function()\n{shortcut}end)()\n\
-         if reply then return reply end\nend\n\
-         local loaded = {{}}\nlocal function require(name)\nif not loaded[name] then\n"
+    let mut source = String::from(
+        "local loaded = { bucket = nil }\nlocal function require(name)\nif loaded[name] then\n",
     );
     for (name, code) in MODULES {
-        let _ = writeln!(
+        let _ = write!(
             source,
-            "if name == '{name}' then loaded[name] = (function()\n{code}end)() end"
+            "elseif name == '{name}' then\nloaded[name] = (function()\n{code}end)()\n"
         );
     }
     source + "end\nreturn loaded[name]\nend\n" + include_str!("../../../lua/main.lua")
 });
 
-/// In place of the algorithm's number.
-const WINDOW_WITH_BOUNDARIES: u8 = 7;
-
-/// The numbers are the script's names for them.
-#[derive(Clone, Copy)]
-enum Opcode {
-    Charge = 1,
-    ChargeShadow = 2,
-    ChargeRefused = 3,
-    Peek = 4,
-    Add = 5,
-    Refund = 6,
-    Renew = 7,
-    Reset = 8,
-    Ban = 9,
-    Restore = 10,
-}
-
 /// An [`Op`] as it is sent.
 #[derive(Clone)]
 pub struct ScriptOp {
     key: Box<str>,
-    algorithm: Algorithm,
-    opcode: Opcode,
-    /// Count, period, capacity, units, need, ban, and one whose meaning depends on the operation.
-    numbers: [u64; 7],
-    /// Lua has no time zones, so it is told where this window starts, and where it and the next end.
+    check: ScriptCheck,
+}
+
+/// What many operations of a batch have in common, and so is sent once.
+#[derive(Clone, PartialEq)]
+struct ScriptCheck {
+    quota: Quota,
+    operation: Operation,
+    enforced: bool,
+    cost: u64,
+    need: u64,
+    ban: Duration,
+    max_held: Option<u64>,
+    /// Where this window of the quota's own calendar starts, and where it and the next end.
     boundaries: Option<Box<[Timestamp; 3]>>,
 }
 
@@ -80,61 +72,89 @@ pub type ScriptOps = SmallVec<[ScriptOp; 1]>;
 impl ScriptOp {
     pub fn new(
         prefix: &str,
-        Op { check, operation, max_held }: &Op,
+        &Op { ref check, operation, max_held }: &Op,
         now: impl FnOnce() -> Timestamp,
     ) -> Self {
-        let (quota, rate, need) = (check.quota, check.quota.rate(), check.need());
-        let (opcode, units, need, extra) = match *operation {
-            Operation::Charge if check.enforced => {
-                (Opcode::Charge, check.cost, need, quota.queue())
+        let (quota, tag) = (check.quota, tag(check.caller));
+        let tag = str::from_utf8(&tag).unwrap_or_default();
+        let boundaries = (quota.calendar() != Calendar::default()).then(|| {
+            let window = quota.window_at(now());
+            Box::new([window.start, window.end, quota.window_at(window.end).end])
+        });
+        Self {
+            key: key(prefix, tag, check.limit.name(), module_and_suffix(quota.algorithm()).1),
+            check: ScriptCheck {
+                quota,
+                operation,
+                enforced: check.enforced && operation == Operation::Charge,
+                cost: check.cost,
+                need: check.need(),
+                ban: check.ban.unwrap_or_default(),
+                max_held,
+                boundaries,
+            },
+        }
+    }
+}
+
+impl ScriptCheck {
+    fn write(&self, holder: u64, packed: &mut Vec<u8>) {
+        let (quota, rate) = (self.quota, self.quota.rate());
+        let (name, units, mark) = match self.operation {
+            Operation::Charge => ("charge", self.cost, Timestamp::EPOCH),
+            Operation::ChargeRefused => ("charge", 0, Timestamp::EPOCH),
+            Operation::Peek => ("peek", 0, Timestamp::EPOCH),
+            Operation::Add(units) => ("add", units, Timestamp::EPOCH),
+            Operation::Refund(units, reset) => ("refund", units, reset),
+            Operation::Renew(held) => ("renew", held, Timestamp::EPOCH),
+            Operation::Reset => ("reset", 0, Timestamp::EPOCH),
+            Operation::Ban(left) => ("ban", micros(left), Timestamp::EPOCH),
+            Operation::Restore { used, answered_at, .. } => ("restore", used, answered_at),
+        };
+        let more = match (self.operation, self.boundaries.as_deref()) {
+            _ if quota.algorithm() == Algorithm::Concurrency => {
+                [self.max_held.unwrap_or(u64::MAX), holder, 0, 0]
             }
-            Operation::Charge => (Opcode::ChargeShadow, check.cost, need, quota.queue()),
-            Operation::ChargeRefused => (Opcode::ChargeRefused, 0, need, 0),
-            Operation::Peek => (Opcode::Peek, 0, need, 0),
-            Operation::Add(units) => (Opcode::Add, units, 0, 0),
-            Operation::Refund(units, reset) => (Opcode::Refund, units, need, reset.as_micros()),
-            Operation::Renew(held) => (Opcode::Renew, held, 0, 0),
-            Operation::Reset => (Opcode::Reset, 0, 0, 0),
-            Operation::Ban(left) => (Opcode::Ban, micros(left), need, 0),
-            Operation::Restore { used, answered_at, lost_at } => {
-                (Opcode::Restore, used, lost_at.as_micros(), answered_at.as_micros())
+            (operation, boundaries) => {
+                let lost_at = match operation {
+                    Operation::Restore { lost_at, .. } => lost_at,
+                    _ => Timestamp::EPOCH,
+                };
+                let [first, second, third] = boundaries.copied().unwrap_or_default();
+                [lost_at, first, second, third].map(Timestamp::as_micros)
             }
         };
-        let extra = if check.is_slot() { max_held.unwrap_or(u64::MAX) } else { extra };
+
+        for text in [module_and_suffix(quota.algorithm()).0, name] {
+            packed.put_slice(text.as_bytes());
+            packed.put_u8(0);
+        }
+        packed.put_u8(self.enforced.into());
         let period = if rate.is_monthly() { 0 } else { rate.period_micros() };
-        let ban = micros(check.ban.unwrap_or_default());
-
-        let tag = tag(check.caller);
-        let tag = str::from_utf8(&tag).unwrap_or_default();
-        Self {
-            key: key(prefix, tag, check.limit.name(), suffix(quota.algorithm())),
-            algorithm: quota.algorithm(),
-            opcode,
-            numbers: [rate.count(), period, quota.capacity(), units, need, ban, extra],
-            boundaries: (quota.calendar() != Calendar::default()).then(|| {
-                let window = quota.window_at(now());
-                Box::new([window.start, window.end, quota.window_at(window.end).end])
-            }),
+        let limit = [rate.count(), period, quota.capacity()];
+        let numbers = [units, self.need, micros(self.ban), mark.as_micros()];
+        for number in limit.into_iter().chain(numbers).chain(more) {
+            packed.put_f64_le(number as f64);
         }
     }
 
-    /// Whether `lua/charge_buckets.lua` can do it.
-    fn is_plain_bucket_charge(&self) -> bool {
-        let [_, period, capacity, _, _, ban, _] = self.numbers;
-        matches!((self.algorithm, self.opcode, ban), (Algorithm::TokenBucket, Opcode::Charge, 0))
-            && capacity.saturating_mul(period) <= 1 << 51
-    }
-
-    /// Reads a key that no limit can name, to show that a server can run the script.
-    pub(super) fn probe(prefix: &str, tag: &str) -> Self {
-        let (key, numbers) = (key(prefix, tag, "#probe", ""), [1, 1, 1, 0, 0, 0, 0]);
-        Self {
-            key,
-            algorithm: Algorithm::TokenBucket,
-            opcode: Opcode::Peek,
-            numbers,
-            boundaries: None,
+    /// The outer `None` is for an answer that ends too soon, and the inner for an unreadable key.
+    fn read_status(&self, answer: &mut &[u8], now: Timestamp) -> Option<Option<LimitStatus>> {
+        let outcome = answer.try_get_u8().ok()?;
+        if outcome == b'u' {
+            return Some(None);
         }
+        let ban_ends = if self.ban.is_zero() { 0.0 } else { answer.try_get_f64_le().ok()? };
+        let waits = matches!(
+            self.operation,
+            Operation::Charge | Operation::ChargeRefused | Operation::Peek
+        );
+        let lacks = (waits && outcome == b'r').then_some(self.need);
+        let mut status = status_from_lua(answer, self.quota, lacks, now).ok()?;
+        if outcome != b'c' || self.operation != Operation::Charge {
+            status.delay = Duration::ZERO;
+        }
+        Some(Some(status.banned_until(Timestamp::from_micros(ban_ends as u64), now)))
     }
 }
 
@@ -143,15 +163,34 @@ pub(super) fn key(prefix: &str, tag: &str, name: &str, suffix: &str) -> Box<str>
     [prefix, ":{", tag, "}:", name, suffix].concat().into()
 }
 
-fn suffix(algorithm: Algorithm) -> &'static str {
+/// The algorithm's file in `lua/`, and the end of its keys.
+fn module_and_suffix(algorithm: Algorithm) -> (&'static str, &'static str) {
     match algorithm {
-        Algorithm::TokenBucket => ":t",
-        Algorithm::LeakyBucket => ":q",
-        Algorithm::FixedWindow => ":f",
-        Algorithm::SlidingWindow => ":w",
-        Algorithm::SlidingLog => ":l",
-        Algorithm::Concurrency => ":c",
+        Algorithm::TokenBucket => ("bucket", ":t"),
+        Algorithm::LeakyBucket => ("bucket", ":q"),
+        Algorithm::FixedWindow => ("fixed_window", ":f"),
+        Algorithm::SlidingWindow => ("sliding_window", ":w"),
+        Algorithm::SlidingLog => ("sliding_log", ":l"),
+        Algorithm::Concurrency => ("concurrency", ":c"),
     }
+}
+
+/// Reads a key that no limit can name, to show that a server can run the script.
+pub(super) fn probe(prefix: &str, tag: &str) -> ScriptOps {
+    let peek = |quota| ScriptOp {
+        key: key(prefix, tag, "#probe", ""),
+        check: ScriptCheck {
+            quota,
+            operation: Operation::Peek,
+            enforced: false,
+            cost: 0,
+            need: 0,
+            ban: Duration::ZERO,
+            max_held: None,
+            boundaries: None,
+        },
+    };
+    Quota::concurrency(1).into_iter().map(peek).collect()
 }
 
 fn tag(caller: CallerKey) -> [u8; 16] {
@@ -173,46 +212,46 @@ pub(super) fn hash_slot_of_tag(tag: &[u8]) -> u16 {
 pub fn encode(mut command: Cmd, holder: u64, requests: &[ScriptOps]) -> Cmd {
     let mut keys = Vec::with_capacity(requests.len());
     let mut positions = HashMap::with_capacity_and_hasher(requests.len(), Default::default());
-    let mut packed = Vec::with_capacity(9 + requests.len() * 66);
-    packed.push(u8::from(requests.iter().flatten().all(ScriptOp::is_plain_bucket_charge)));
-    packed.extend((holder as f64).to_le_bytes());
+    // Positions count from 1, as in Lua. The first four bytes are filled in last.
+    let (mut packed, mut checks) = (Vec::with_capacity(128 + requests.len() * 12), Vec::new());
+    packed.put_u32_le(0);
 
+    let mut entries = Vec::with_capacity(requests.len() * 12);
     for ops in requests {
-        packed.extend((ops.len() as u32).to_le_bytes());
-        for ScriptOp { key, algorithm, opcode, numbers, boundaries } in ops {
-            let position = positions.entry(key).or_insert_with(|| {
+        entries.put_u32_le(ops.len() as u32);
+        for ScriptOp { key, check } in ops {
+            entries.put_u32_le(*positions.entry(key).or_insert_with(|| {
                 keys.push(&**key);
                 keys.len() as u32
-            });
-            packed.extend(position.to_le_bytes());
-            let kind = if boundaries.is_some() { WINDOW_WITH_BOUNDARIES } else { *algorithm as u8 };
-            packed.extend([kind, *opcode as u8]);
-            let boundaries = boundaries.iter().flat_map(|all| all.map(Timestamp::as_micros));
-            for number in numbers.iter().copied().chain(boundaries) {
-                packed.extend((number as f64).to_le_bytes());
-            }
+            }));
+            // Searching only the latest keeps the time linear when every check differs.
+            let known = checks
+                .iter()
+                .rev()
+                .take(8)
+                .find(|(known, _)| *known == check)
+                .map(|(_, start)| *start);
+            entries.put_u32_le(known.unwrap_or_else(|| {
+                let start = packed.len() as u32 + 1;
+                checks.push((check, start));
+                check.write(holder, &mut packed);
+                start
+            }));
         }
     }
+    let requests_start = packed.len() as u32 + 1;
+    packed[..4].copy_from_slice(&requests_start.to_le_bytes());
+    packed.extend(entries);
     command.arg(keys.len()).arg(keys).arg(packed);
     command
 }
 
 /// `None` if the answer ends too soon.
-pub fn decode(packed: &[u8], requests: &[ScriptOps]) -> Option<Vec<Reply>> {
-    let mut numbers = packed.as_chunks().0.iter().map(|&bytes| f64::from_le_bytes(bytes));
-    let now = Timestamp::from_micros(numbers.next()? as u64);
-    let mut status = |_: &ScriptOp| {
-        let [wait, delay, remaining, reset] = [(); 4].map(|()| numbers.next());
-        let (wait, reset) = (wait?, Timestamp::from_micros(reset? as u64));
-        Some((wait >= 0.0).then_some(LimitStatus {
-            wait: (wait > 0.0).then(|| Duration::from_micros(wait as u64)),
-            delay: Duration::from_micros(delay? as u64),
-            remaining: remaining? as u64,
-            reset,
-        }))
-    };
+pub fn decode(mut answer: &[u8], requests: &[ScriptOps]) -> Option<Vec<Reply>> {
+    let now = Timestamp::from_micros(answer.try_get_f64_le().ok()? as u64);
     let reply = |ops: &ScriptOps| {
-        Some(Reply { now, statuses: ops.iter().map(&mut status).collect::<Option<_>>()? })
+        let statuses = ops.iter().map(|op| op.check.read_status(&mut answer, now));
+        Some(Reply { now, statuses: statuses.collect::<Option<_>>()? })
     };
     requests.iter().map(reply).collect()
 }

@@ -49,10 +49,10 @@ redis = { call = call, pcall = call }
 -- As in Dragonfly, the numbers come back as floats, and the position as an integer.
 struct = { pack = string.pack }
 
-function struct.unpack(...)
-  local values = { string.unpack(...) }
+function struct.unpack(layout, ...)
+  local values = { string.unpack(layout:gsub('s', 'z'), ...) }
   for nth = 1, #values - 1 do
-    values[nth] = values[nth] + 0.0
+    values[nth] = math.type(values[nth]) and values[nth] + 0.0 or values[nth]
   end
   return table.unpack(values)
 end

@@ -15,7 +15,7 @@ use super::timeout::timeout;
 use crate::algorithm::Timestamp;
 use crate::store::redis::Marker;
 use crate::store::redis::error::Misconfigured;
-use crate::store::redis::script::{self, ScriptOp, ScriptOps};
+use crate::store::redis::script::{self, ScriptOps};
 use crate::store::redis::{ConnectionError, Reply, Settings};
 
 /// Spread over the hash slots, this many keys all but surely reach every shard that matters.
@@ -53,7 +53,7 @@ impl Connection {
     }
 
     async fn probe(&mut self, settings: &Settings, tag: &str) -> Result<(), ConnectionError> {
-        let probe = |tag: &str| ScriptOps::from([ScriptOp::probe(&settings.prefix, tag)]);
+        let probe = |tag: &str| script::probe(&settings.prefix, tag);
         if settings.is_cluster() {
             return unless_redirected(settings, self.run_script(0, &[probe(tag)], false).await)
                 .map(drop);
