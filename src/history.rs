@@ -11,11 +11,11 @@ use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::time::Duration;
 
 use parking_lot::Mutex;
-use rusqlite::{Connection, TransactionBehavior};
+use rusqlite::{Connection, Params, Row, TransactionBehavior};
 use tracing::warn;
 
 /// This is a stored format.
-pub const SCHEMA: &str = "
+const SCHEMA: &str = "
     CREATE TABLE IF NOT EXISTS usage (day, bucket, name, requests, refused, units,
         PRIMARY KEY (day, bucket, name)) WITHOUT ROWID;
     CREATE TABLE IF NOT EXISTS usage_batches (id INTEGER PRIMARY KEY AUTOINCREMENT, sender, rows);
@@ -72,7 +72,25 @@ impl History {
         Ok(tokio::task::spawn_blocking(move || history.run_here(work)).await??)
     }
 
-    /// The same, on this thread.
+    /// The rows of a query. A history that is not in use has none, and is not created for this.
+    pub async fn select<T>(
+        &self,
+        query: &'static str,
+        params: impl Params + Send + 'static,
+    ) -> anyhow::Result<Vec<T>>
+    where
+        T: for<'r> TryFrom<&'r Row<'r>, Error = rusqlite::Error> + Send + 'static,
+    {
+        if !self.is_in_use() {
+            return Ok(Vec::new());
+        }
+        let select = move |database: &Connection| {
+            database.prepare(query)?.query_map(params, |row| row.try_into())?.collect()
+        };
+        self.run(select).await
+    }
+
+    /// [`Self::run`] on this thread.
     pub fn run_here<T>(
         &self,
         work: impl FnOnce(&Connection) -> rusqlite::Result<T>,

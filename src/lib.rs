@@ -12,6 +12,7 @@ pub mod config;
 pub mod decision_service;
 pub mod events;
 mod files;
+mod grpc;
 pub mod history;
 mod http_client;
 pub mod identity;

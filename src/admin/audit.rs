@@ -114,7 +114,7 @@ impl AuditLog {
 
     pub async fn read(&self) -> anyhow::Result<Audit> {
         let own = self.own(0, KEPT_ENTRIES).await?;
-        // The times are all as long, so this is in their order.
+        // Each text starts with a time of 16 digits, so sorting the texts sorts by time.
         let mut all: BTreeSet<_> = own.into_iter().map(|entry| entry.text).collect();
         let mut incomplete = None;
         if let Some(redis) = self.store.redis() {
@@ -126,18 +126,9 @@ impl AuditLog {
     }
 
     async fn own(&self, after_id: i64, most: usize) -> anyhow::Result<Vec<StoredEntry>> {
-        if !self.history.is_in_use() {
-            return Ok(Vec::new());
-        }
-        let select = move |database: &Connection| {
-            let read = |row: &rusqlite::Row<'_>| {
-                Ok(StoredEntry { id: row.get(0)?, time: row.get(1)?, text: row.get(2)? })
-            };
-            let mut select =
-                database.prepare("SELECT * FROM audit WHERE id > ? ORDER BY id LIMIT ?")?;
-            select.query_map([after_id, most as i64], read)?.collect()
-        };
-        self.history.run(select).await
+        let select = "SELECT * FROM audit WHERE id > ? ORDER BY id LIMIT ?";
+        let rows = self.history.select(select, [after_id, most as i64]).await?;
+        Ok(rows.into_iter().map(|(id, time, text)| StoredEntry { id, time, text }).collect())
     }
 }
 

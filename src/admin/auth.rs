@@ -12,7 +12,6 @@ use tracing::warn;
 
 use super::Admin;
 use super::api::{Actor, Problem};
-use crate::clock;
 use crate::identity::credentials;
 use crate::policy::Subject;
 use crate::telemetry::log::Throttle;
@@ -49,7 +48,7 @@ impl Admin {
                 return Ok(Actor { name: token.name.clone(), role: token.role });
             }
             static WARNINGS: Throttle = Throttle::new();
-            if WARNINGS.allows(clock::now()) {
+            if WARNINGS.allows() {
                 let from = self.metrics.pseudonym(&Subject::Ip(peer.to_canonical()));
                 warn!(from, "a sign-in to the admin API failed, with a wrong token");
             }

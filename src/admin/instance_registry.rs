@@ -5,11 +5,11 @@ use std::cmp::Reverse;
 use std::sync::atomic::Ordering::Relaxed;
 use std::time::Duration;
 
-use tokio::time::Instant;
 use tracing::info;
 
 use super::Admin;
 use super::api::{Action, Actor, Dismiss, Instance, MissingInstance, Problem, Refusal, Who};
+use super::health::is_due;
 use super::instance_report::Report;
 use crate::clock;
 use crate::store::Unavailable;
@@ -95,7 +95,9 @@ impl Admin {
             match merged.iter_mut().find(|old| old.limit == new.limit && old.caller == new.caller) {
                 Some(old) => {
                     old.count += new.count;
-                    old.last = old.last.max(new.last);
+                    if new.last > old.last {
+                        (old.last, old.plan) = (new.last, new.plan);
+                    }
                 }
                 None => merged.push(new),
             }
@@ -105,14 +107,8 @@ impl Admin {
     }
 
     fn report_if_due(&self) -> Option<Report> {
-        {
-            let last = &mut self.health.lock().last_report;
-            if last.is_some_and(|last| last.elapsed() < MIN_REPORT_INTERVAL) {
-                return None;
-            }
-            *last = Some(Instant::now());
-        }
-        Some(self.report())
+        let is_due = is_due(&mut self.health.lock().last_report, MIN_REPORT_INTERVAL);
+        is_due.then(|| self.report())
     }
 
     fn report(&self) -> Report {

@@ -77,7 +77,7 @@ fn refusals(policy: &Policy, top_callers: &TopCallers) -> Vec<Refusal> {
         policy.all_limits().map(|limit| (limit.id.hash(), limit.name())).collect();
     let refusals = top_callers.refusals().into_iter().filter_map(|refused| {
         Some(Refusal {
-            limit: names.get(&refused.counter)?.to_string(),
+            limit: names.get(&refused.limit)?.to_string(),
             caller: refused.caller.subjects().map(Who).collect(),
             plan: refused.caller.plan.as_deref().map(Into::into),
             count: refused.count,

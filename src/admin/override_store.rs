@@ -123,8 +123,8 @@ impl OverrideStore {
                     }
                 }
                 Ok(Record::Reset { keys }) if !applied.live.contains_key(name) => {
-                    for (counter, caller) in keys {
-                        self.store.forget(Key { limit: counter, caller: CallerKey(caller) });
+                    for (limit, caller) in keys {
+                        self.store.forget(Key { limit, caller: CallerKey(caller) });
                     }
                 }
                 _ => {}

@@ -27,7 +27,6 @@ use tracing::warn;
 
 use super::api::{self, Problem};
 use super::{Admin, dashboard};
-use crate::clock;
 use crate::telemetry::log::Throttle;
 
 const MAX_CONNECTIONS: usize = 128;
@@ -81,7 +80,7 @@ impl Admin {
         {
             static WARNINGS: Throttle = Throttle::new();
             let fix = "a gateway is asking the admin port; point it at a [[decision_service]]";
-            if WARNINGS.allows(clock::now()) {
+            if WARNINGS.allows() {
                 warn!("{fix}");
             }
             return refuse(&Problem::invalid(fix));
@@ -96,8 +95,8 @@ impl Admin {
         if ![Method::GET, Method::HEAD].contains(request.method()) {
             return refuse(&Problem::new(StatusCode::METHOD_NOT_ALLOWED, "use GET"));
         }
-        if let Some(file) = dashboard::file(path) {
-            return reply(StatusCode::OK, file.content_type, file.content);
+        if let Some((kind, content)) = dashboard::file(path) {
+            return reply(StatusCode::OK, kind, content);
         }
 
         match path {

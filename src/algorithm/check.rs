@@ -143,7 +143,7 @@ impl Check {
     }
 
     /// Whether the key is no broader than a tenant.
-    pub fn is_one_callers(&self) -> bool {
+    pub fn is_tenant_or_narrower(&self) -> bool {
         self.breadth <= Self::TENANT_BREADTH
     }
 

@@ -40,7 +40,7 @@ struct Ban {
 impl Ban {
     /// Whether the refused request would have fitted, with the usage as it now stands.
     fn would_now_fit(&self) -> bool {
-        self.usage.meter().is_none_or(|meter| meter.room(self.quota, self.since) >= self.need)
+        self.usage.state().is_none_or(|state| state.room(self.quota, self.since) >= self.need)
     }
 }
 
@@ -49,8 +49,8 @@ impl Usage {
     pub fn peek(&self, check: &Check, now: Timestamp) -> LimitStatus {
         let (quota, need) = (check.quota, check.need());
         let mut status = self.current(check, now);
-        if let Some(meter) = self.meter().filter(|_| status.remaining < need) {
-            status.wait = Some(meter.when_room_for(need, quota, now).since(now));
+        if let Some(state) = self.state().filter(|_| status.remaining < need) {
+            status.wait = Some(state.when_room_for(need, quota, now).since(now));
         }
         self.banned_until(check, now).map_or(status, |ends| status.banned_until(ends, now))
     }
@@ -62,12 +62,12 @@ impl Usage {
 
     /// As it would be without a ban.
     pub fn room(&self, quota: Quota, now: Timestamp) -> u64 {
-        self.meter().map_or(quota.capacity(), |meter| meter.room(quota, now))
+        self.state().map_or(quota.capacity(), |state| state.room(quota, now))
     }
 
     /// Takes `units`, whether there is room or not.
     pub fn add(&mut self, units: u64, check: &Check, now: Timestamp) {
-        self.change(check, now, |meter| meter.spend(units, check.quota, now));
+        self.change(check, now, |state| state.spend(units, check.quota, now));
     }
 
     /// The same, and gives the status after it.
@@ -75,9 +75,9 @@ impl Usage {
         let quota = check.quota;
         self.add(units, check, now);
         let mut status = self.current(check, now);
-        if let Some(meter) = self.meter().filter(|_| status.remaining < quota.queue()) {
+        if let Some(state) = self.state().filter(|_| status.remaining < quota.queue()) {
             // Its turn comes when the queue ahead of it, and it, have drained.
-            status.delay = meter.when_room_for(quota.queue(), quota, now).since(now);
+            status.delay = state.when_room_for(quota.queue(), quota, now).since(now);
         }
         status
     }
@@ -94,7 +94,7 @@ impl Usage {
         now: Timestamp,
     ) -> LimitStatus {
         let at = self.running_ban(check, now).map_or(now, |ban| ban.since);
-        self.change(check, now, |meter| meter.refund(units, mark, check.quota, at));
+        self.change(check, now, |state| state.refund(units, mark, check.quota, at));
         if mark > at && self.running_ban(check, now).is_some_and(Ban::would_now_fit) {
             self.lift_ban();
         }
@@ -120,7 +120,7 @@ impl Usage {
 
     /// Whether the check goes by a count that was made under another period.
     pub fn is_borrowed(&self, check: &Check) -> bool {
-        self.meter().is_some_and(|meter| meter.is_borrowed(check.quota))
+        self.state().is_some_and(|state| state.is_borrowed(check.quota))
     }
 
     /// Becomes `new`, but keeps the counts of the periods that it knows nothing of.
@@ -136,7 +136,7 @@ impl Usage {
 
     /// When this can be dropped, having become the same as unused. `reset` is its latest status's.
     pub fn expires(&self, reset: Timestamp, check: &Check, now: Timestamp) -> Timestamp {
-        let expires = self.meter().map_or(reset, |meter| meter.expires(reset, check.quota, now));
+        let expires = self.state().map_or(reset, |state| state.expires(reset, check.quota, now));
         expires.max(self.banned_until(check, now).unwrap_or(now))
     }
 
@@ -165,8 +165,8 @@ impl Usage {
 
     fn current(&self, check: &Check, now: Timestamp) -> LimitStatus {
         let (quota, full) = (check.quota, check.quota.capacity());
-        let (remaining, reset) = self.meter().map_or((full, now), |meter| {
-            (meter.room(quota, now), meter.when_room_for(full, quota, now))
+        let (remaining, reset) = self.state().map_or((full, now), |state| {
+            (state.room(quota, now), state.when_room_for(full, quota, now))
         });
         LimitStatus { wait: None, delay: Duration::ZERO, remaining, reset }
     }
@@ -203,15 +203,15 @@ impl Usage {
         }
     }
 
-    fn meter(&self) -> Option<&dyn AlgorithmState> {
+    fn state(&self) -> Option<&dyn AlgorithmState> {
         match &self.0 {
             State::Unused => None,
-            State::Bucket(meter) => Some(meter),
-            State::FixedWindow(meter) => Some(meter),
-            State::SlidingWindow(meter) => Some(meter),
-            State::SlidingLog(meter) => Some(&**meter),
-            State::Slots(meter) => Some(meter),
-            State::Banned(ban) => ban.usage.meter(),
+            State::Bucket(state) => Some(state),
+            State::FixedWindow(state) => Some(state),
+            State::SlidingWindow(state) => Some(state),
+            State::SlidingLog(state) => Some(&**state),
+            State::Slots(state) => Some(state),
+            State::Banned(ban) => ban.usage.state(),
         }
     }
 
@@ -239,11 +239,11 @@ impl Usage {
                 };
                 self.change(check, now, change);
             }
-            State::Bucket(meter) => change(meter),
-            State::FixedWindow(meter) => change(meter),
-            State::SlidingWindow(meter) => change(meter),
-            State::SlidingLog(meter) => change(&mut **meter),
-            State::Slots(meter) => change(meter),
+            State::Bucket(state) => change(state),
+            State::FixedWindow(state) => change(state),
+            State::SlidingWindow(state) => change(state),
+            State::SlidingLog(state) => change(&mut **state),
+            State::Slots(state) => change(state),
             State::Banned(ban) => ban.usage.change(check, now, change),
         }
     }

@@ -21,7 +21,11 @@ pub enum CliError {
 
 pub fn report(error: &anyhow::Error) -> ExitCode {
     // Whoever reads our output has seen enough, as `head` does.
-    if error.downcast_ref().map(io::Error::kind) == Some(io::ErrorKind::BrokenPipe) {
+    let io_error = match error.downcast_ref().map(csv::Error::kind) {
+        Some(csv::ErrorKind::Io(error)) => Some(error),
+        _ => error.downcast_ref(),
+    };
+    if io_error.map(io::Error::kind) == Some(io::ErrorKind::BrokenPipe) {
         return ExitCode::SUCCESS;
     }
     if let Some(error) = error.downcast_ref::<config::Error>() {
@@ -35,5 +39,18 @@ pub fn report(error: &anyhow::Error) -> ExitCode {
         Some(CliError::Unhealthy(_)) => ExitCode::from(3),
         Some(CliError::NotFound(_)) => ExitCode::from(4),
         None => ExitCode::FAILURE,
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_reader_that_has_left_is_no_failure_for_a_csv_either() {
+        let closed = || io::Error::from(io::ErrorKind::BrokenPipe);
+        assert_eq!(report(&closed().into()), ExitCode::SUCCESS);
+        assert_eq!(report(&csv::Error::from(closed()).into()), ExitCode::SUCCESS);
+        assert_eq!(report(&io::Error::other("full").into()), ExitCode::FAILURE);
     }
 }

@@ -7,7 +7,9 @@ use http::request::Parts;
 use http::uri::Authority;
 use http::{HeaderMap, Method, Uri};
 
+use crate::body::BodyError;
 use crate::identity::{Claims, IdentityResult};
+use crate::policy::{ReadBody, Request};
 use crate::proxy::{self, RuntimeConfig};
 
 pub struct OfflineRequest {
@@ -47,4 +49,15 @@ impl OfflineRequest {
         let identified = identity.verify_credentials(known, headers, &rules.limiter.policy).await;
         Ok((head, identified))
     }
+}
+
+/// What the limits read of a body, if any reads it.
+pub fn read_body(
+    rules: &RuntimeConfig,
+    request: &Request<'_>,
+    identity: &IdentityResult,
+    sent: &[u8],
+) -> Option<Result<ReadBody, BodyError>> {
+    let (reader, most) = (rules.limiter.body_reader(request, identity)?, rules.bodies.each);
+    Some(if sent.len() > most { Err(BodyError::TooLarge(most)) } else { reader.read(sent) })
 }

@@ -1,6 +1,6 @@
 //! From a TOML file to validated settings, or to an error that shows the place and the fix.
 //!
-//! `source` reads the text, `file` and `sections` give it a shape, and `value` has the small types
+//! `loader` reads the text, `root` and `sections` give it a shape, and `value` has the small types
 //! that their fields are made of.
 
 mod digest;

@@ -4,13 +4,10 @@ use std::sync::Arc;
 
 use bytes::Bytes;
 use http::{HeaderMap, HeaderName, HeaderValue, Method, Response};
-use percent_encoding::{AsciiSet, CONTROLS, utf8_percent_encode};
 
-use crate::identity::request_id;
+use crate::identity::{header_text, request_id};
 use crate::limiter::{ClientHints, Decision, Limiter, Problem, RateLimitInfo};
 use crate::policy::{Body, Caller, Limit};
-
-const ESCAPED: &AsciiSet = &CONTROLS.add(b'%');
 
 pub struct Answer<'a> {
     /// For a pass, an empty 200 with the rate-limit headers. For a refusal, what the proxy sends.
@@ -54,8 +51,7 @@ impl<'a> Answer<'a> {
     pub(super) fn identity_headers(&self) -> [(HeaderName, HeaderValue); 3] {
         let header = |header, name: fn(&Caller) -> &Option<Arc<str>>| {
             let name = self.caller.and_then(|caller| name(caller).as_deref());
-            let value = name
-                .and_then(|name| utf8_percent_encode(name, ESCAPED).to_string().try_into().ok());
+            let value = name.and_then(|name| header_text(name).to_string().try_into().ok());
             (header, value.unwrap_or(HeaderValue::from_static("")))
         };
         [

@@ -66,25 +66,17 @@ pub fn read(head: &Parts, body: Result<Bytes, Unreadable>, limiter: &Limiter) ->
     };
     // serde would also take an array for a struct.
     if !body.trim_ascii_start().starts_with(b"{") {
-        return malformed("it is not a JSON object");
+        return malformed(limiter, "it is not a JSON object");
     }
     match serde_json::from_slice::<JsonQuestion>(&body) {
         Ok(question) => Parsed::Question(ReplyFormat::Json, question.into_question()),
-        Err(error) => malformed(&error.to_string()),
+        Err(error) => malformed(limiter, &error.to_string()),
     }
 }
 
-fn malformed(cause: &str) -> Parsed {
-    let status = StatusCode::BAD_REQUEST;
-    let detail = format!("The question is not valid: {cause}.");
-    let body = serde_json::json!({ "status": 400, "error": "bad_request", "detail": detail });
-    let mut reply = json(body.to_string().into());
-    *reply.response.status_mut() = status;
-    reply
-        .response
-        .headers_mut()
-        .insert(CONTENT_TYPE, HeaderValue::from_static("application/problem+json"));
-    Parsed::Immediate(status, reply)
+fn malformed(limiter: &Limiter, cause: &str) -> Parsed {
+    let sentence = format!("The question is not valid: {cause}.").into();
+    Parsed::error(limiter, &Problem { sentence, ..Problem::bad_request("") })
 }
 
 impl JsonQuestion {

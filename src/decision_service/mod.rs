@@ -13,7 +13,6 @@ mod question;
 mod service;
 
 pub use self::answer::{Answer, Reply};
-pub use self::envoy::grpc_timeout;
 pub use self::forward_auth::NGINX_STATUS;
 pub use self::parsed::{Parsed, ReplyFormat, Unreadable};
 pub use self::protocol::Protocol;

@@ -4,7 +4,6 @@ use http::StatusCode;
 use tracing::warn;
 
 use super::{Question, Reply};
-use crate::clock;
 use crate::limiter::{Limiter, Problem};
 use crate::telemetry::log::Throttle;
 
@@ -56,7 +55,7 @@ impl Unreadable {
 /// For a mistake in the gateway's configuration. `fix` is logged, and is the problem's sentence.
 pub(super) fn wrong_wiring(fix: &'static str) -> Problem<'static> {
     static WARNINGS: Throttle = Throttle::new();
-    if WARNINGS.allows(clock::now()) {
+    if WARNINGS.allows() {
         warn!("a gateway is wired wrongly. {fix}");
     }
     Problem::bad_request(fix)

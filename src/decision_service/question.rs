@@ -3,14 +3,15 @@
 use std::net::{IpAddr, Ipv4Addr};
 use std::sync::Once;
 
-use http::header::{AUTHORIZATION, HOST};
+use http::header::HOST;
 use http::{HeaderMap, HeaderValue, Method};
-use smallvec::SmallVec;
 use tokio::time::timeout_at;
 use tracing::warn;
 
 use crate::algorithm::MAX_UNITS;
-use crate::identity::{Claims, ClientIp, IdentityResolver, IdentityResult, VerificationSkipped};
+use crate::identity::{
+    Claims, ClientIp, IdentityResolver, IdentityResult, VerificationSkipped, api_key_value,
+};
 use crate::limiter::{CheckOptions, Decision, Limiter, Problem, check_path, is_valid_host};
 use crate::policy::{ApiKeyId, Request};
 use crate::store::StoreHandle;
@@ -131,18 +132,12 @@ impl Question {
 
     /// Makes the headers what a proxy in the gateway's place would have.
     fn normalize_headers(&mut self, identity: &IdentityResolver, asker: IpAddr) {
-        if !identity.proxies.trusted.contains(asker) {
-            let claims = self.headers.keys().filter(|name| identity.is_claim(name));
-            for name in claims.cloned().collect::<SmallVec<[_; 6]>>() {
-                self.headers.remove(name);
-            }
-        }
+        identity.remove_untrusted_headers(&mut self.headers, asker);
         if let Ok(host) = HeaderValue::try_from(&self.host) {
             self.headers.insert(HOST, host);
         }
         if let Some((key, name)) = self.api_key.as_ref().zip(identity.api_key_headers.first()) {
-            let scheme = if name == AUTHORIZATION { "Bearer " } else { "" };
-            self.headers.extend(format!("{scheme}{key}").try_into().map(|key| (name.clone(), key)));
+            self.headers.extend(api_key_value(name, key.as_bytes()).map(|key| (name.clone(), key)));
         }
     }
 

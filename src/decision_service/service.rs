@@ -6,7 +6,6 @@ use http::StatusCode;
 use tracing::warn;
 
 use super::Protocol;
-use crate::clock;
 use crate::limiter::Problem;
 use crate::policy::Networks;
 use crate::telemetry::log::Throttle;
@@ -25,7 +24,7 @@ impl DecisionService {
         if self.allow.contains(asker) {
             return Ok(());
         }
-        if WARNINGS.allows(clock::now()) {
+        if WARNINGS.allows() {
             warn!(%asker, "refused a question; if this is your gateway, add it to decision_service.allow");
         }
         Err(Problem::new(StatusCode::FORBIDDEN, "forbidden", "This address may not ask."))

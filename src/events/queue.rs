@@ -60,9 +60,9 @@ impl EventQueue {
     /// Logs the new events that no other instance has, and makes them due. To be called once a second.
     pub async fn claim(&self) -> anyhow::Result<()> {
         self.save().await?;
-        while self.history.is_in_use() {
+        loop {
             let select = "SELECT body, claim FROM events WHERE due = 0 LIMIT ?";
-            let new: Vec<(String, String)> = self.select(select, CLAIMED_AT_ONCE.into()).await?;
+            let new: Vec<(String, String)> = self.history.select(select, [CLAIMED_AT_ONCE]).await?;
             let read = |(body, claim): (String, _)| {
                 Some((serde_json::from_str::<Event>(&body).ok()?, claim))
             };
@@ -85,11 +85,10 @@ impl EventQueue {
 
     /// Sends the events that are due. Without a webhook, they are done.
     pub async fn deliver(&self, webhook: Option<&Webhook>) -> anyhow::Result<()> {
-        while self.history.is_in_use() {
-            let select = format!(
-                "SELECT id, body, attempts FROM events WHERE due BETWEEN 1 AND ? ORDER BY due LIMIT {SENT_AT_ONCE}"
-            );
-            let due: Vec<(String, String, u32)> = self.select(select, unix_now()).await?;
+        loop {
+            let select = "SELECT id, body, attempts FROM events WHERE due BETWEEN 1 AND ? ORDER BY due LIMIT ?";
+            let due: Vec<(String, String, u32)> =
+                self.history.select(select, (unix_now(), SENT_AT_ONCE)).await?;
             if due.is_empty() {
                 break;
             }
@@ -143,20 +142,6 @@ impl EventQueue {
         let (limit, tenant, user) =
             (&**limit, tenant.as_deref(), user.as_ref().map(&self.pseudonym));
         info!(id, limit, tenant, user, threshold, used, capacity, reset, "quota.threshold");
-    }
-
-    async fn select<T>(
-        &self,
-        query: impl AsRef<str> + Send + 'static,
-        number: i64,
-    ) -> anyhow::Result<Vec<T>>
-    where
-        T: for<'r> TryFrom<&'r rusqlite::Row<'r>, Error = rusqlite::Error> + Send + 'static,
-    {
-        let select = move |database: &Connection| {
-            database.prepare(query.as_ref())?.query_map([number], |row| row.try_into())?.collect()
-        };
-        self.history.run(select).await
     }
 
     /// Takes each event's id, its attempts so far, and when it is next due.

@@ -1,7 +1,7 @@
 //! Finds tokens and API keys in a request.
 
-use http::header::AUTHORIZATION;
-use http::{HeaderMap, HeaderName};
+use http::header::{AUTHORIZATION, InvalidHeaderValue};
+use http::{HeaderMap, HeaderName, HeaderValue};
 
 use crate::policy::in_any_spelling;
 
@@ -18,6 +18,12 @@ pub fn credentials<'a>(
         let first = whole.filter(|_| bearer).and_then(first_word).map(|(word, _)| word);
         whole.into_iter().chain(first).filter(|found| !found.is_empty())
     })
+}
+
+/// The value of the header `name` in which [`credentials`] would find `key`.
+pub fn api_key_value(name: &HeaderName, key: &[u8]) -> Result<HeaderValue, InvalidHeaderValue> {
+    let scheme: &[u8] = if name == AUTHORIZATION { b"Bearer " } else { b"" };
+    HeaderValue::from_bytes(&[scheme, key].concat())
 }
 
 fn bearer_token(value: &[u8]) -> Option<&[u8]> {

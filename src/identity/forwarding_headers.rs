@@ -1,6 +1,9 @@
 //! The headers that only a trusted proxy may send.
 
-use http::HeaderName;
+use std::net::IpAddr;
+
+use http::{HeaderMap, HeaderName};
+use smallvec::SmallVec;
 
 use super::IdentityResolver;
 use crate::policy::cgi_equivalent;
@@ -21,8 +24,26 @@ const PROXY_HEADERS: [&str; 10] = [
 ];
 
 impl IdentityResolver {
+    /// Removes everything in which an untrusted peer could claim to be someone else. Returns the
+    /// name of the first such header.
+    pub fn remove_untrusted_headers(
+        &self,
+        headers: &mut HeaderMap,
+        peer: IpAddr,
+    ) -> Option<HeaderName> {
+        if self.proxies.trusted.contains(peer) {
+            return None;
+        }
+        let names = headers.keys().filter(|name| self.is_proxy_only_header(name));
+        let names: SmallVec<[HeaderName; 4]> = names.cloned().collect();
+        for name in &names {
+            headers.remove(name);
+        }
+        names.into_iter().next()
+    }
+
     /// Whether a field says who the client is, or how it connected.
-    pub fn is_claim(&self, name: &HeaderName) -> bool {
+    pub fn is_proxy_only_header(&self, name: &HeaderName) -> bool {
         let name = name.as_str();
         let ours = self.gateway.names().chain([&self.proxies.ip_header]);
         let mut known = ours.map(HeaderName::as_str).chain(PROXY_HEADERS);

@@ -10,8 +10,7 @@ use bytes::Bytes;
 use foldhash::HashMap;
 use futures_util::FutureExt;
 use futures_util::future::{BoxFuture, Shared, ready};
-use http::header::AUTHORIZATION;
-use http::{HeaderName, HeaderValue, Request, Uri};
+use http::{HeaderName, Request, Uri};
 use parking_lot::Mutex;
 use quick_cache::sync::Cache;
 use serde_json::{Map, Value};
@@ -21,7 +20,7 @@ use tracing::{info, warn};
 
 use super::lookup_limits::{LookupLimits, Permit};
 use super::saved_answers::{self, ChangedAnswers};
-use super::{Claims, Rejection, VerificationSkipped, json_name};
+use super::{Claims, Rejection, VerificationSkipped, api_key_value, json_name};
 use crate::clock;
 use crate::history::History;
 use crate::http_client::HttpClient;
@@ -316,8 +315,7 @@ impl Lookup {
     }
 
     async fn ask(&self, key: &[u8]) -> anyhow::Result<Option<Claims>> {
-        let scheme: &[u8] = if self.header == AUTHORIZATION { b"Bearer " } else { b"" };
-        let value = HeaderValue::from_bytes(&[scheme, key].concat())?;
+        let value = api_key_value(&self.header, key)?;
         let request = Request::get(&self.url).header(&self.header, value).body(Bytes::new())?;
         let response = self.client.fetch(request).await?;
         match response.status().as_u16() {

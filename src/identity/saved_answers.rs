@@ -53,14 +53,8 @@ fn write(
 }
 
 pub async fn read(history: &History, source: [u8; 32]) -> anyhow::Result<Vec<(ApiKeyId, Claims)>> {
-    if !history.is_in_use() {
-        return Ok(Vec::new());
-    }
-    let select = move |database: &Connection| {
-        let mut select = database.prepare("SELECT key, answer FROM lookups WHERE source = ?")?;
-        select.query_map([source], |row| row.try_into())?.collect()
-    };
-    let rows: Vec<([u8; 32], String)> = history.run(select).await?;
+    let select = "SELECT key, answer FROM lookups WHERE source = ?";
+    let rows: Vec<([u8; 32], String)> = history.select(select, [source]).await?;
     let claims = |(key, answer): ([u8; 32], String)| {
         let texts: [serde_json::Value; 4] = serde_json::from_str(&answer).ok()?;
         Some((ApiKeyId(key), Claims::from_texts(texts.each_ref().map(super::json_name))))

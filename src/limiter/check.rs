@@ -60,7 +60,7 @@ impl Limiter {
     }
 
     /// Decides a request, and charges it if it is admitted.
-    pub fn check_identified<'p, 's>(
+    pub fn check<'p, 's>(
         &'p self,
         store: &'s StoreHandle,
         request: &Request<'_>,

@@ -93,6 +93,11 @@ impl<'p> Decision<'p> {
         let refusing = self
             .charges()
             .filter(|(limit, charge)| !limit.is_enforced() && charge.result.refuses());
-        refusing.map(|(limit, _)| limit).chain(self.would_deny.iter().copied())
+        let mut limits: Vec<_> = refusing.map(|(limit, _)| limit).collect();
+        limits.extend(&self.would_deny);
+        // A limit can have several charges.
+        limits.sort_by_key(|limit| limit.index);
+        limits.dedup_by_key(|limit| limit.index);
+        limits.into_iter()
     }
 }

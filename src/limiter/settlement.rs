@@ -45,7 +45,7 @@ impl Settlement {
         self.settle(|limit, _| limit.costs.stated(fields), report);
     }
 
-    /// Makes the charges in tokens and dollars final, without `tokens` at their reservations.
+    /// Settles the charges in tokens and dollars. If `tokens` is `None`, each keeps what it reserved.
     /// `report` is told of each cost.
     pub fn on_tokens(
         &mut self,

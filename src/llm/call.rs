@@ -10,7 +10,8 @@ const DEFAULT_OUTPUT_CAP: u64 = 1024;
 const TOKENS_PER_FILE: u64 = 1000;
 
 pub const MODEL: &str = "model";
-const CHOICES: [&str; 2] = ["n", "generationConfig.candidateCount"];
+const CHOICES: [&str; 3] =
+    ["n", "generationConfig.candidateCount", "generation_config.candidate_count"];
 const OUTPUT_CAPS: [&str; 7] = [
     "max_tokens",
     "max_completion_tokens",
@@ -101,9 +102,11 @@ pub struct ModelCall {
 impl ModelCall {
     pub fn of(body: &Fields, endpoint: &Endpoint) -> Self {
         let get = |name| Some(&*body.get(name).ok()??.canonical);
-        // Python's servers take many words for true.
-        let is_on =
-            |name| get(name).is_some_and(|word| !["false", "0", "no", "off"].contains(&word));
+        // Python's servers take many words for true, and of conflicting values may take that one.
+        let is_on = |name| {
+            body.get(name).is_err()
+                || get(name).is_some_and(|word| !["false", "0", "no", "off"].contains(&word))
+        };
         // A cap of -1 means that there is none, so it counts as the default.
         let largest = |names: &'static [FieldName], default: u64| {
             let number = |text: &str| text.parse().ok().filter(|&n| n > 0).unwrap_or(default);
@@ -117,13 +120,13 @@ impl ModelCall {
         });
         let cap = largest(&FIELDS.output_caps, DEFAULT_OUTPUT_CAP);
         let choices = if endpoint.is_embeddings { 0 } else { largest(&FIELDS.choices, 1) };
-        // Of conflicting values, the backend may take the one that streams.
-        let is_stream = is_on(&FIELDS.stream) || body.get(&FIELDS.stream).is_err();
         Self {
             model: get(&FIELDS.model).unwrap_or_default().into(),
             estimate: Tokens { input, output: cap.saturating_mul(choices), ..Tokens::default() },
             is_deferred: endpoint.is_batch || is_on(&FIELDS.background),
-            needs_usage_option: endpoint.is_completions && body.content.is_some() && is_stream,
+            needs_usage_option: endpoint.is_completions
+                && body.content.is_some()
+                && is_on(&FIELDS.stream),
         }
     }
 }

@@ -10,11 +10,12 @@ use serde_json::value::RawValue;
 const OPTIONS: &str = "stream_options";
 const INCLUDE_USAGE: &str = "include_usage";
 
-/// `body` is a JSON object with at least one member. Returns whether it had to be changed.
+/// `body` is a JSON object. Returns whether it had to be changed.
 pub fn ask_for_usage(body: &mut Vec<u8>) -> bool {
     let Some(end) = memchr::memrchr(b'}', body) else { return false };
     // Any odder spelling of the name loses to ours, since backends keep the last of several.
-    if memmem::find(body, OPTIONS.as_bytes()).is_none() {
+    let has_members = !body[..end].trim_ascii_end().ends_with(b"{");
+    if has_members && memmem::find(body, OPTIONS.as_bytes()).is_none() {
         body.truncate(end);
         body.extend(format!(r#","{OPTIONS}":{{"{INCLUDE_USAGE}":true}}}}"#).bytes());
         return true;

@@ -51,8 +51,8 @@ impl<'a> PathMatch<'a> {
 }
 
 impl Matcher {
-    fn holds(&self, request: &Request<'_>, caller: &Caller, effect: MatchMode) -> bool {
-        self.holds_for_head(request, caller, effect) && self.holds_for_body(request.body, effect)
+    fn holds(&self, request: &Request<'_>, caller: &Caller, mode: MatchMode) -> bool {
+        self.holds_for_head(request, caller, mode) && self.holds_for_body(request.body, mode)
     }
 
     /// Whether its fields about the caller hold.
@@ -72,17 +72,17 @@ impl Matcher {
         values + targets == 0 && self.holds_for_caller(caller)
     }
 
-    fn holds_for_body(&self, body: Body<'_>, effect: MatchMode) -> bool {
+    fn holds_for_body(&self, body: Body<'_>, mode: MatchMode) -> bool {
         self.body.iter().all(|(name, test)| {
             if let Body::Pending = body {
-                return effect == MatchMode::AllVariants;
+                return mode == MatchMode::AllVariants;
             }
             let value = body.value(name);
             let spellings = || value.into_iter().flat_map(|value| [&value.text, &value.canonical]);
             // Some backends do not find a value that is in the query, or under another spelling.
             let is_exact = value.is_some_and(|value| value.is_exact);
-            let as_named = test.holds(spellings().filter(|_| is_exact), effect);
-            effect.of_both(as_named, || test.holds(spellings(), effect))
+            let as_named = test.holds(spellings().filter(|_| is_exact), mode);
+            mode.of_both(as_named, || test.holds(spellings(), mode))
         })
     }
 
@@ -90,38 +90,35 @@ impl Matcher {
         &self,
         request: &Request<'_>,
         caller: &Caller,
-        effect: MatchMode,
+        mode: MatchMode,
     ) -> bool {
         let header_holds = |(name, test): &(HeaderName, ValueTest)| {
-            let as_named = test.holds(request.headers.get_all(name).iter(), effect);
-            effect.of_both(as_named, || test.holds(in_any_spelling(request.headers, name), effect))
+            let as_named = test.holds(request.headers.get_all(name).iter(), mode);
+            mode.of_both(as_named, || test.holds(in_any_spelling(request.headers, name), mode))
         };
         let query_holds = |(name, test): &(String, ValueTest)| {
-            let as_named = test.holds(request.query(name).map(Cow::into_owned), effect);
+            let as_named = test.holds(request.query(name).map(Cow::into_owned), mode);
             let alike = request.query_in_any_spelling(name).map(Cow::into_owned);
-            effect.of_both(as_named, || test.holds(alike, effect))
+            mode.of_both(as_named, || test.holds(alike, mode))
         };
 
-        (self.methods.is_empty() || self.has_method_of(request, effect))
+        (self.methods.is_empty() || self.has_method_of(request, mode))
             && any(&self.hosts, |host| host.matches(request.host()))
             && self.holds_for_caller(caller)
             && self.headers.iter().all(header_holds)
             && self.queries.iter().all(query_holds)
-            && self
-                .attributes
-                .iter()
-                .all(|(name, test)| test.holds(request.attribute(name), effect))
-            && any(&self.paths, |path| path.matches(request.path(), effect))
-            && any(&self.path_regexes, |path| path.matches(request.path(), effect))
+            && self.attributes.iter().all(|(name, test)| test.holds(request.attribute(name), mode))
+            && any(&self.paths, |path| path.matches(request.path(), mode))
+            && any(&self.path_regexes, |path| path.matches(request.path(), mode))
     }
 
-    fn has_method_of(&self, request: &Request<'_>, effect: MatchMode) -> bool {
+    fn has_method_of(&self, request: &Request<'_>, mode: MatchMode) -> bool {
         let sent = request.method;
         let is_listed = |method: &[u8]| {
             self.methods.iter().any(|own| own.as_str().as_bytes().eq_ignore_ascii_case(method))
         };
         let mut overrides = request.method_overrides();
-        match effect {
+        match mode {
             MatchMode::AnyVariant | MatchMode::AnyVariantWithoutSuffix => {
                 is_listed(sent.as_str().as_bytes()) || overrides.any(|method| is_listed(&method))
             }
@@ -148,7 +145,7 @@ fn any<T>(list: &[T], holds: impl FnMut(&T) -> bool) -> bool {
 }
 
 impl ValueTest {
-    fn holds(&self, values: impl Iterator<Item: AsRef<[u8]>>, effect: MatchMode) -> bool {
+    fn holds(&self, values: impl Iterator<Item: AsRef<[u8]>>, mode: MatchMode) -> bool {
         let mut values = values.peekable();
         let present = values.peek().is_some();
         match self {
@@ -157,7 +154,7 @@ impl ValueTest {
                 let mut hits =
                     values.map(|value| regexes.iter().any(|regex| regex.is_match(value.as_ref())));
                 // Of a repeated field, a backend may take any one.
-                match effect {
+                match mode {
                     MatchMode::AnyVariant | MatchMode::AnyVariantWithoutSuffix => {
                         hits.any(|hit| hit)
                     }
@@ -177,8 +174,8 @@ impl Matchers {
         Self(vec![Matcher::default()])
     }
 
-    pub fn hold(&self, request: &Request<'_>, caller: &Caller, effect: MatchMode) -> bool {
-        self.0.iter().any(|matcher| matcher.holds(request, caller, effect))
+    pub fn hold(&self, request: &Request<'_>, caller: &Caller, mode: MatchMode) -> bool {
+        self.0.iter().any(|matcher| matcher.holds(request, caller, mode))
     }
 
     /// For each reading of the path that matches, its most specific hit.

@@ -62,9 +62,9 @@ impl PathPattern {
         (segments.len(), segments.iter().filter(literal).count())
     }
 
-    pub fn matches(&self, path: &Path<'_>, effect: MatchMode) -> bool {
+    pub fn matches(&self, path: &Path<'_>, mode: MatchMode) -> bool {
         let mut readings = path.readings().map(|reading| self.matches_reading(reading));
-        match effect {
+        match mode {
             MatchMode::AnyVariant => {
                 self.matches(path, MatchMode::AnyVariantWithoutSuffix)
                     || path.readings().any(|reading| self.matches_with_suffix(reading))
@@ -230,7 +230,7 @@ mod tests {
             ("/api", false, false),
         ] {
             for pattern in &patterns {
-                let holds = |effect| pattern.matches(&Path::new(path), effect);
+                let holds = |mode| pattern.matches(&Path::new(path), mode);
                 let found = (holds(MatchMode::AnyVariant), holds(MatchMode::AllVariants));
                 assert_eq!(found, (tightens, loosens), "{path} {pattern}");
             }

@@ -19,7 +19,6 @@ use tracing::{debug, warn};
 use super::Proxy;
 use super::downstream::{self, PerIpConnections, Role};
 use super::worker::{ConnectionGuard, Worker};
-use crate::clock;
 use crate::telemetry::log::Throttle;
 
 /// After a failure such as running out of descriptors, accepting again at once would spin.
@@ -27,7 +26,7 @@ const ACCEPT_PAUSE: Duration = Duration::from_millis(100);
 /// Closing an idle connection at once would fail a request that is already on its way.
 const IDLE_GRACE: Duration = Duration::from_secs(1);
 /// Sockets that hold no request, such as one in a handshake, are not waited for.
-const CUT_GRACE: Duration = Duration::from_millis(250);
+const CUT_GRACE: Duration = Duration::from_secs(1);
 
 #[derive(Clone)]
 pub struct Workers {
@@ -89,7 +88,7 @@ impl Workers {
                 Ok((stream, peer)) => self.assign(stream, peer, role.clone()),
                 Err(error) if error.kind() == io::ErrorKind::ConnectionAborted => {}
                 Err(error) => {
-                    if FAILURES.allows(clock::now()) {
+                    if FAILURES.allows() {
                         warn!(%error, "cannot accept connections");
                     }
                     sleep(ACCEPT_PAUSE).await;

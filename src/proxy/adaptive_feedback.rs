@@ -64,7 +64,7 @@ impl AdaptiveFeedback {
         let stalled = self.upload.is_some_and(|upload| upload.phase() == Phase::WaitingForClient);
         let failed = match &result {
             Ok(response) => response.status().is_server_error(),
-            Err(failure) => failure.is_upstreams() && !stalled,
+            Err(failure) => failure.is_upstream_fault() && !stalled,
         };
         for (nth, (_, controller)) in self.controllers.iter().enumerate() {
             controller.record(Sample::Answered { slow: nth < missed, failed });

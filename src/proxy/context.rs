@@ -11,7 +11,7 @@ use super::downstream::{DownstreamConn, IdleTracker, stream_activity};
 use super::snapshot::Snapshot;
 use super::token_meter::{Outcome, Source, TokenMeter};
 use crate::clock;
-use crate::identity::request_id;
+use crate::identity::{IdentityResult, request_id};
 use crate::limiter::{Decision, Denial, Settlement, Verdict};
 use crate::llm::Tokens;
 use crate::telemetry::AccessEntry;
@@ -23,7 +23,7 @@ pub struct RequestContext {
     pub client: Arc<DownstreamConn>,
     pub snapshot: Arc<Snapshot>,
     pub route: Option<usize>,
-    /// For a gRPC caller whom we turn away, the status that anyone else would have had.
+    /// `None` until the request is answered. A gRPC refusal is sent as 200, but has its HTTP status here.
     status: Option<StatusCode>,
     pub has_client_left: bool,
     pub settlement: Option<Box<Settlement>>,
@@ -76,10 +76,15 @@ impl RequestContext {
         }
     }
 
-    /// For the metrics, the top callers and the access log.
+    /// For the metrics and the access log.
+    pub fn identified(&mut self, host: &str, identity: &IdentityResult) {
+        self.snapshot.recorder.identity(identity);
+        self.log(|entry| entry.request(host, &identity.callers.first));
+    }
+
+    /// The same, and for the top callers.
     pub fn decided(&mut self, host: &str, decision: &Decision<'_>) {
-        self.snapshot.recorder.identity(&decision.identity);
-        self.log(|entry| entry.request(host, &decision.identity.callers.first));
+        self.identified(host, &decision.identity);
         // No limit has seen a request whose caller is not known.
         if !matches!(decision.verdict, Verdict::Deny(Denial::Unverified(_))) {
             let worker = &self.client.worker;
@@ -141,6 +146,8 @@ impl RequestContext {
         let (model, counters) = (&meter.call.model, &self.client.worker.proxy.metrics.models);
         let used = match meter.outcome() {
             Outcome::KeepsReservation => None,
+            // The client left while the call was waiting to be sent, and gets nothing back.
+            Outcome::Free if self.status.is_none() && self.settlement.is_none() => None,
             Outcome::Free => Some((Tokens::default(), Source::Stated)),
             Outcome::Used(tokens, source) => {
                 counters.count(model, tokens);

@@ -19,13 +19,7 @@ static X_FORWARDED_PROTO: HeaderName = HeaderName::from_static("x-forwarded-prot
 /// Removes everything in which an untrusted peer could claim to be someone else.
 pub fn strip_claims(headers: &mut HeaderMap, peer: IpAddr, identity: &IdentityResolver) {
     static HINT: Once = Once::new();
-    if identity.proxies.trusted.contains(peer) {
-        return;
-    }
-
-    let claims = headers.keys().filter(|name| identity.is_claim(name));
-    let claims: SmallVec<[HeaderName; 4]> = claims.cloned().collect();
-    for name in claims {
+    if let Some(name) = identity.remove_untrusted_headers(headers, peer) {
         HINT.call_once(|| {
             warn!(
                 header = %name,
@@ -33,7 +27,6 @@ pub fn strip_claims(headers: &mut HeaderMap, peer: IpAddr, identity: &IdentityRe
                  of Tidegate, list it in client.trusted_proxies, or all its clients share one limit"
             );
         });
-        headers.remove(name);
     }
 }
 

@@ -90,17 +90,14 @@ async fn respond<'s>(
         validate::guard_credential(&rules.routes[index], limiter, &request, &identity)
             .map(|()| index)
     });
-    let index = index.inspect_err(|_| {
-        recorder.identity(&identity);
-        context.log(|entry| entry.request(validate::host(head), &identity.callers.first));
-    })?;
+    let index = index.inspect_err(|_| context.identified(validate::host(head), &identity))?;
     let route = &rules.routes[index];
 
     let mut decision = if limiter.policy.reads_bodies {
         drop(request);
         Box::pin(read_body::check(context, snapshot, hints, head, upload, identity)).await?
     } else {
-        let deciding = limiter.check_identified(&context.client.worker.store, &request, identity);
+        let deciding = limiter.check(&context.client.worker.store, &request, identity);
         drop(request);
         let decision = deciding.await;
         context.decided(validate::host(head), &decision);

@@ -4,14 +4,9 @@ use std::fmt::{self, Write};
 use std::sync::Arc;
 
 use http::HeaderName;
-use percent_encoding::{AsciiSet, CONTROLS, utf8_percent_encode};
 
+use crate::identity::header_text;
 use crate::policy::{Caller, cgi_equivalent};
-
-/// With these, a name could end a quoted string, or pass for several values.
-const ENCODED: &AsciiSet = &CONTROLS.add(b'%').add(b'"').add(b'\\').add(b',').add(b';');
-/// Servers trim a value, and "acme " would pass for "acme".
-const ENCODED_WITH_SPACE: &AsciiSet = &ENCODED.add(b' ');
 
 pub struct RequestHeaders(pub Vec<(HeaderName, Vec<Piece>)>);
 
@@ -73,7 +68,6 @@ impl FilledHeaders {
             Piece::Plan => self.caller.plan.as_deref().unwrap_or_default(),
             Piece::RequestId => &self.request_id,
         };
-        let encoded = if name.trim_ascii() == name { ENCODED } else { ENCODED_WITH_SPACE };
-        write!(out, "{}", utf8_percent_encode(name, encoded))
+        write!(out, "{}", header_text(name))
     }
 }

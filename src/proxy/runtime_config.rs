@@ -9,6 +9,8 @@ use crate::limiter::Limiter;
 
 /// The most that a message's head may take up, and so the most that is buffered of a body.
 pub const MAX_HEAD_BYTES: usize = 64 * 1024;
+/// The most of a body that one buffer holds on its way through.
+pub const MAX_BUFFERED_BYTES: usize = 64 * 1024;
 
 pub struct RuntimeConfig {
     pub limiter: Arc<Limiter>,

@@ -42,8 +42,7 @@ pub async fn answer<'s>(
     }
 
     let identity = limiter.identify(&head.headers, client.peer.ip).await;
-    snapshot.recorder.identity(&identity);
-    context.log(|entry| entry.request(validate::host(head), &identity.callers.first));
+    context.identified(validate::host(head), &identity);
     let denial =
         limiter.select(&validate::view(head, false).with_body(Body::Pending), &identity).denial;
     if let Some(denial @ (Denial::Caller | Denial::Unverified(_))) = denial

@@ -223,7 +223,7 @@ fn strip_hop_by_hop(
             .filter(|token| !token.eq_ignore_ascii_case(b"keep-alive"))
             .filter_map(|token| HeaderName::from_bytes(token).ok());
         // A proxy may pass on its client's `Connection`, which must not erase what the proxy says.
-        unwanted.extend(named.filter(|name| name != HOST && !identity.is_claim(name)));
+        unwanted.extend(named.filter(|name| name != HOST && !identity.is_proxy_only_header(name)));
     }
     for name in unwanted {
         headers.remove(name);

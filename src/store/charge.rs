@@ -1,11 +1,6 @@
 //! One of a request's checks on its way through the store, and what came of it.
 
-use smallvec::SmallVec;
-
 use crate::algorithm::{Check, CheckResult, LimitStatus, Share, Timestamp};
-
-/// All of one request's.
-pub type Charges = SmallVec<[Charge; 2]>;
 
 #[derive(Clone, Debug)]
 pub struct Charge {

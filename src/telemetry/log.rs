@@ -12,7 +12,7 @@ use tracing_subscriber::util::SubscriberInitExt;
 
 use super::Metrics;
 use super::nonblocking_writer::NonBlockingWriter;
-use crate::algorithm::Timestamp;
+use crate::clock;
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub enum Format {
@@ -61,8 +61,8 @@ impl Throttle {
         Self(AtomicU64::new(0))
     }
 
-    pub fn allows(&self, now: Timestamp) -> bool {
-        let second = now.unix_seconds();
+    pub fn allows(&self) -> bool {
+        let second = clock::now().unix_seconds();
         self.0.swap(second, Relaxed) != second
     }
 }

@@ -1,4 +1,4 @@
-//! The metric families. Every label value comes from the config or from a fixed set.
+//! The metric families. Labels that callers choose are capped in `tenants.rs` and `models.rs`.
 
 use std::sync::Arc;
 

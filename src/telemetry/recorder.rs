@@ -12,7 +12,6 @@ use super::log::Throttle;
 use super::pseudonyms::Pseudonym;
 use super::{ByResult, LimitResult, Metrics};
 use crate::algorithm::Algorithm;
-use crate::clock;
 use crate::identity::IdentityResult;
 use crate::limiter::{Decision, Verdict};
 use crate::policy::{Caller, Limit, Policy};
@@ -100,7 +99,7 @@ impl Recorder {
 
     /// A sample, once a second for each limit. The access log has them all.
     fn log_shadow_denial(&self, limit: &Limit, caller: &Caller) {
-        if self.limits[limit.index].shadow_denials.allows(clock::now()) {
+        if self.limits[limit.index].shadow_denials.allows() {
             let Pseudonym { client, api_key, user, tenant, .. } =
                 self.metrics.pseudonyms.of(caller);
             info!(limit = limit.name(), client, api_key, user, tenant, "would have refused");

@@ -142,7 +142,14 @@ function ask(title, note, fields, change) {
   setBusy(false);
   clearOutcome();
   cancel.onclick = () => dialog.close();
-  dialog.onclose = () => dialog.open || byId('change-fields').replaceChildren();
+  const opener = document.activeElement;
+  const list = /** @type {?HTMLElement} */ (opener?.closest('[tabindex="-1"]'));
+  dialog.onclose = () => {
+    if (dialog.open) return;
+    byId('change-fields').replaceChildren();
+    // A refresh may have removed the button that opened the dialog.
+    if (!opener?.isConnected) list?.focus({ preventScroll: true });
+  };
   dialog.oncancel = (event) => {
     if (confirm.disabled) event.preventDefault();
   };

@@ -18,12 +18,7 @@ pub const POLICY: &str = "default-src 'none'; script-src 'self'; style-src 'self
     connect-src 'self'; base-uri 'none'; form-action 'none'; frame-ancestors 'none'; \
     require-trusted-types-for 'script'";
 
-pub struct File {
-    pub content_type: &'static str,
-    pub content: &'static str,
-}
-
-pub fn file(path: &str) -> Option<File> {
-    let (_, content_type, content) = FILES.into_iter().find(|(own, ..)| *own == path)?;
-    Some(File { content_type, content })
+/// Its content type, and its content.
+pub fn file(path: &str) -> Option<(&'static str, &'static str)> {
+    FILES.into_iter().find(|(own, ..)| *own == path).map(|(_, kind, content)| (kind, content))
 }

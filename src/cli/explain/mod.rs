@@ -11,7 +11,7 @@ use http::{HeaderMap, HeaderName, HeaderValue, Method, Uri};
 use self::report::Report;
 use super::block_on;
 use super::flags::{Attributes, ConfigToCheck, Output, parsed};
-use super::offline_request::OfflineRequest;
+use super::offline_request::{OfflineRequest, read_body};
 use crate::policy::Body;
 use crate::{files, proxy};
 
@@ -62,8 +62,7 @@ impl Explain {
         let attributes = &self.attributes.attributes;
         let sent = self.body(rules.bodies.each)?;
         let request = proxy::view(&head, !sent.is_empty()).with_attributes(attributes);
-        let body =
-            rules.limiter.body_reader(&request, &identified).map(|reader| reader.read(&sent));
+        let body = read_body(&rules, &request, &identified, &sent);
         let request = request.with_body(body.as_ref().map_or(Body::Unknown, Body::Read));
         // Only a question to the decision service has attributes.
         let is_proxied = attributes.is_empty() && !rules.routes.is_empty();

@@ -13,7 +13,6 @@ use crate::llm::Tokens;
 use crate::policy::{Limit, Policy};
 
 const MAX_TIMES: u64 = 1_000_000;
-const MAX_WAIT: Duration = Duration::from_secs(10 * 366 * 86_400);
 
 #[derive(Deserialize)]
 #[serde(deny_unknown_fields)]
@@ -99,17 +98,12 @@ impl TestFile {
 impl Step {
     fn validate(&self, policy: &Policy) -> Result<(), String> {
         let names = || policy.all_limits().map(Limit::name);
-        let is_too_long =
-            |span: Option<Parsed<Duration>>| span.is_some_and(|Parsed(span)| span > MAX_WAIT);
         let mistake = match self {
             Self { request: None, wait: None, .. } => "it needs a `request` or a `wait`".into(),
             Self { wait: wait @ Some(_), .. }
                 if *self != (Self { wait: *wait, ..Self::default() }) =>
             {
                 "a `wait` is a step of its own".into()
-            }
-            _ if [self.wait, self.every, self.duration].into_iter().any(is_too_long) => {
-                "a time is at most ten years".into()
             }
             Self { times: Some(times), .. } if !(1..=MAX_TIMES).contains(times) => {
                 format!("`times` is from 1 to {MAX_TIMES}")

@@ -9,8 +9,9 @@ use serde::Serialize;
 
 use super::file::{Expect, PolicyTest, RequestLine, Step};
 use crate::algorithm::Timestamp;
-use crate::cli::offline_request::OfflineRequest;
+use crate::cli::offline_request::{OfflineRequest, read_body};
 use crate::config::{Config, Parsed};
+use crate::identity::api_key_value;
 use crate::limiter::{Decision, Problem, Verdict};
 use crate::policy::{ApiKeyId, Body, Limit, Request};
 use crate::proxy::{self, RuntimeConfig};
@@ -101,10 +102,7 @@ async fn send(
         }
     }
 
-    let body = rules
-        .limiter
-        .body_reader(&request, &identity)
-        .map(|reader| reader.read(step.body.as_bytes()));
+    let body = read_body(rules, &request, &identity, step.body.as_bytes());
     let request = request.with_body(body.as_ref().map_or(Body::Unknown, Body::Read));
     let duration = step.duration.map_or(Duration::ZERO, |Parsed(duration)| duration);
     let final_cost = |limit: &Limit| final_cost(step, limit, &request, rules);
@@ -120,8 +118,7 @@ fn headers(step: &Step, rules: &RuntimeConfig) -> anyhow::Result<HeaderMap> {
     if let Some((key, name)) =
         step.api_key.as_ref().zip(rules.limiter.identity.api_key_headers.first())
     {
-        let scheme = if name == http::header::AUTHORIZATION { "Bearer " } else { "" };
-        headers.append(name, format!("{scheme}{key}").parse()?);
+        headers.append(name, api_key_value(name, key.as_bytes())?);
     }
     if !step.body.is_empty() {
         let is_json = step.body.trim_start().starts_with(['{', '[']);

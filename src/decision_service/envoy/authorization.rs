@@ -66,7 +66,7 @@ pub fn write(answer: Answer<'_>) -> Reply {
         }
         response.ok_response = Some(ok);
     } else {
-        response.status = Some(Code { code: grpc::PERMISSION_DENIED.into() });
+        response.status = Some(Code { code: crate::grpc::Code::PermissionDenied as i32 });
         response.denied_response = Some(DeniedResponse {
             status: Some(Code { code: answer.response.status().as_u16().into() }),
             headers: for_client,

@@ -7,6 +7,6 @@ mod rate_limit;
 mod router;
 
 pub use self::authorization::write as write_check;
-pub use self::grpc::{deadline, grpc_timeout};
+pub use self::grpc::deadline;
 pub use self::rate_limit::write as write_rate_limit;
 pub use self::router::read;

@@ -1,13 +1,14 @@
 //! Tells Envoy's services apart by the path of a call.
 
 use bytes::Bytes;
-use http::StatusCode;
 use http::request::Parts;
+use http::{StatusCode, Version};
 
 use super::messages::HealthResponse;
 use super::{authorization, grpc, rate_limit};
 use crate::decision_service::parsed::wrong_wiring;
 use crate::decision_service::{Parsed, ReplyFormat, Unreadable};
+use crate::grpc::{Code, is_native};
 use crate::limiter::Limiter;
 
 const CHECK: &str = "/envoy.service.auth.v3.Authorization/Check";
@@ -20,7 +21,7 @@ pub fn read(
     limiter: &Limiter,
     is_draining: bool,
 ) -> Parsed {
-    if !grpc::is_grpc(head) {
+    if head.version != Version::HTTP_2 || !is_native(&head.headers) {
         let fix = "The envoy protocol is gRPC: use grpc_service, and a cluster that speaks HTTP/2.";
         return Parsed::error(limiter, &wrong_wiring(fix));
     }
@@ -39,7 +40,7 @@ pub fn read(
                 if is_draining { HealthResponse::NOT_SERVING } else { HealthResponse::SERVING };
             Ok(Parsed::Immediate(StatusCode::OK, grpc::encode(&HealthResponse { status })))
         }
-        _ => Err(grpc::error(grpc::UNIMPLEMENTED, "There is no such method.")),
+        _ => Err(grpc::error(Code::Unimplemented, "There is no such method.")),
     };
     read.unwrap_or_else(|error| Parsed::Immediate(StatusCode::BAD_REQUEST, *error))
 }

@@ -3,7 +3,7 @@
 use http::header::{CONTENT_TYPE, ORIGIN};
 use http::{HeaderMap, HeaderValue, Method};
 
-use super::grpc::GrpcFlavor;
+use crate::grpc::GrpcFlavor;
 
 pub struct ClientHints {
     pub(super) grpc: Option<GrpcFlavor>,

@@ -1,7 +1,6 @@
 //! What a client is told: the rate-limit headers, and the answers that Tidegate gives by itself.
 
 mod client_hints;
-mod grpc;
 mod model_api;
 mod problem;
 mod problem_json;

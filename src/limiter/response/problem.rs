@@ -7,10 +7,10 @@ use bytes::Bytes;
 use http::header::{CACHE_CONTROL, CONTENT_LENGTH, CONTENT_TYPE, RETRY_AFTER, WWW_AUTHENTICATE};
 use http::{HeaderMap, HeaderValue, Response, StatusCode};
 
-use super::grpc::{self, Code};
 use super::{ClientHints, ResponseStyle, sdk_error};
 use crate::algorithm::{micros, seconds_up};
 use crate::body::BodyError;
+use crate::grpc::{self, Code};
 use crate::identity::VerificationSkipped;
 use crate::limiter::{Decision, Denial, RateLimitInfo, Verdict};
 use crate::policy::{Body, Limit};

@@ -27,11 +27,10 @@ use super::proxy_protocol::Preamble;
 use super::socket::Socket;
 use super::wake_filter::PollWhenWoken;
 use super::{DownstreamConn, IdleTracker, Peer, Role, Scheme, proxy_protocol, reject};
-use crate::clock;
 use crate::proxy::handle::handle;
 use crate::proxy::handle_question::handle_question;
 use crate::proxy::worker::{ConnectionGuard, Worker};
-use crate::proxy::{MAX_HEAD_BYTES, Timeouts};
+use crate::proxy::{MAX_BUFFERED_BYTES, MAX_HEAD_BYTES, Timeouts};
 use crate::telemetry::log::Throttle;
 
 /// What an HTTP/2 client may upload ahead of the upstream, on one stream and on all together.
@@ -105,7 +104,7 @@ pub async fn serve(
 
 fn warn_of_header(error: &anyhow::Error) {
     static WARNINGS: Throttle = Throttle::new();
-    if error.is::<proxy_header::Error>() && WARNINGS.allows(clock::now()) {
+    if error.is::<proxy_header::Error>() && WARNINGS.allows() {
         warn!("a trusted proxy sent no valid PROXY header, which client.proxy_protocol requires");
     }
 }
@@ -137,7 +136,7 @@ async fn serve_http(
         .http2()
         .max_header_list_size(MAX_HEAD_BYTES as u32)
         .max_concurrent_streams(worker.proxy.snapshot.load().rules.bounds.streams)
-        .max_send_buf_size(MAX_HEAD_BYTES)
+        .max_send_buf_size(MAX_BUFFERED_BYTES)
         .initial_stream_window_size(STREAM_WINDOW)
         .initial_connection_window_size(CONNECTION_WINDOW);
     let service = service_fn({

@@ -37,7 +37,7 @@ pub async fn check<'s>(
         (&snapshot.rules.limiter, context.client.clone(), !upload.is_end_stream());
     let store = &client.worker.store;
     let Some(reader) = limiter.body_reader(&validate::view(head, has_body), &identity) else {
-        let decision = limiter.check_identified(store, &validate::view(head, has_body), identity);
+        let decision = limiter.check(store, &validate::view(head, has_body), identity);
         return conclude(context, snapshot, hints, head, decision.await, Body::Unknown);
     };
     hints.model_api = reader.is_model_api.then(Box::default);
@@ -57,7 +57,7 @@ pub async fn check<'s>(
     };
     let decision = {
         let request = validate::view(head, has_body).with_body(Body::Read(&body));
-        limiter.check_identified(store, &request, identity)
+        limiter.check(store, &request, identity)
     };
     let decision = decision.await;
 

@@ -57,7 +57,7 @@ impl UpstreamError {
         Self::BrokeOff(Box::new(cause))
     }
 
-    pub fn is_upstreams(&self) -> bool {
+    pub fn is_upstream_fault(&self) -> bool {
         !matches!(
             self,
             Self::UploadStalled | Self::BadRequest | Self::ClientLeft | Self::DeadlinePassed

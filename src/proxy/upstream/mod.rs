@@ -4,7 +4,6 @@ mod balancer;
 mod body_kind;
 mod connection;
 mod error;
-mod grpc;
 mod health;
 mod health_check;
 mod host;
@@ -42,7 +41,6 @@ pub use self::response_body::{Truncated, UpstreamBody};
 pub use self::tls::UpstreamTls;
 pub use self::upload::Upload;
 use super::ConnectionLimits;
-use crate::clock;
 use crate::telemetry::log::Throttle;
 
 const MAX_ATTEMPTS: u32 = 3;
@@ -122,13 +120,13 @@ impl Upstream {
             if attempts < MAX_ATTEMPTS && request.is_retryable(&failure, pooled.reused) {
                 continue;
             }
-            if failure.is_upstreams() {
+            if failure.is_upstream_fault() {
                 pooled.forbid_reuse();
                 balancer.failed(pooled.pool(), true);
             }
             break failure;
         };
-        if failure.is_upstreams() && self.warnings.allows(clock::now()) {
+        if failure.is_upstream_fault() && self.warnings.allows() {
             let error: &dyn std::error::Error = &failure;
             let upstream = last.as_ref().map(tracing::field::display);
             warn!(upstream, error, "a request to the upstream failed");

@@ -14,8 +14,8 @@ use super::pool::{MAX_IDLE, Wanted};
 use super::request_body::{Progress, overdue};
 use super::{
     BodyKind, Connector, Origin, PooledConn, RequestParts, Tunnel, UpstreamBody, UpstreamError,
-    grpc,
 };
+use crate::grpc;
 use crate::proxy::{Timeouts, validate};
 
 /// gunicorn closes an idle connection after 2 s, and a request that meets that close is lost.
@@ -165,7 +165,7 @@ impl<'h> Outbound<'h> {
         let mut upstream_body = UpstreamBody::new(pooled, self.progress.take(), self.timeouts);
         upstream_body.ends_with_grpc_status = self.grpc
             && self.message.head.version == Version::HTTP_2
-            && grpc::has_status_in_trailers(response.headers());
+            && grpc::is_native(response.headers());
         Ok(response.map(|()| BodyKind::Relayed(upstream_body)))
     }
 }

@@ -9,8 +9,8 @@ use tokio::time::Instant;
 use tracing::warn;
 
 use super::request_body::{Phase, Progress, overdue};
-use super::{PooledConn, UpstreamError, grpc};
-use crate::clock;
+use super::{PooledConn, UpstreamError};
+use crate::grpc;
 use crate::proxy::Timeouts;
 use crate::telemetry::log::Throttle;
 
@@ -129,14 +129,16 @@ impl UpstreamBody {
         static WARNINGS: Throttle = Throttle::new();
         let clients_fault =
             self.upload.as_deref().is_some_and(|upload| upload.phase().failure().is_some());
-        if !clients_fault && WARNINGS.allows(clock::now()) {
+        if !clients_fault && WARNINGS.allows() {
             let upstream =
                 self.pooled.as_ref().map(|pooled| tracing::field::display(pooled.pool()));
             warn!(upstream, error = failure as &dyn std::error::Error, "{Truncated}");
         }
         if self.ends_with_grpc_status && matches!(failure, UpstreamError::BrokeOff(_)) {
             self.pooled = None;
-            return Poll::Ready(Some(Ok(Frame::trailers(grpc::unavailable()))));
+            // Clients retry this status. A reset stream would mean INTERNAL to them.
+            let status = grpc::status_fields(grpc::Code::Unavailable, "The upstream went away.");
+            return Poll::Ready(Some(Ok(Frame::trailers(status))));
         }
         self.flow = Flow::Broken;
         cx.waker().wake_by_ref();

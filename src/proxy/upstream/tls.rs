@@ -1,4 +1,4 @@
-//! The certificate authorities that may vouch for a server.
+//! The TLS client configs for an upstream, one for each ALPN offer.
 
 use std::hash::{Hash, Hasher};
 use std::sync::Arc;

@@ -8,7 +8,7 @@ use http::HeaderMap;
 use http_body::{Body, Frame, SizeHint};
 use hyper::body::Incoming;
 
-use crate::proxy::MAX_HEAD_BYTES;
+use crate::proxy::MAX_BUFFERED_BYTES;
 
 #[derive(Default)]
 pub struct Upload {
@@ -44,7 +44,7 @@ impl Body for Upload {
     ) -> Poll<Option<hyper::Result<Frame<Bytes>>>> {
         if !self.buffered.is_empty() {
             // A connection copies each frame into a buffer that it keeps.
-            let length = self.buffered.len().min(MAX_HEAD_BYTES);
+            let length = self.buffered.len().min(MAX_BUFFERED_BYTES);
             return Poll::Ready(Some(Ok(Frame::data(self.buffered.split_to(length)))));
         }
         match &mut self.incoming {

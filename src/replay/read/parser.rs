@@ -120,7 +120,8 @@ impl Parser {
 
     fn as_json(&mut self, line: &str, wrapping: Option<&'static str>) -> Option<Entry> {
         let object = Object::parse(line)?;
-        let verdict = object.text("verdict");
+        // Other programs have a field `verdict` too.
+        let verdict = object.text("verdict").filter(|_| object.text("route").is_some());
         self.json.iter().find_map(|(format, names)| {
             let mut clients = names.iter().filter(|(field, _)| *field == Field::Client);
             clients.find_map(|(_, name)| object.text(name))?;

@@ -40,9 +40,12 @@ impl TimeParser {
         if self.text != text {
             text.clone_into(&mut self.text);
             let micros = self.micros(text).and_then(|micros| micros.try_into().ok());
+            // A longer number than seconds since the epoch is in a finer unit.
+            let is_finer = text.len() > 10 && text.bytes().all(|byte| byte.is_ascii_digit());
+            let has_fraction = is_finer || text.contains('.');
             self.time = micros.map(|micros| Time {
                 at: Timestamp::from_micros(micros),
-                whole_seconds: !text.contains('.') && micros % 1_000_000 == 0,
+                whole_seconds: !has_fraction && micros % 1_000_000 == 0,
             });
         }
         self.time

@@ -78,6 +78,7 @@ fn limit(name: &str, limit: &LimitReport) -> Value {
         "found": limit,
         "now": limit.in_words(),
         "lead": lead.map(|lead| choice(&lead.choice)),
+        "spares": lead.map(|lead| lead.untouched_percent.to_string()),
         "recommended": Value::from_iter(recommended),
         "rows": Value::from_iter(rows.map(|row| Value::from_iter(row.iter().map(choice)))),
         "hits": Value::from_iter(limit.hits_to_show().iter().map(hit)),

@@ -163,7 +163,8 @@ impl LimitReport {
         Ok(())
     }
 
-    /// The recommendation that a report leads with: the one that spares 99% of callers.
+    /// The recommendation that a report leads with: the one that spares 99% of callers, if the
+    /// algorithm can have such numbers.
     pub fn lead(&self) -> Option<&Recommendation> {
         self.recommended.get(1).or(self.recommended.first())
     }

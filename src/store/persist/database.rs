@@ -62,6 +62,8 @@ impl Database {
         connection.busy_timeout(BUSY_TIMEOUT)?;
         // With a write-ahead log, the file could not be read from a read-only folder.
         connection.execute_batch("PRAGMA journal_mode = TRUNCATE; PRAGMA synchronous = FULL")?;
+        // Rows are only appended, so the default cache of 2 MB would hold nothing that is read again.
+        connection.execute_batch("PRAGMA cache_size = 32")?;
         Ok(Self(connection))
     }
 

@@ -7,11 +7,12 @@
 mod saved;
 
 use std::hash::BuildHasher;
+use std::mem::take;
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 use std::time::Duration;
 
+use foldhash::HashMap;
 use foldhash::quality::RandomState;
-use foldhash::{HashMap, HashSet};
 use hashbrown::HashTable;
 use parking_lot::{Mutex, MutexGuard};
 use serde::{Deserialize, Serialize};
@@ -49,6 +50,13 @@ struct Entry<V> {
 }
 
 impl<V> Entry<V> {
+    fn expired(key: Key) -> Self
+    where
+        V: Default,
+    {
+        Self { key, expires: Timestamp::EPOCH, slope: 0.0, value: V::default() }
+    }
+
     fn priority(&self, now: Timestamp) -> f32 {
         self.slope * micros(self.expires.since(now)) as f32
     }
@@ -64,21 +72,16 @@ struct Shard<V> {
     index: HashTable<u32>,
     /// The most entries that there have been, and so how much of their room is resident.
     peak: usize,
-    /// The keys to save next, if the table is being saved.
-    changed: Option<HashSet<Key>>,
+    /// For each entry, whether it has to be saved. A field of the entry would take eight bytes.
+    is_unsaved: Vec<bool>,
+    /// The keys that were dropped while unsaved, if the table is being saved.
+    dropped: Option<Vec<Key>>,
 }
 
 impl<V> Shard<V> {
-    fn find(&mut self, key: Key, hash: u64) -> Option<&mut Entry<V>> {
-        let Self { entries, index, .. } = self;
-        let position = *index.find(hash, |&position| entries[position as usize].key == key)?;
-        entries.get_mut(position as usize)
-    }
-
-    fn note_change(&mut self, key: Key) {
-        if let Some(changed) = &mut self.changed {
-            changed.insert(key);
-        }
+    fn position(&self, key: Key, hash: u64) -> Option<usize> {
+        let found = self.index.find(hash, |&position| self.entries[position as usize].key == key);
+        found.map(|&position| position as usize)
     }
 }
 
@@ -97,7 +100,8 @@ impl<V: Default> Table<V> {
                 entries: Vec::new(),
                 index: HashTable::new(),
                 peak: 0,
-                changed: None,
+                is_unsaved: Vec::new(),
+                dropped: None,
             })
         };
         let shards = (0..(max_keys / KEYS_PER_SHARD).clamp(1, MAX_SHARDS)).map(shard).collect();
@@ -120,9 +124,9 @@ impl<V: Default> Table<V> {
 
     pub fn forget(&self, key: Key) {
         let mut locked = self.lock([key]);
-        if let Some(entry) = locked.entry(0) {
-            entry.expires = Timestamp::EPOCH;
-            locked.shard(0).note_change(key);
+        if let (shard, Some(position)) = locked.find(0) {
+            shard.entries[position].expires = Timestamp::EPOCH;
+            shard.is_unsaved[position] = true;
         }
     }
 
@@ -154,12 +158,9 @@ impl<V: Default> Table<V> {
         mut visit: impl FnMut(Key, &V) -> bool,
     ) -> Option<()> {
         let shard = &mut *self.shards.get(shard)?.lock();
-        for entry in &mut shard.entries {
+        for (entry, is_unsaved) in shard.entries.iter_mut().zip(&mut shard.is_unsaved) {
             if entry.expires > now && !visit(entry.key, &entry.value) {
-                entry.expires = now;
-                if let Some(changed) = &mut shard.changed {
-                    changed.insert(entry.key);
-                }
+                (entry.expires, *is_unsaved) = (now, true);
             }
         }
         self.retain(shard, |entry| entry.expires > now);
@@ -173,6 +174,28 @@ impl<V: Default> Table<V> {
     fn shard_of(&self, hash: u64) -> usize {
         // A shard's index uses the lowest and the highest bits.
         (hash >> 24) as u32 as usize % self.shards.len()
+    }
+
+    /// Adds an entry that has already expired, and returns its position.
+    fn insert(&self, shard: &mut Shard<V>, key: Key, hash: u64, now: Timestamp) -> usize {
+        if self.len.fetch_add(1, Relaxed) >= self.max_keys {
+            self.evict(shard, now);
+        }
+
+        let Shard { entries, index, is_unsaved, .. } = shard;
+        let position = entries.len();
+        if position == entries.capacity() && position >= FEW_KEYS {
+            // Room costs nothing until it is used, whereas growing in steps would leave each
+            // outgrown block with the allocator.
+            let share = self.max_keys / self.shards.len();
+            let wanted = share.min(2 * KEYS_PER_SHARD).max(position);
+            entries.reserve_exact(wanted + wanted / 8 - position);
+        }
+        entries.push(Entry::expired(key));
+        is_unsaved.push(false);
+        let rehash = |&position: &u32| self.hasher.hash_one(entries[position as usize].key);
+        index.insert_unique(hash, position as u32, rehash);
+        position
     }
 
     fn evict(&self, shard: &mut Shard<V>, now: Timestamp) {
@@ -189,12 +212,20 @@ impl<V: Default> Table<V> {
     }
 
     fn retain(&self, shard: &mut Shard<V>, keep: impl Fn(&Entry<V>) -> bool) {
-        let Shard { entries, index, peak, .. } = shard;
-        let before = entries.len();
-        entries.retain(keep);
-        if entries.len() == before {
+        let Shard { entries, index, peak, is_unsaved, dropped } = shard;
+        if entries.iter().all(&keep) {
             return;
         }
+        let (before, mut flags) = (entries.len(), take(is_unsaved).into_iter());
+        entries.retain(|entry| {
+            let (is_kept, flag) = (keep(entry), flags.next().unwrap_or(false));
+            match dropped {
+                _ if is_kept => is_unsaved.push(flag),
+                Some(dropped) if flag => dropped.push(entry.key),
+                _ => {}
+            }
+            is_kept
+        });
 
         self.len.fetch_sub(before - entries.len(), Relaxed);
         *peak = before.max(*peak);
@@ -220,7 +251,8 @@ pub struct Locked<'a, V> {
 impl<V: Default> Locked<'_, V> {
     /// The value of the `nth` key, unless it has expired.
     pub fn get(&mut self, nth: usize, now: Timestamp) -> Option<&mut V> {
-        let entry = self.entry(nth)?;
+        let (shard, position) = self.find(nth);
+        let entry = &mut shard.entries[position?];
         (entry.expires > now).then_some(&mut entry.value)
     }
 
@@ -231,58 +263,27 @@ impl<V: Default> Locked<'_, V> {
         now: Timestamp,
         change: impl FnOnce(&mut V) -> (EvictionPriority, T),
     ) -> T {
-        let key = self.keys[nth].0;
-        let (needs_saving, result) = if let Some(entry) = self.entry(nth) {
-            if entry.expires <= now {
-                entry.value = V::default();
-            }
-            let may_be_saved = entry.is_worth_saving(now);
-            let (priority, result) = change(&mut entry.value);
-            (entry.expires, entry.slope) = (priority.expires, priority.slope);
-            (may_be_saved || entry.is_worth_saving(now), result)
-        } else {
-            let mut value = V::default();
-            let (EvictionPriority { expires, slope }, result) = change(&mut value);
-            let entry = Entry { key, expires, slope, value };
-            let needs_saving = entry.is_worth_saving(now);
-            self.insert(nth, entry, now);
-            (needs_saving, result)
-        };
-        if needs_saving {
-            self.shard(nth).note_change(key);
+        let (table, (key, hash)) = (self.table, self.keys[nth]);
+        let (shard, position) = self.find(nth);
+        let position = position.unwrap_or_else(|| table.insert(shard, key, hash, now));
+        let entry = &mut shard.entries[position];
+        if entry.expires <= now {
+            entry.value = V::default();
         }
+        let may_be_saved = entry.is_worth_saving(now);
+        let (priority, result) = change(&mut entry.value);
+        (entry.expires, entry.slope) = (priority.expires, priority.slope);
+        shard.is_unsaved[position] |= may_be_saved || entry.is_worth_saving(now);
         result
     }
 
-    fn shard(&mut self, nth: usize) -> &mut Shard<V> {
-        let wanted = self.table.shard_of(self.keys[nth].1);
-        let position = self.guards.partition_point(|(shard, _)| *shard < wanted);
-        &mut self.guards[position].1
-    }
-
-    fn entry(&mut self, nth: usize) -> Option<&mut Entry<V>> {
+    /// The shard of the `nth` key, and its position there.
+    fn find(&mut self, nth: usize) -> (&mut Shard<V>, Option<usize>) {
         let (key, hash) = self.keys[nth];
-        self.shard(nth).find(key, hash)
-    }
-
-    fn insert(&mut self, nth: usize, entry: Entry<V>, now: Timestamp) {
-        let (table, hash) = (self.table, self.keys[nth].1);
-        let shard = self.shard(nth);
-        if table.len.fetch_add(1, Relaxed) >= table.max_keys {
-            table.evict(shard, now);
-        }
-
-        let Shard { entries, index, .. } = shard;
-        if entries.len() == entries.capacity() && entries.len() >= FEW_KEYS {
-            // Room costs nothing until it is used, whereas growing in steps would leave each
-            // outgrown block with the allocator.
-            let share = table.max_keys / table.shards.len();
-            let wanted = share.min(2 * KEYS_PER_SHARD).max(entries.len());
-            entries.reserve_exact(wanted + wanted / 8 - entries.len());
-        }
-        entries.push(entry);
-        index.insert_unique(hash, entries.len() as u32 - 1, |&position| {
-            table.hasher.hash_one(entries[position as usize].key)
-        });
+        let wanted = self.table.shard_of(hash);
+        let guard = self.guards.partition_point(|(shard, _)| *shard < wanted);
+        let shard = &mut *self.guards[guard].1;
+        let position = shard.position(key, hash);
+        (shard, position)
     }
 }

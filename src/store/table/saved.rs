@@ -1,6 +1,6 @@
 //! A table as bytes: entries in postcard's encoding, one after another.
 
-use std::hash::BuildHasher;
+use std::mem::take;
 
 use serde::Serialize;
 use serde::de::DeserializeOwned;
@@ -40,16 +40,23 @@ impl<V: Default + Serialize + DeserializeOwned> SavedTable for Table<V> {
     }
 
     fn track_changes(&self, on: bool) {
-        self.shards.iter().for_each(|shard| shard.lock().changed = on.then(Default::default));
+        for shard in &self.shards {
+            let shard = &mut *shard.lock();
+            shard.is_unsaved.fill(false);
+            shard.dropped = on.then(Vec::new);
+        }
     }
 
     fn encode_changed(&self, shard: usize, bytes: &mut Vec<u8>) {
         let shard = &mut *self.shards[shard].lock();
-        let changed = shard.changed.as_mut().map(std::mem::take).unwrap_or_default();
-        for &key in &changed {
-            // An expired entry undoes what was saved of a key that has since been dropped.
-            let dropped = Entry { key, expires: Timestamp::EPOCH, slope: 0.0, value: V::default() };
-            encode(shard.find(key, self.hasher.hash_one(key)).map_or(&dropped, |own| own), bytes);
+        // An expired entry undoes what was saved. These come first, since a key may be back.
+        for key in shard.dropped.iter_mut().flat_map(take) {
+            encode(&Entry::<V>::expired(key), bytes);
+        }
+        for (entry, is_unsaved) in shard.entries.iter().zip(&mut shard.is_unsaved) {
+            if take(is_unsaved) {
+                encode(entry, bytes);
+            }
         }
     }
 

@@ -17,7 +17,7 @@ pub type LimitHash = [u8; 8];
 pub type Counts = ByResult<u64>;
 
 pub struct Refused {
-    pub counter: LimitHash,
+    pub limit: LimitHash,
     pub caller: Caller,
     pub count: u64,
     pub last: Timestamp,

@@ -35,7 +35,7 @@ const MIN_SAMPLE: Duration = Duration::from_millis(1500);
 const REFUSALS_KEPT: Duration = Duration::from_secs(900);
 
 #[derive(Default)]
-pub struct History {
+pub struct RecentTraffic {
     minute: u64,
     this_minute: HashMap<LimitHash, Sketches>,
     /// The newest first, as are the samples.
@@ -57,7 +57,7 @@ struct CallerCounts {
     last: Timestamp,
 }
 
-impl History {
+impl RecentTraffic {
     /// Begins a collection, in a new minute and a new sample if they are due.
     pub fn advance_to(&mut self, now: Timestamp) {
         self.turn_to(now.unix_seconds() / 60);
@@ -100,13 +100,13 @@ impl History {
         self.refusals.extend(refusals.into_iter().take(MAX_REFUSED));
     }
 
-    pub fn activity(&self, counter: LimitHash) -> LimitTraffic {
-        let current = self.this_minute.get(&counter).map(Sketches::rankings);
-        let past = self.past_minutes.iter().filter_map(|minute| minute.get(&counter));
+    pub fn activity(&self, limit: LimitHash) -> LimitTraffic {
+        let current = self.this_minute.get(&limit).map(Sketches::rankings);
+        let past = self.past_minutes.iter().filter_map(|minute| minute.get(&limit));
         let minutes = current.iter().chain(past);
 
         LimitTraffic {
-            rates: self.rates(counter),
+            rates: self.rates(limit),
             heaviest: rank(minutes.clone().flat_map(|minute| minute.heaviest.clone()), RANKED),
             most_refused: rank(minutes.flat_map(|minute| minute.most_refused.clone()), RANKED),
         }
@@ -114,17 +114,17 @@ impl History {
 
     pub fn refusals(&self) -> Vec<Refused> {
         let mut refusals = Vec::with_capacity(self.refusals.len());
-        for ((counter, caller), &CallerCounts { count, last }) in &self.refusals {
-            refusals.push(Refused { counter: *counter, caller: caller.clone(), count, last });
+        for ((limit, caller), &CallerCounts { count, last }) in &self.refusals {
+            refusals.push(Refused { limit: *limit, caller: caller.clone(), count, last });
         }
         refusals
     }
 
-    fn rates(&self, counter: LimitHash) -> ByResult<f64> {
+    fn rates(&self, limit: LimitHash) -> ByResult<f64> {
         let since = self.samples.back().map_or(self.collected, |oldest| oldest.since);
         let seconds = self.collected.since(since).as_secs_f64().max(1.0);
         ByResult::from_fn(|result| {
-            let samples = self.samples.iter().filter_map(|sample| sample.counts.get(&counter));
+            let samples = self.samples.iter().filter_map(|sample| sample.counts.get(&limit));
             samples.map(|counts| counts[result]).sum::<u64>() as f64 / seconds
         })
     }

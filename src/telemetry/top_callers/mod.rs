@@ -12,8 +12,8 @@ use parking_lot::Mutex;
 
 use self::counts::{Counts, LimitHash, MAX_REFUSED};
 pub use self::counts::{MINUTES, RANKED, Refused};
-use self::history::History;
 pub use self::history::LimitTraffic;
+use self::history::RecentTraffic;
 pub use self::ranking::{Ranking, rank};
 use self::worker_buffer::WorkerBuffer;
 use super::limit_result::limit_results;
@@ -22,7 +22,7 @@ use crate::limiter::Decision;
 
 pub struct TopCallers {
     buffers: Box<[Mutex<WorkerBuffer>]>,
-    history: Mutex<History>,
+    history: Mutex<RecentTraffic>,
 }
 
 impl TopCallers {
@@ -51,8 +51,8 @@ impl TopCallers {
         history.trim_refusals(now);
     }
 
-    pub fn activity(&self, counter: LimitHash) -> LimitTraffic {
-        self.history.lock().activity(counter)
+    pub fn activity(&self, limit: LimitHash) -> LimitTraffic {
+        self.history.lock().activity(limit)
     }
 
     pub fn refusals(&self) -> Vec<Refused> {

@@ -68,6 +68,17 @@ fn steps_give_bodies_statuses_keys_names_and_costs_with_no_secret_at_hand() {
 }
 
 #[test]
+fn a_body_past_the_bound_is_refused_as_the_proxy_would() {
+    let config = format!("bounds.body = '200'\n{CONFIG}");
+    for (length, expect) in [(194, "allowed"), (195, "refused")] {
+        let body = format!("email={}", "a".repeat(length));
+        let step = format!("{{ request = 'POST /login', body = '{body}', expect = '{expect}' }}");
+        let tests = format!("[[test]]\nname = 'it'\nsteps = [{step}]");
+        assert_eq!(command(&config, &tests, &["test", "tests.toml"]), (0, "ok     it\n".into()));
+    }
+}
+
+#[test]
 fn a_failing_test_exits_with_1_and_shows_the_step_and_what_happened() {
     for (step, got) in [
         (

@@ -5,7 +5,7 @@ use std::process::Command;
 
 use tempfile::TempDir;
 
-use crate::support::{Call, Gate, Process, Redis, Upstream, run, tidegate};
+use crate::support::{Call, Gate, Process, Redis, Upstream, eventually, run, tidegate};
 
 #[test]
 fn the_demo_does_what_it_says() {
@@ -37,7 +37,7 @@ fn run_needs_no_file() {
     command.args(["--upstream", &upstream_url, "--redis", &redis_url]);
     let process = Process::spawn(command.env("TIDEGATE_CONFIG", "absent.toml"));
     assert_eq!(Call::new(Gate::announced(&process, "listening"), "GET", "/").admitted(5), 3);
-    assert_eq!(redis.ask::<Vec<String>>("KEYS *per-ip*").len(), 1);
+    eventually("Redis has the count", || redis.ask::<Vec<String>>("KEYS *per-ip*").len() == 1);
 }
 
 #[test]

@@ -54,11 +54,11 @@ fn the_address_is_read_from_the_right_past_trusted_proxies() {
 
 #[test]
 fn identity_headers_are_believed_only_from_an_asker_that_is_a_trusted_proxy() {
-    for (trusted, expected) in [("127.0.0.1", "caf%C3%A9"), (IP, "")] {
+    for (trusted, expected) in [("127.0.0.1", "caf%C3%A9%2Cb"), (IP, "")] {
         let service = Service::start(&format!(
             "{TWO}identity.headers.tenant = 'x-tenant'\nclient.trusted_proxies = '{trusted}'"
         ));
-        let pass = question(service.nginx, IP, "GET", "/").header("X-Tenant", "café").send();
+        let pass = question(service.nginx, IP, "GET", "/").header("X-Tenant", "café,b").send();
         assert_eq!(pass.header("x-tidegate-tenant"), Some(expected));
     }
 }

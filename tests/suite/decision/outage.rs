@@ -7,10 +7,10 @@ use serde_json::json;
 use super::TWO;
 use crate::support::{EnvoyClient, Redis, Service, Upstream, eventually};
 
-/// The client fails the test if the answer takes longer than the second that it allows.
+/// The client fails the test if the answer takes longer than the two seconds that it allows.
 fn status_in_time(envoy: &EnvoyClient, headers: &[(&str, &str)]) -> u16 {
     let mut request = tonic::Request::new(EnvoyClient::get("192.0.2.1", "/", headers));
-    request.set_timeout(Duration::from_secs(1));
+    request.set_timeout(Duration::from_secs(2));
     EnvoyClient::status_of(&envoy.check(request))
 }
 

@@ -44,6 +44,15 @@ fn a_shadow_limit_tells_only_the_operator_whom_it_would_refuse() {
 }
 
 #[test]
+fn a_soft_limit_that_refuses_in_two_buckets_warns_once() {
+    let config = "limits.a = { key = 'query:id', rate = '1/hour', mode = 'soft' }
+        limits.backstop.rate = '9/hour'";
+    let Stack { gate, .. } = &Stack::in_memory(config);
+    let replies = [(); 2].map(|()| gate.get("/?id=1&id=2").send());
+    assert_eq!(replies[1].header("x-ratelimit-warning"), Some("a exceeded"));
+}
+
+#[test]
 fn a_soft_limit_warns_and_lets_through() {
     on_both_stores("limits.a = { rate = '1/hour', mode = 'soft' }", |Stack { gate, .. }| {
         for warning in [None, Some("a exceeded"), Some("a exceeded")] {

@@ -123,7 +123,7 @@ fn a_refusal_says_when_the_cap_caused_it_and_that_a_long_wait_is_not_worth_a_ret
 
 #[test]
 fn what_a_call_pays_when_its_response_states_no_usage() {
-    let config = format!("{ADMIN}timeouts.response = '200ms'\n{}", token_limit(""));
+    let config = format!("{ADMIN}{}", token_limit(""));
     let stated = json!({ "usage": { "prompt_tokens": 5 } });
     for (body, paid) in [
         (json!({ "status": 500 }), 0),
@@ -140,7 +140,14 @@ fn what_a_call_pays_when_its_response_states_no_usage() {
         assert_eq!(gate.metrics().contains("llm_missing_usage_total"), paid == 20, "{body}");
     }
 
-    let Stack { gate, .. } = &Stack::before(Upstream::holding(), &config);
+    // The upstream goes by the body, whatever the query says.
+    let Stack { gate, .. } = &Stack::before(model_server(), &config);
+    post(gate, "/v1/responses?background=false", &json!({ "background": true })).send();
+    assert_eq!(used(gate, "tokens"), 1024);
+    assert!(!gate.metrics().contains("llm_missing_usage_total"));
+
+    let hasty = format!("timeouts.response = '200ms'\n{config}");
+    let Stack { gate, .. } = &Stack::before(Upstream::holding(), &hasty);
     assert_eq!((post(gate, "/v1/hang", &json!({})).status(), used(gate, "tokens")), (504, 1024));
     let nobody = Port::reserve();
     let gate = Gate::start(&format!("http://{}", nobody.address), &config);

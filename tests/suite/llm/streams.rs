@@ -55,6 +55,9 @@ fn a_stream_is_asked_for_its_usage_and_only_a_client_that_asked_sees_it() {
         wait_for_used(gate, "tokens", nth * 37);
     }
 
+    post(gate, "/v1/chat/completions?stream=true", &json!({})).send();
+    assert_eq!(upstream.last().json(), json!({ "stream_options": { "include_usage": true } }));
+
     for (path, stream) in [("/v1/messages", true), ("/v1/chat/completions", false)] {
         let body = json!({ "stream": stream });
         post(gate, path, &body).send();

@@ -82,6 +82,32 @@ fn a_plan_that_only_a_refusal_showed_is_said_to_be_that() {
 }
 
 #[test]
+fn of_refusals_under_two_plans_inspect_goes_by_the_later() {
+    let Stack { gate, .. } = &Stack::in_memory(&format!(
+        "{ADMIN}identity.headers = {{ user = 'x-user', plan = 'x-plan' }}
+         limits.a = {{ key = 'user', rate = '1/day', plans.pro = '2/day' }}"
+    ));
+    let last = |user: &str| {
+        gate.operate(&format!("inspect --user {user}"))["refusals"][0]["last"].as_u64()
+    };
+    let refuse_all = |plan| {
+        for user in ["a", "b", "c", "d", "e", "f"] {
+            assert!(gate.get("/").header("x-user", user).header("x-plan", plan).admitted(3) < 3);
+        }
+    };
+    refuse_all("free");
+    let first = last("f");
+    // The times of refusals are in whole seconds.
+    eventually("a later refusal shows", || {
+        refuse_all("pro");
+        last("a") > first
+    });
+    for user in ["a", "b", "c", "d", "e", "f"] {
+        assert_eq!(gate.operate(&format!("inspect --user {user}"))["plan"], "pro");
+    }
+}
+
+#[test]
 fn status_names_a_failed_reload_until_a_good_one() {
     let Stack { gate, .. } = &Stack::in_memory(ADMIN);
     gate.reload(&format!("{ADMIN}limits.a.rate = 'often'"));
@@ -164,6 +190,7 @@ fn an_access_log_on_a_full_disk_is_logged_once_and_is_in_the_status() {
         gate.wait_for_metric("log_lines_dropped_total{log=\"access\"", lines.into());
     }
     gate.wait_for_problem(Some("the access log cannot be written"));
+    gate.process.line_with("cannot write the access log");
     assert_eq!(gate.process.output().matches("cannot write the access log").count(), 1);
 }
 

@@ -51,6 +51,7 @@ fn a_fleet_sends_each_event_once_and_signs_it() {
     assert_eq!(admitted(&fleet, 3), 1);
     assert_eq!(received(&webhook, 2)[1].json()["threshold"], 1.0);
     fleet.gates.iter_mut().for_each(Gate::stop);
+    fleet.gates.iter().for_each(|gate| _ = gate.process.line_with("stopped"));
     let logged =
         fleet.gates.iter().map(|gate| gate.process.output().matches("quota.threshold").count());
     assert_eq!((logged.sum::<usize>(), webhook.requests().len()), (2, 2));

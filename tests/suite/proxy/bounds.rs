@@ -122,6 +122,7 @@ fn a_crowd_under_a_low_limit_on_open_files_is_served_or_gets_503_and_is_not_char
         assert_eq!(Call::new(gate.admin, "GET", "/healthz").status(), 200);
         gate.reload(&config);
         assert_eq!(gate.metric("config_valid"), 1.0);
+        eventually("the crowd is counted", || gate.metric("connections ") > 0.0);
         drop(crowd);
         gate.wait_for_metric("connections ", 0.0);
         assert_eq!(gate.get("/").remaining(), 999 - served);
@@ -130,7 +131,9 @@ fn a_crowd_under_a_low_limit_on_open_files_is_served_or_gets_503_and_is_not_char
 
 #[test]
 fn a_request_that_gets_no_upstream_connection_is_charged_to_no_limit() {
-    let config = "bounds.upstream_connections = 1
+    // Redis gets one worker's refunds and charges in order.
+    let config = "workers = 1
+        bounds.upstream_connections = 1
         limits.shared.rate = '5/300days'
         limits.local = { rate = '5/300days', scope = 'local' }
         limits.partitioned = { rate = '5/300days', scope = 'partitioned' }";

@@ -34,7 +34,12 @@ fn a_response_that_breaks_off_never_looks_complete() {
                 wire.until_closed();
             }
         });
-        let gate = Gate::start(&upstream.url(), if stalls { HASTY } else { "" });
+        let timeouts = match (stalls, status) {
+            (false, _) => "",
+            (true, Some(_)) => HASTY,
+            (true, None) => "timeouts = { stall = '200ms', stream = '200ms' }",
+        };
+        let gate = Gate::start(&upstream.url(), timeouts);
         for version in ["--http1.0", "--http1.1", "--http2-prior-knowledge"] {
             let result = curl(&[version, "-o", "/dev/null", "-w", "%{http_code}", &gate.url()]);
             assert_eq!(result.as_deref().ok(), status, "{sent:?} {stalls} {version}: {result:?}");

@@ -135,9 +135,11 @@ async fn an_http1_client_gets_the_trailers_and_a_dead_upstream_is_unavailable() 
 async fn a_call_is_bound_by_its_own_deadline_less_its_time_in_a_queue() {
     let (seen, mut timeouts) = mpsc::unbounded_channel();
     let late = serve_http2(move |request, mut respond| {
-        seen.send(request.headers().get("grpc-timeout").cloned()).unwrap();
+        let timeout = request.headers().get("grpc-timeout").cloned();
+        let takes = if timeout.as_ref().is_some_and(|own| own == "50m") { 60_000 } else { 300 };
+        seen.send(timeout).unwrap();
         async move {
-            tokio::time::sleep(Duration::from_millis(300)).await;
+            tokio::time::sleep(Duration::from_millis(takes)).await;
             let response = http::Response::builder().header("content-type", "application/grpc");
             let _ =
                 respond.send_response(response.header("grpc-status", "5").body(()).unwrap(), true);

@@ -148,7 +148,8 @@ fn what_a_replaced_primary_charged_is_not_refunded_by_the_new_one() {
         "limits.a = { rate = '4/300days', algorithm = 'fixed-window', on_failure = 'closed' }";
     // A second worker could still be connecting to the old one when that thaws.
     let upstream = Upstream::echo();
-    let config = format!("workers = 1\n{limit}\nredis.url = '{}'\n", relay.url());
+    let config =
+        format!("workers = 1\n{limit}\nredis.url = '{}'\nredis.timeout = '1s'\n", relay.url());
     let gate = Gate::start(&upstream.url(), &config);
     old.freeze();
     assert_eq!(in_parallel(4, |_| gate.get("/").status()), [503; 4]);

@@ -63,14 +63,11 @@ fn a_call_whose_answer_was_lost_is_charged_once() {
     assert_eq!((gate.get("/").status(), fleet.fallbacks()), (200, 1.0));
     relay.set(None);
 
-    let (mut sent, mut remaining) = (1, 0);
-    eventually("Redis decides again", || {
-        std::thread::sleep(Duration::from_millis(300));
-        let before = fleet.fallbacks();
-        (sent, remaining) = (sent + 1, gate.get("/").send().number("x-ratelimit-remaining"));
-        fleet.fallbacks() == before
-    });
-    assert_eq!(remaining, 100 - sent);
+    gate.wait_for_metric("store_up", 1.0);
+    // That is time for a flush that would charge it again.
+    let seen = redis.calls("zadd");
+    eventually("three heartbeats pass", || redis.calls("zadd") >= seen + 3);
+    assert_eq!((gate.get("/").remaining(), fleet.fallbacks()), (98, 1.0));
 }
 
 #[test]
@@ -122,6 +119,6 @@ fn instances_that_start_with_a_redis_slower_than_the_timeout_find_each_other_and
     let redis = Redis::start();
     let relay = Relay::to(redis.port.address);
     relay.set(Some(Fault::Delay(Duration::from_millis(250))));
-    let fleet = Fleet::start(3, &format!("limits.a.rate = '60/day'\n{}", section(&relay, "200ms")));
+    let fleet = Fleet::start(3, &format!("limits.a.rate = '60/day'\n{}", section(&relay, "50ms")));
     assert_eq!((fleet.admitted("/", Drill::CALLER, 60), fleet.fallbacks()), (60, 180.0));
 }

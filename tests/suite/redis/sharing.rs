@@ -1,8 +1,9 @@
 //! Instances that share one Redis.
 
+use std::io::BufRead;
 use std::time::Instant;
 
-use crate::support::{Gate, Nginx, Redis, Stack, Upstream, eventually, in_parallel};
+use crate::support::{Gate, Nginx, Redis, Stack, Upstream, Wire, eventually, in_parallel};
 
 #[test]
 fn two_instances_pass_exactly_the_burst_and_keep_serving_when_redis_freezes() {
@@ -45,7 +46,8 @@ fn usage_outlives_an_instance_and_follows_changed_numbers() {
 fn concurrent_requests_share_calls_and_a_hot_key_is_written_once_in_each() {
     let stack = Stack::with_redis("workers = 1\nlimits.a = { rate = '1/hour', burst = 1000 }");
     let (gate, redis) = (&stack.gate, stack.redis.as_ref().unwrap());
-    let before = ["evalsha", "set"].map(|command| redis.calls(command));
+    let (before, mut monitor) = (redis.calls("evalsha"), Wire::connect(redis.port.address));
+    monitor.send("MONITOR\r\n").0.read_line(&mut String::new()).unwrap();
     let mut wires: Vec<_> = (0..100).map(|_| gate.connect()).collect();
     gate.process.signal(rustix::process::Signal::STOP);
     for wire in &mut wires {
@@ -56,7 +58,11 @@ fn concurrent_requests_share_calls_and_a_hot_key_is_written_once_in_each() {
         wires.iter_mut().map(|wire| wire.receive().number("x-ratelimit-remaining")).collect();
     left.sort_unstable();
     assert_eq!(left, (900..1000).collect::<Vec<_>>());
-    let (calls, writes) = (redis.calls("evalsha") - before[0], redis.calls("set") - before[1]);
+    let calls = redis.calls("evalsha") - before;
+    redis.ask::<String>("ECHO over");
+    let seen = monitor.0.lines().map(Result::unwrap).take_while(|line| !line.ends_with("\"over\""));
+    let writes =
+        seen.filter(|line| line.contains("lua] \"SET\"") && line.contains(":a:t\"")).count() as u64;
     assert!(calls <= 20 && writes == calls, "{calls} calls, {writes} writes");
 }
 

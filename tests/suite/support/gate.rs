@@ -114,10 +114,13 @@ impl Gate {
     }
 
     pub fn reload(&self, config: &str) {
-        let reloads = self.metric("config_reloads_total");
         self.rewrite(config);
-        self.process.signal(Signal::HUP);
-        eventually("the config is reloaded", || self.metric("config_reloads_total") > reloads);
+        // The first reload to end may have read the file before it was rewritten.
+        for _ in 0..2 {
+            let reloads = self.metric("config_reloads_total");
+            self.process.signal(Signal::HUP);
+            eventually("the config is reloaded", || self.metric("config_reloads_total") > reloads);
+        }
     }
 
     pub fn url(&self) -> String {

@@ -31,7 +31,7 @@ pub use self::header_block::Malformed;
 use self::request::{UploadError, WriteHalf, Writer};
 use self::response::Head;
 use super::{RequestBody, RequestParts, UpstreamError};
-use crate::proxy::MAX_HEAD_BYTES;
+use crate::proxy::{MAX_BUFFERED_BYTES, MAX_HEAD_BYTES};
 
 const MIN_READ: usize = 4 * 1024;
 const MIN_SPARE: usize = 512;
@@ -164,7 +164,7 @@ impl Http1 {
         }
         let read = ready!(poll_read_buf(Pin::new(&mut self.reader), cx, &mut self.input))?;
         if read >= self.read_size {
-            self.read_size = (self.read_size * 2).min(MAX_HEAD_BYTES);
+            self.read_size = (self.read_size * 2).min(MAX_BUFFERED_BYTES);
         }
         Poll::Ready(Ok(read))
     }

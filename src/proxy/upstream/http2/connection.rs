@@ -10,8 +10,8 @@ use h2::client::{Builder, SendRequest};
 use tokio::io::{AsyncRead, AsyncWrite};
 use tokio_util::task::AbortOnDropHandle;
 
-use crate::proxy::MAX_HEAD_BYTES;
 use crate::proxy::upstream::{Origin, UpstreamError};
+use crate::proxy::{MAX_BUFFERED_BYTES, MAX_HEAD_BYTES};
 
 const MAX_STREAMS: u32 = 128;
 /// What the upstream may send ahead of one client.
@@ -33,7 +33,7 @@ impl Http2Connection {
         let handshake = Builder::new()
             .enable_push(false)
             .max_header_list_size(MAX_HEAD_BYTES as u32)
-            .max_send_buffer_size(MAX_HEAD_BYTES)
+            .max_send_buffer_size(MAX_BUFFERED_BYTES)
             .initial_window_size(STREAM_WINDOW)
             // Every stream has its whole window, so that a slow client holds up no other.
             .initial_connection_window_size(STREAM_WINDOW * MAX_STREAMS)

@@ -7,7 +7,7 @@ use h2::{Reason, SendStream};
 use http_body::Body;
 use http_body_util::BodyExt;
 
-use crate::proxy::MAX_HEAD_BYTES;
+use crate::proxy::MAX_BUFFERED_BYTES;
 use crate::proxy::upstream::RequestBody;
 
 pub struct Uploader {
@@ -62,7 +62,7 @@ impl Uploader {
         };
         match frame.map(|frame| frame.map(http_body::Frame::into_data)) {
             Some(Ok(Ok(data))) => {
-                self.copy.take_if(|copy| copy.len() + data.len() > MAX_HEAD_BYTES);
+                self.copy.take_if(|copy| copy.len() + data.len() > MAX_BUFFERED_BYTES);
                 self.copy.iter_mut().for_each(|copy| copy.extend_from_slice(&data));
                 self.unsent = data;
                 return Ok(true);

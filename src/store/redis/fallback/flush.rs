@@ -141,8 +141,10 @@ impl Fallback {
     fn keep_within_fleet(&self, check: &Check, fleet: LimitStatus, now: Timestamp) {
         let scaled = self.share_of(check).of(check);
         let ours = self.memory.peek(&scaled.check, now).remaining / scaled.scale;
-        if ours > fleet.remaining {
-            self.memory.add(&scaled.check, (ours - fleet.remaining) * scaled.scale, now);
+        // The reply knows nothing of what was admitted while the flush was on its way.
+        let left = fleet.remaining.saturating_sub(self.unflushed.units_of(check, now));
+        if ours > left {
+            self.memory.add(&scaled.check, (ours - left) * scaled.scale, now);
         }
     }
 }

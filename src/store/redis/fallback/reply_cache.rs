@@ -140,7 +140,7 @@ impl ReplyCache {
             // would leave all the slots to the instance that has them.
             let last = entry.until.since(entry.at);
             let keeps_trying = !entry.unsaved.is_invalid && now < entry.until + last;
-            let ttl = match keeps_trying && check.is_one_callers() {
+            let ttl = match keeps_trying && check.is_tenant_or_narrower() {
                 true if now < entry.until => last,
                 true => REFUSAL_TTL.min(last * 2),
                 false => FIRST_SLOT_REFUSAL_TTL,

@@ -84,6 +84,11 @@ impl WriteBehind {
         })
     }
 
+    pub fn units_of(&self, check: &Check, now: Timestamp) -> u64 {
+        let mut keys = self.usage.lock([check.count_key()]);
+        keys.get(0, now).and_then(|pending| pending.as_ref()).map_or(0, |pending| pending.units)
+    }
+
     pub fn queue_refund(&self, refund: Op) {
         self.refunds.lock().push(refund);
         self.make_urgent();

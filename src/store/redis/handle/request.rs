@@ -10,14 +10,14 @@ use tokio::time::Instant;
 use super::RedisHandle;
 use crate::algorithm::{Check, CheckResult, OnFailure, Scope};
 use crate::clock;
+use crate::store::Charge;
 use crate::store::redis::transport::{LagAwareTimeout, reply_by};
 use crate::store::redis::{CallError, Op, Operation, Reply};
-use crate::store::{Charge, Charges};
 
 impl RedisHandle {
     pub(in crate::store) async fn charge(
         self: &Arc<Self>,
-        charges: &mut Charges,
+        charges: &mut Vec<Charge>,
         deadline: Option<Instant>,
     ) {
         if self.can_be_abandoned(charges) {
@@ -84,7 +84,7 @@ impl RedisHandle {
         })
     }
 
-    async fn decide(&self, charges: &mut Charges, deadline: Option<Instant>) {
+    async fn decide(&self, charges: &mut [Charge], deadline: Option<Instant>) {
         let (fallback, transport) = (&self.store.fallback, &*self.store.transport);
         // Only a Cluster has servers that can fail one at a time.
         let has_had_outage = |caller| {
@@ -165,7 +165,7 @@ impl RedisHandle {
 /// its own. Its charges are then all or none, and its slots are freed.
 struct FinishOnDrop<'h> {
     handle: &'h Arc<RedisHandle>,
-    deciding: Option<BoxFuture<'static, Charges>>,
+    deciding: Option<BoxFuture<'static, Vec<Charge>>>,
 }
 
 impl Drop for FinishOnDrop<'_> {

@@ -148,7 +148,11 @@ impl Topology {
             // A node that is cut off from the rest should not be the only one that we hear.
             fastrand::shuffle(&mut addresses);
         }
-        addresses.extend_from_slice(servers.seeds());
+        for seed in servers.seeds() {
+            if !addresses.contains(seed) {
+                addresses.push(seed.clone());
+            }
+        }
         self.discovery.open.lock().retain(|(address, _)| addresses.contains(address));
 
         let ask = |(address, nth)| {

@@ -305,6 +305,15 @@ fn many_files_that_overlap_are_merged_as_a_few_are() {
 }
 
 #[test]
+fn a_field_named_verdict_does_not_make_a_log_tidegates_and_round_milliseconds_are_not_seconds() {
+    let line = r#"{"time":1772668800000,"remote_addr":"192.0.2.1","method":"GET","uri":"/","status":200,"verdict":"pass"}"#;
+    let found = report("limits.fast.rate = '5/s'", line);
+    assert_eq!(found["requests"], 1);
+    assert!(!found["files"].to_string().contains("Tidegate"), "{found}");
+    assert!(!found.to_string().contains("whole seconds"), "{found}");
+}
+
+#[test]
 fn lines_that_are_not_requests_are_counted_and_shown() {
     let request = |text: &str| line("192.0.2.9", 0, "/", 400).replace("GET / HTTP/1.1", text);
     let junk = ["-", r"\x16\x03\x01", r"t3 12.1.2\n"].map(request).concat();

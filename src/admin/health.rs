@@ -16,6 +16,26 @@ const PROBE_WAIT: Duration = Duration::from_secs(3);
 const MAX_PROBLEMS: usize = 20;
 const MAX_ADDRESSES: usize = 100;
 
+#[derive(Default)]
+pub(super) struct HealthState {
+    /// The first line of the error, from a failed reload until a good one.
+    pub reload_failure: Option<String>,
+    /// A reload may have changed the credentials for Redis, and they have not worked yet.
+    pub is_login_unproven: bool,
+    pub login_failure: Option<String>,
+    pub redis_latency: Option<Duration>,
+    pub last_probe: Option<Instant>,
+    pub last_report: Option<Instant>,
+}
+
+/// Whether `interval` has passed since `last`, which then becomes now.
+pub(super) fn is_due(last: &mut Option<Instant>, interval: Duration) -> bool {
+    last.take_if(|last| last.elapsed() >= interval);
+    let is_due = last.is_none();
+    last.get_or_insert_with(Instant::now);
+    is_due
+}
+
 impl Admin {
     pub const RECOVERY_INTERVAL: Duration = Duration::from_secs(2);
 
@@ -32,12 +52,8 @@ impl Admin {
 
     /// Without requests, nothing else would notice that an upstream or an endpoint has gone.
     pub(super) async fn probe_all(&self) {
-        {
-            let last = &mut self.health.lock().last_probe;
-            if last.is_some_and(|last| last.elapsed() < PROBE_INTERVAL) {
-                return;
-            }
-            *last = Some(Instant::now());
+        if !is_due(&mut self.health.lock().last_probe, PROBE_INTERVAL) {
+            return;
         }
         let (upstreams, config) = (self.upstreams.clone(), self.config());
         let probing = tokio::spawn(async move {
