@@ -16,18 +16,6 @@ const PROBE_WAIT: Duration = Duration::from_secs(3);
 const MAX_PROBLEMS: usize = 20;
 const MAX_ADDRESSES: usize = 100;
 
-#[derive(Default)]
-pub(super) struct HealthState {
-    /// The first line of the error, from a failed reload until a good one.
-    pub reload_failure: Option<String>,
-    /// A reload may have changed the credentials for Redis, and they have not worked yet.
-    pub is_login_unproven: bool,
-    pub login_failure: Option<String>,
-    pub redis_latency: Option<Duration>,
-    pub last_probe: Option<Instant>,
-    pub last_report: Option<Instant>,
-}
-
 /// Whether `interval` has passed since `last`, which then becomes now.
 pub(super) fn is_due(last: &mut Option<Instant>, interval: Duration) -> bool {
     last.take_if(|last| last.elapsed() >= interval);

@@ -9,10 +9,10 @@ use arc_swap::ArcSwap;
 use futures_util::future::BoxFuture;
 use http::StatusCode;
 use parking_lot::Mutex;
+use tokio::time::Instant;
 
 use super::api::{Problem, UpstreamAddress};
 use super::audit::AuditLog;
-use super::health::HealthState;
 use super::override_store::OverrideStore;
 use crate::clock;
 use crate::config::{AdminToken, suggest};
@@ -89,6 +89,18 @@ pub struct Admin {
     pub(super) started: u64,
     pub(super) draining: AtomicBool,
     pub(super) health: Mutex<HealthState>,
+}
+
+#[derive(Default)]
+pub(super) struct HealthState {
+    /// The first line of the error, from a failed reload until a good one.
+    pub reload_failure: Option<String>,
+    /// A reload may have changed the credentials for Redis, and they have not worked yet.
+    pub is_login_unproven: bool,
+    pub login_failure: Option<String>,
+    pub redis_latency: Option<Duration>,
+    pub last_probe: Option<Instant>,
+    pub last_report: Option<Instant>,
 }
 
 impl Admin {

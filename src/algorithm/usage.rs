@@ -101,10 +101,10 @@ impl Usage {
         self.current(check, now)
     }
 
-    /// Takes note of a `refusal` from [`Self::peek`], and adds to it any ban that it starts.
-    pub fn refuse(&mut self, refusal: LimitStatus, check: &Check, now: Timestamp) -> LimitStatus {
+    /// For a check that does not fit. The status shows any ban that this starts.
+    pub fn refuse(&mut self, check: &Check, now: Timestamp) -> LimitStatus {
         self.note_refusal(check, now);
-        if check.ban.is_some() { self.peek(check, now) } else { refusal }
+        self.peek(check, now)
     }
 
     pub fn note_refusal(&mut self, check: &Check, now: Timestamp) {

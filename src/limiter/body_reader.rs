@@ -83,7 +83,8 @@ impl Limiter {
             return Ok(identity);
         }
         // The charge starts any ban. It can still pass, if the limit has had time to refill.
-        let mut decision = self.charge(store, self.prepare(selection, identity)).await;
+        let mut decision = self.prepare(selection, identity);
+        self.charge(store, &mut decision).await;
         if let Verdict::Admit { .. } = decision.verdict {
             decision.cancel();
             return Ok(decision.identity);

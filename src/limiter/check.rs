@@ -16,10 +16,10 @@ use super::{
     ClientHints, Decision, Denial, Page, Problem, ResponseStyle, RuntimeOverrides, Selection,
     Templates, Verdict,
 };
-use crate::algorithm::{CallerKey, Check, LimitStatus, Quota, Timestamp};
+use crate::algorithm::Timestamp;
 use crate::identity::{IdentityResolver, IdentityResult};
-use crate::policy::{Caller, Limit, Policy, Request};
-use crate::store::{MemoryStore, Reservation, StoreHandle, Unavailable};
+use crate::policy::{Caller, Policy, Request};
+use crate::store::{MemoryStore, Reservation, StoreHandle};
 
 /// One config's limits. The counts are in a store, so they outlive it.
 pub struct Limiter {
@@ -30,14 +30,6 @@ pub struct Limiter {
     pub templates: Templates,
     pub tracker: Arc<Tracker>,
     bodies: ProblemBodyCache,
-}
-
-/// Where a caller stands with one limit.
-pub struct CallerStatus {
-    /// As it would be without a ban.
-    pub status: LimitStatus,
-    pub ban_left: Option<Duration>,
-    pub is_this_instance_only: bool,
 }
 
 impl Limiter {
@@ -66,14 +58,15 @@ impl Limiter {
         request: &Request<'_>,
         identity: IdentityResult,
     ) -> impl Future<Output = Decision<'p>> + use<'p, 's> {
-        self.charge(store, self.prepare(self.select(request, &identity), identity))
+        let mut decision = self.prepare(self.select(request, &identity), identity);
+        async move {
+            self.charge(store, &mut decision).await;
+            decision
+        }
     }
 
-    pub(super) async fn charge<'p>(
-        &'p self,
-        store: &StoreHandle,
-        mut decision: Decision<'p>,
-    ) -> Decision<'p> {
+    /// The second half of [`Self::check`].
+    pub async fn charge<'p>(&'p self, store: &StoreHandle, decision: &mut Decision<'p>) {
         if let Verdict::Admit { .. } = decision.verdict {
             let started = Instant::now();
             decision.reservation.charge(store, None).await;
@@ -83,7 +76,6 @@ impl Limiter {
                 decision.track(&self.tracker);
             }
         }
-        decision
     }
 
     /// The same for a replay, which has a store and a clock of its own.
@@ -102,8 +94,12 @@ impl Limiter {
         decision
     }
 
-    pub async fn identify(&self, headers: &HeaderMap, peer: IpAddr) -> IdentityResult {
-        self.identity.identify(peer, headers, &self.policy).await
+    pub fn identify<'a>(
+        &'a self,
+        headers: &'a HeaderMap,
+        peer: IpAddr,
+    ) -> impl Future<Output = IdentityResult> {
+        self.identity.identify(peer, headers, &self.policy)
     }
 
     /// What a request would be charged. This spends nothing.
@@ -125,25 +121,6 @@ impl Limiter {
         select(&self.policy, &self.overrides, request, caller)
     }
 
-    /// This spends nothing.
-    pub async fn peek(
-        &self,
-        store: &StoreHandle,
-        limit: &Limit,
-        caller: CallerKey,
-        quota: Quota,
-    ) -> Result<CallerStatus, Unavailable> {
-        // Only a ban makes a free request wait, and without it the true usage shows.
-        let check = limit.check(caller, quota, limit.costs.default, 0);
-        let (free, unbanned) = (Check { cost: 0, ..check.clone() }, Check { ban: None, ..check });
-        let (ban, status) = tokio::try_join!(store.peek(&free), store.peek(&unbanned))?;
-        Ok(CallerStatus {
-            status,
-            ban_left: ban.wait,
-            is_this_instance_only: store.sees_this_instance_only(&unbanned),
-        })
-    }
-
     /// `headers` may have anything in it. Only its memory is used.
     pub fn respond(
         &self,
@@ -155,7 +132,8 @@ impl Limiter {
         problem.response(headers, &self.style, hints, page, || self.bodies.of(problem))
     }
 
-    pub(super) fn prepare<'p>(
+    /// The first half of [`Self::check`]. It spends nothing.
+    pub fn prepare<'p>(
         &'p self,
         selection: Selection<'p>,
         identity: IdentityResult,

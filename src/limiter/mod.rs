@@ -17,7 +17,6 @@ mod tracking;
 mod validate;
 mod verdict;
 
-pub use body_reader::BodyReader;
 pub use check::Limiter;
 pub use decision::Decision;
 pub use options::{ChargeMode, CheckOptions};

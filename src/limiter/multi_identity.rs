@@ -4,7 +4,7 @@ use super::select::{Uncounted, select};
 use super::{Denial, RuntimeOverrides, Selection};
 use crate::algorithm::Quota;
 use crate::policy::{Callers, Limit, Policy, Request};
-use crate::store::Charge;
+use crate::store::{Charge, Charges};
 
 /// The request has to pass as each of its callers, and pays once into each of their buckets.
 pub fn select_for_all<'p>(
@@ -45,7 +45,7 @@ pub fn select_for_all<'p>(
 }
 
 /// A bucket that two callers share is charged once, on the stricter of their terms.
-fn add(charges: &mut Vec<Charge>, limit: &Limit, new: Charge) {
+fn add(charges: &mut Charges, limit: &Limit, new: Charge) {
     let Some(old) = charges.iter_mut().find(|old| old.check.key() == new.check.key()) else {
         return charges.push(new);
     };

@@ -5,13 +5,13 @@ use crate::algorithm::{Check, Quota};
 use crate::identity::VerificationSkipped;
 use crate::llm::{ModelCall, Unit};
 use crate::policy::{Allowance, Body, Caller, Limit, MatchMode, Policy, Request};
-use crate::store::Charge;
+use crate::store::{Charge, Charges};
 
 #[derive(Debug, Default)]
 pub struct Selection<'p> {
     /// Set if the request is turned away whatever the counts. There are no charges then.
     pub denial: Option<Denial<'p>>,
-    pub charges: Vec<Charge>,
+    pub charges: Charges,
     /// Limits that would deny the request, were they enforced.
     pub would_deny: Vec<&'p Limit>,
     /// Which of the callers `denial`, or else the first of `would_deny`, is about.

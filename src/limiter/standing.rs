@@ -1,12 +1,13 @@
-//! Where a caller stands with the limits that are theirs, for the usage path.
+//! Where a caller stands with the limits that are theirs, for `inspect` and the usage path.
 
 use std::collections::BTreeMap;
+use std::time::Duration;
 
 use futures_util::future::try_join_all;
 use serde::Serialize;
 
 use super::Limiter;
-use crate::algorithm::Algorithm;
+use crate::algorithm::{Algorithm, CallerKey, Check, LimitStatus, Quota};
 use crate::clock;
 use crate::llm::Unit;
 use crate::policy::{Caller, KeyPart, Limit, Matchers};
@@ -28,7 +29,34 @@ struct Standing {
     unit: Option<Unit>,
 }
 
+/// Where a caller stands with one limit.
+pub struct CallerStatus {
+    /// As it would be without a ban.
+    pub status: LimitStatus,
+    pub ban_left: Option<Duration>,
+    pub is_this_instance_only: bool,
+}
+
 impl Limiter {
+    /// This spends nothing.
+    pub async fn peek(
+        &self,
+        store: &StoreHandle,
+        limit: &Limit,
+        caller: CallerKey,
+        quota: Quota,
+    ) -> Result<CallerStatus, Unavailable> {
+        // Only a ban makes a free request wait, and without it the true usage shows.
+        let check = limit.check(caller, quota, limit.costs.default, 0);
+        let (free, unbanned) = (Check { cost: 0, ..check.clone() }, Check { ban: None, ..check });
+        let (ban, status) = tokio::try_join!(store.peek(&free), store.peek(&unbanned))?;
+        Ok(CallerStatus {
+            status,
+            ban_left: ban.wait,
+            is_this_instance_only: store.sees_this_instance_only(&unbanned),
+        })
+    }
+
     /// This spends nothing.
     pub async fn standings(
         &self,

@@ -32,7 +32,8 @@ pub struct Networks(Vec<IpNet>);
 
 impl Networks {
     pub fn contains(&self, address: IpAddr) -> bool {
-        let after = self.0.partition_point(|network| network.network() <= address);
+        // Aggregating has cleared the host bits.
+        let after = self.0.partition_point(|network| network.addr() <= address);
         self.0[..after].last().is_some_and(|network| network.contains(&address))
     }
 

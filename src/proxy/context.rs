@@ -77,13 +77,13 @@ impl RequestContext {
     }
 
     /// For the metrics and the access log.
-    pub fn identified(&mut self, host: &str, identity: &IdentityResult) {
+    pub fn identified<'h>(&mut self, host: impl FnOnce() -> &'h str, identity: &IdentityResult) {
         self.snapshot.recorder.identity(identity);
-        self.log(|entry| entry.request(host, &identity.callers.first));
+        self.log(|entry| entry.request(host(), &identity.callers.first));
     }
 
     /// The same, and for the top callers.
-    pub fn decided(&mut self, host: &str, decision: &Decision<'_>) {
+    pub fn decided<'h>(&mut self, host: impl FnOnce() -> &'h str, decision: &Decision<'_>) {
         self.identified(host, &decision.identity);
         // No limit has seen a request whose caller is not known.
         if !matches!(decision.verdict, Verdict::Deny(Denial::Unverified(_))) {

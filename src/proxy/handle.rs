@@ -90,17 +90,18 @@ async fn respond<'s>(
         validate::guard_credential(&rules.routes[index], limiter, &request, &identity)
             .map(|()| index)
     });
-    let index = index.inspect_err(|_| context.identified(validate::host(head), &identity))?;
+    let index = index.inspect_err(|_| context.identified(|| validate::host(head), &identity))?;
     let route = &rules.routes[index];
 
     let mut decision = if limiter.policy.reads_bodies {
         drop(request);
         Box::pin(read_body::check(context, snapshot, hints, head, upload, identity)).await?
     } else {
-        let deciding = limiter.check(&context.client.worker.store, &request, identity);
+        // In halves, the decision is not copied into a future and out again.
+        let mut decision = limiter.prepare(limiter.select(&request, &identity), identity);
         drop(request);
-        let decision = deciding.await;
-        context.decided(validate::host(head), &decision);
+        limiter.charge(&context.client.worker.store, &mut decision).await;
+        context.decided(|| validate::host(head), &decision);
         if let Some(refusal) =
             Problem::of_decision(&decision, policy::Body::Unknown, &limiter.style)
         {

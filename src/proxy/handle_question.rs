@@ -84,7 +84,7 @@ async fn reply(
     question.options.deadline = deadline;
 
     let decision = question.decide(limiter, &worker.store, asker).await;
-    context.decided(&question.host, &decision);
+    context.decided(|| &question.host, &decision);
     if matches!(decision.verdict, Verdict::Admit { .. }) && decision.charges().next().is_none() {
         worker.proxy.metrics.unmatched_questions.with_label_values(&[protocol.name()]).inc();
     }

@@ -42,7 +42,7 @@ pub async fn answer<'s>(
     }
 
     let identity = limiter.identify(&head.headers, client.peer.ip).await;
-    context.identified(validate::host(head), &identity);
+    context.identified(|| validate::host(head), &identity);
     let denial =
         limiter.select(&validate::view(head, false).with_body(Body::Pending), &identity).denial;
     if let Some(denial @ (Denial::Caller | Denial::Unverified(_))) = denial

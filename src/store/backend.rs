@@ -6,7 +6,7 @@ use std::sync::Arc;
 use tokio::time::Instant;
 
 use super::redis::{RedisHandle, RedisStore};
-use super::{Charge, KeyCounts, MemoryStore, SavedTable, Unavailable};
+use super::{Charge, Charges, KeyCounts, MemoryStore, SavedTable, Unavailable};
 use crate::algorithm::{Check, CheckResult, Key, LimitStatus, Timestamp};
 use crate::clock;
 
@@ -52,7 +52,7 @@ pub enum StoreHandle {
 
 impl StoreHandle {
     /// Gives each charge its result.
-    pub(super) async fn charge(&self, charges: &mut Vec<Charge>, deadline: Option<Instant>) {
+    pub(super) async fn charge(&self, charges: &mut Charges, deadline: Option<Instant>) {
         match self {
             _ if charges.is_empty() => {}
             Self::Memory(memory) => memory.charge_request(charges, clock::now()),

@@ -1,6 +1,11 @@
 //! One of a request's checks on its way through the store, and what came of it.
 
+use smallvec::SmallVec;
+
 use crate::algorithm::{Check, CheckResult, LimitStatus, Share, Timestamp};
+
+/// All of one request's. Room for more would be copied with every request that has one.
+pub type Charges = SmallVec<[Charge; 1]>;
 
 #[derive(Clone, Debug)]
 pub struct Charge {

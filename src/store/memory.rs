@@ -45,22 +45,21 @@ impl MemoryStore {
     ) -> Statuses {
         let checks = checks.iter().map(AsRef::as_ref);
         let mut keys = self.table.lock(checks.clone().map(Check::key));
-        let (mut statuses, mut admitted) = (Statuses::new(), admissible);
-        for (nth, check) in checks.clone().enumerate() {
-            let status = peek(&mut keys, nth, check, now);
-            admitted &= !check.enforced || status.wait.is_none();
-            statuses.push(status);
-        }
+        let fit = |(nth, check)| read(&mut keys, nth, now, |usage| usage.fits(check, now));
+        let fits: SmallVec<[bool; 8]> = checks.clone().enumerate().map(fit).collect();
+        let is_admitted =
+            admissible && checks.clone().zip(&fits).all(|(check, &fits)| fits || !check.enforced);
 
-        for (nth, (check, status)) in checks.zip(&mut statuses).enumerate() {
-            if status.wait.is_some() {
+        let mut statuses = Statuses::new();
+        for (nth, (check, fits)) in checks.zip(fits).enumerate() {
+            statuses.push(if !fits {
                 // Even with no ban to start, a refusal raises the key's eviction priority.
-                *status =
-                    change(&mut keys, nth, check, now, |usage| usage.refuse(*status, check, now));
-            } else if admitted && check.cost > 0 {
-                *status =
-                    change(&mut keys, nth, check, now, |usage| usage.spend(check.cost, check, now));
-            }
+                change(&mut keys, nth, check, now, |usage| usage.refuse(check, now))
+            } else if is_admitted && check.cost > 0 {
+                change(&mut keys, nth, check, now, |usage| usage.spend(check.cost, check, now))
+            } else {
+                read(&mut keys, nth, now, |usage| usage.peek(check, now))
+            });
         }
         statuses
     }
@@ -73,7 +72,7 @@ impl MemoryStore {
     }
 
     pub fn peek(&self, check: &Check, now: Timestamp) -> LimitStatus {
-        peek(&mut self.table.lock([check.key()]), 0, check, now)
+        read(&mut self.table.lock([check.key()]), 0, now, |usage| usage.peek(check, now))
     }
 
     /// Changes an earlier charge, whose reset was `reset`, to `cost`.
@@ -124,10 +123,15 @@ impl MemoryStore {
     }
 }
 
-fn peek(keys: &mut Locked<'_, Usage>, nth: usize, check: &Check, now: Timestamp) -> LimitStatus {
+fn read<T>(
+    keys: &mut Locked<'_, Usage>,
+    nth: usize,
+    now: Timestamp,
+    how: impl FnOnce(&Usage) -> T,
+) -> T {
     match keys.get(nth, now) {
-        Some(usage) => usage.peek(check, now),
-        None => Usage::default().peek(check, now),
+        Some(usage) => how(usage),
+        None => how(&Usage::default()),
     }
 }
 

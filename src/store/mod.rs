@@ -11,7 +11,7 @@ mod reservation;
 mod table;
 
 pub use backend::{SharedStore, StoreHandle};
-pub use charge::{Charge, admits};
+pub use charge::{Charge, Charges, admits};
 pub use memory::MemoryStore;
 pub use redis::Unavailable;
 pub use replicated_map::{Entries, Entry, ReplicatedMap};

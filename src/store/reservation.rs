@@ -5,20 +5,20 @@ use std::time::Duration;
 use futures_util::future::join_all;
 use tokio::time::Instant;
 
-use super::{Charge, MemoryStore, StoreHandle};
+use super::{Charge, Charges, MemoryStore, StoreHandle};
 use crate::algorithm::{CheckResult, LimitStatus, Timestamp};
 
 /// Dropping it frees the slots, and leaves each cost that was not settled as it was charged.
 #[derive(Default)]
 pub struct Reservation {
-    charges: Vec<Charge>,
+    charges: Charges,
     /// `None` if there is nothing to settle, or the caller settles by a clock of its own.
     store: Option<StoreHandle>,
 }
 
 impl Reservation {
     /// Charges nothing. The results stay `Skipped`.
-    pub fn new(charges: Vec<Charge>) -> Self {
+    pub fn new(charges: Charges) -> Self {
         Self { charges, store: None }
     }
 

@@ -109,7 +109,8 @@ impl Templates {
         request_id: impl FnOnce() -> String,
     ) -> Option<Page> {
         let info = problem.exceeded().filter(|info| !info.limit.unit.is_metered())?;
-        let is_navigation = headers.get(FETCH_MODE).is_some_and(|mode| mode == "navigate");
+        let is_navigation =
+            headers.iter().any(|(name, mode)| mode == "navigate" && name == FETCH_MODE);
         if is_navigation && !self.0.iter().any(|own| own.media_type.subtype() == mime::HTML) {
             return Some(plain_page(problem));
         }

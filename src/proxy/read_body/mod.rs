@@ -87,7 +87,7 @@ fn conclude<'s>(
     body: Body<'_>,
 ) -> Result<Decision<'s>, Problem<'s>> {
     let style = &snapshot.rules.limiter.style;
-    context.decided(validate::host(head), &decision);
+    context.decided(|| validate::host(head), &decision);
     let mut problem = Problem::of_decision(&decision, body, style);
     if let Some(headers) = &mut hints.model_api {
         **headers = style.model_api_headers(&decision);

@@ -7,7 +7,6 @@
 mod saved;
 
 use std::hash::BuildHasher;
-use std::mem::take;
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 use std::time::Duration;
 
@@ -45,6 +44,7 @@ pub type KeyCounts = HashMap<[u8; 8], usize>;
 struct Entry<V> {
     key: Key,
     expires: Timestamp,
+    /// Negative while the key is listed as unsaved. A field for that would take eight bytes.
     slope: f32,
     value: V,
 }
@@ -58,7 +58,7 @@ impl<V> Entry<V> {
     }
 
     fn priority(&self, now: Timestamp) -> f32 {
-        self.slope * micros(self.expires.since(now)) as f32
+        self.slope.abs() * micros(self.expires.since(now)) as f32
     }
 
     /// What never expires is held by a request, which ends with the process.
@@ -72,16 +72,22 @@ struct Shard<V> {
     index: HashTable<u32>,
     /// The most entries that there have been, and so how much of their room is resident.
     peak: usize,
-    /// For each entry, whether it has to be saved. A field of the entry would take eight bytes.
-    is_unsaved: Vec<bool>,
-    /// The keys that were dropped while unsaved, if the table is being saved.
-    dropped: Option<Vec<Key>>,
+    /// The keys to save next, if the table is being saved.
+    unsaved: Option<Vec<Key>>,
 }
 
 impl<V> Shard<V> {
     fn position(&self, key: Key, hash: u64) -> Option<usize> {
         let found = self.index.find(hash, |&position| self.entries[position as usize].key == key);
         found.map(|&position| position as usize)
+    }
+
+    fn note_change(&mut self, position: usize) {
+        let entry = &mut self.entries[position];
+        if let Some(unsaved) = self.unsaved.as_mut().filter(|_| entry.slope.is_sign_positive()) {
+            unsaved.push(entry.key);
+            entry.slope = -entry.slope;
+        }
     }
 }
 
@@ -100,8 +106,7 @@ impl<V: Default> Table<V> {
                 entries: Vec::new(),
                 index: HashTable::new(),
                 peak: 0,
-                is_unsaved: Vec::new(),
-                dropped: None,
+                unsaved: None,
             })
         };
         let shards = (0..(max_keys / KEYS_PER_SHARD).clamp(1, MAX_SHARDS)).map(shard).collect();
@@ -126,7 +131,7 @@ impl<V: Default> Table<V> {
         let mut locked = self.lock([key]);
         if let (shard, Some(position)) = locked.find(0) {
             shard.entries[position].expires = Timestamp::EPOCH;
-            shard.is_unsaved[position] = true;
+            shard.note_change(position);
         }
     }
 
@@ -158,9 +163,11 @@ impl<V: Default> Table<V> {
         mut visit: impl FnMut(Key, &V) -> bool,
     ) -> Option<()> {
         let shard = &mut *self.shards.get(shard)?.lock();
-        for (entry, is_unsaved) in shard.entries.iter_mut().zip(&mut shard.is_unsaved) {
+        for position in 0..shard.entries.len() {
+            let entry = &mut shard.entries[position];
             if entry.expires > now && !visit(entry.key, &entry.value) {
-                (entry.expires, *is_unsaved) = (now, true);
+                entry.expires = now;
+                shard.note_change(position);
             }
         }
         self.retain(shard, |entry| entry.expires > now);
@@ -182,7 +189,7 @@ impl<V: Default> Table<V> {
             self.evict(shard, now);
         }
 
-        let Shard { entries, index, is_unsaved, .. } = shard;
+        let Shard { entries, index, .. } = shard;
         let position = entries.len();
         if position == entries.capacity() && position >= FEW_KEYS {
             // Room costs nothing until it is used, whereas growing in steps would leave each
@@ -192,7 +199,6 @@ impl<V: Default> Table<V> {
             entries.reserve_exact(wanted + wanted / 8 - position);
         }
         entries.push(Entry::expired(key));
-        is_unsaved.push(false);
         let rehash = |&position: &u32| self.hasher.hash_one(entries[position as usize].key);
         index.insert_unique(hash, position as u32, rehash);
         position
@@ -212,20 +218,12 @@ impl<V: Default> Table<V> {
     }
 
     fn retain(&self, shard: &mut Shard<V>, keep: impl Fn(&Entry<V>) -> bool) {
-        let Shard { entries, index, peak, is_unsaved, dropped } = shard;
-        if entries.iter().all(&keep) {
+        let Shard { entries, index, peak, .. } = shard;
+        let before = entries.len();
+        entries.retain(keep);
+        if entries.len() == before {
             return;
         }
-        let (before, mut flags) = (entries.len(), take(is_unsaved).into_iter());
-        entries.retain(|entry| {
-            let (is_kept, flag) = (keep(entry), flags.next().unwrap_or(false));
-            match dropped {
-                _ if is_kept => is_unsaved.push(flag),
-                Some(dropped) if flag => dropped.push(entry.key),
-                _ => {}
-            }
-            is_kept
-        });
 
         self.len.fetch_sub(before - entries.len(), Relaxed);
         *peak = before.max(*peak);
@@ -272,8 +270,10 @@ impl<V: Default> Locked<'_, V> {
         }
         let may_be_saved = entry.is_worth_saving(now);
         let (priority, result) = change(&mut entry.value);
-        (entry.expires, entry.slope) = (priority.expires, priority.slope);
-        shard.is_unsaved[position] |= may_be_saved || entry.is_worth_saving(now);
+        (entry.expires, entry.slope) = (priority.expires, priority.slope.copysign(entry.slope));
+        if may_be_saved || entry.is_worth_saving(now) {
+            shard.note_change(position);
+        }
         result
     }
 

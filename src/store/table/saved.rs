@@ -1,6 +1,6 @@
 //! A table as bytes: entries in postcard's encoding, one after another.
 
-use std::mem::take;
+use std::hash::BuildHasher;
 
 use serde::Serialize;
 use serde::de::DeserializeOwned;
@@ -42,21 +42,20 @@ impl<V: Default + Serialize + DeserializeOwned> SavedTable for Table<V> {
     fn track_changes(&self, on: bool) {
         for shard in &self.shards {
             let shard = &mut *shard.lock();
-            shard.is_unsaved.fill(false);
-            shard.dropped = on.then(Vec::new);
+            shard.entries.iter_mut().for_each(|entry| entry.slope = entry.slope.abs());
+            shard.unsaved = on.then(Vec::new);
         }
     }
 
     fn encode_changed(&self, shard: usize, bytes: &mut Vec<u8>) {
         let shard = &mut *self.shards[shard].lock();
-        // An expired entry undoes what was saved. These come first, since a key may be back.
-        for key in shard.dropped.iter_mut().flat_map(take) {
-            encode(&Entry::<V>::expired(key), bytes);
-        }
-        for (entry, is_unsaved) in shard.entries.iter().zip(&mut shard.is_unsaved) {
-            if take(is_unsaved) {
-                encode(entry, bytes);
-            }
+        for key in shard.unsaved.as_mut().map(std::mem::take).unwrap_or_default() {
+            // An expired entry undoes what was saved of a key that has since been dropped.
+            let dropped = &mut Entry::expired(key);
+            let position = shard.position(key, self.hasher.hash_one(key));
+            let entry = position.map_or(dropped, |position| &mut shard.entries[position]);
+            entry.slope = entry.slope.abs();
+            encode(entry, bytes);
         }
     }
 

@@ -20,36 +20,36 @@ pub struct Rankings {
 
 /// Of one limit's requests.
 pub struct Sketches {
-    all: FrequentItemsSketch<Subject>,
+    passed: FrequentItemsSketch<Subject>,
     refused: FrequentItemsSketch<Subject>,
 }
 
 impl Sketches {
     pub fn new() -> Option<Self> {
         let sketch = || FrequentItemsSketch::new(SKETCH_SIZE).ok();
-        Some(Self { all: sketch()?, refused: sketch()? })
+        Some(Self { passed: sketch()?, refused: sketch()? })
     }
 
     pub fn note(&mut self, subject: Subject, result: LimitResult) {
-        if result.is_refusal() {
-            self.refused.update(subject.clone());
-        }
-        self.all.update(subject);
+        if result.is_refusal() { &mut self.refused } else { &mut self.passed }.update(subject);
     }
 
     pub fn merge(&mut self, other: &Self) {
-        self.all.merge(&other.all);
+        self.passed.merge(&other.passed);
         self.refused.merge(&other.refused);
     }
 
     pub fn rankings(&self) -> Rankings {
-        Rankings { heaviest: highest(&self.all), most_refused: highest(&self.refused) }
+        Rankings {
+            heaviest: rank(counts(&self.passed).chain(counts(&self.refused)), RANKED),
+            most_refused: rank(counts(&self.refused), RANKED),
+        }
     }
 }
 
-fn highest(sketch: &FrequentItemsSketch<Subject>) -> Ranking {
+fn counts(sketch: &FrequentItemsSketch<Subject>) -> impl Iterator<Item = (Subject, u64)> {
     let rows = sketch.frequent_items_with_threshold(ErrorType::NoFalseNegatives, 0);
-    rank(rows.into_iter().map(|row| (row.item().clone(), row.lower_bound())), RANKED)
+    rows.into_iter().map(|row| (row.item().clone(), row.lower_bound()))
 }
 
 /// Adds up each caller's counts, and keeps the highest.

@@ -116,7 +116,7 @@ impl Count {
                 if check.ban.is_some() && ban_left.is_none() {
                     self.changed = now;
                 }
-                return usage.refuse(before, check, now);
+                return usage.refuse(check, now);
             }
             Operation::Charge
             | Operation::ChargeRefused

@@ -10,14 +10,14 @@ use tokio::time::Instant;
 use super::RedisHandle;
 use crate::algorithm::{Check, CheckResult, OnFailure, Scope};
 use crate::clock;
-use crate::store::Charge;
 use crate::store::redis::transport::{LagAwareTimeout, reply_by};
 use crate::store::redis::{CallError, Op, Operation, Reply};
+use crate::store::{Charge, Charges};
 
 impl RedisHandle {
     pub(in crate::store) async fn charge(
         self: &Arc<Self>,
-        charges: &mut Vec<Charge>,
+        charges: &mut Charges,
         deadline: Option<Instant>,
     ) {
         if self.can_be_abandoned(charges) {
@@ -165,7 +165,7 @@ impl RedisHandle {
 /// its own. Its charges are then all or none, and its slots are freed.
 struct FinishOnDrop<'h> {
     handle: &'h Arc<RedisHandle>,
-    deciding: Option<BoxFuture<'static, Vec<Charge>>>,
+    deciding: Option<BoxFuture<'static, Charges>>,
 }
 
 impl Drop for FinishOnDrop<'_> {

@@ -21,7 +21,7 @@ fn own_log() -> String {
         );
         let entry = json!({
             "time": format!("2026-03-05T{}Z", clock(second)), "client": format!("192.0.2.{tenant}"), "method": "GET",
-            "path": path, "verdict": "allowed", "status": random.choice([200, 200, 401]), "duration_ms": random.u64(..20_000),
+            "path": path, "route": "default", "verdict": "allowed", "status": random.choice([200, 200, 401]), "duration_ms": random.u64(..20_000),
             "tenant": tenant.to_string(), "plan": plan, "stated_costs": { "a": random.u64(..9) },
             "llm": { "model": "m", "tokens": { "input": random.u64(..40) }, "estimated": false },
         });
