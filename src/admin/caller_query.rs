@@ -74,7 +74,7 @@ impl CallerQuery {
         let mut caller = Caller::anonymous(Ipv4Addr::UNSPECIFIED.into());
         add_name(identity, &mut caller, subject);
         let mut untold = match subject {
-            Subject::User(_) if identity.sources().tenants() => vec![KeyPart::Tenant],
+            Subject::User(_) if identity.capabilities().tenants() => vec![KeyPart::Tenant],
             Subject::ApiKey(id) if identity.would_look_up(*id) => {
                 vec![KeyPart::Tenant, KeyPart::User]
             }
@@ -187,7 +187,7 @@ fn find_plan(
         |seen: &Refusal| seen.caller.iter().any(|Who(name)| matches!(name, Subject::ApiKey(_)));
     let listed = caller.tenant.as_deref().and_then(|name| identity.tenants.plan_of(name));
     let (plan, source) = match seen.filter(|seen| !has_key(seen)) {
-        _ if !identity.sources().unlisted_plans => (listed, PlanSource::Current),
+        _ if !identity.capabilities().unlisted_plans => (listed, PlanSource::Current),
         Some(seen) if seen.plan.as_deref() != listed.as_deref() || listed.is_none() => {
             (seen.plan.as_deref().map(Into::into), PlanSource::LastRefusal)
         }
@@ -201,7 +201,7 @@ fn find_plan(
 /// Where the config lists every tenant, another name is a slip that no caller would ever match.
 pub fn check_listed(identity: &IdentityResolver, subject: &Subject) -> Result<(), Problem> {
     let tenants = &identity.tenants;
-    let is_complete = tenants.have_keys() && !identity.sources().unlisted_tenants;
+    let is_complete = tenants.have_keys() && !identity.capabilities().unlisted_tenants;
     match subject {
         Subject::Tenant(name) if is_complete && !tenants.contains(name) => {
             let advice = suggest(name, tenants.names());

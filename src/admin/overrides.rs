@@ -185,8 +185,8 @@ fn only_here(cause: &Unavailable) -> String {
 
 fn check_identifiable(identity: &IdentityResolver, subject: &Subject) -> Result<(), Problem> {
     let possible = match subject {
-        Subject::Tenant(_) => identity.sources().tenants(),
-        Subject::User(_) => identity.sources().users,
+        Subject::Tenant(_) => identity.capabilities().tenants(),
+        Subject::User(_) => identity.capabilities().users,
         Subject::Range(_) | Subject::Ip(_) | Subject::ApiKey(_) => true,
     };
     if !possible {

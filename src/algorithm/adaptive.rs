@@ -85,7 +85,7 @@ impl AdaptiveController {
 
     pub fn record(&self, sample: Sample) {
         let counts = &self.counts;
-        let limit = match sample {
+        let count = match sample {
             Sample::Sent => &counts.sent,
             Sample::Slow => &counts.slow,
             Sample::Answered { slow, failed } => {
@@ -93,7 +93,7 @@ impl AdaptiveController {
                 if failed { &counts.failed } else { &counts.succeeded }
             }
         };
-        limit.fetch_add(1, Relaxed);
+        count.fetch_add(1, Relaxed);
     }
 
     /// To be called once every [`Self::TICK`].

@@ -37,7 +37,7 @@ impl OfflineRequest {
             head.uri = format!("{}{query}", url.path()).parse()?;
         }
         let peer = peer.to_canonical();
-        proxy::prepare(&mut head, peer, rules).map_err(anyhow::Error::msg)?;
+        proxy::accept_offline(&mut head, peer, rules).map_err(anyhow::Error::msg)?;
 
         let (identity, headers) = (&rules.limiter.identity, &head.headers);
         let [tenant, user, plan] = names.map(|name| name.map(Into::into));

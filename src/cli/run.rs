@@ -55,14 +55,14 @@ impl Run {
             fresh,
         } = self;
         let (config, name, source) = if let Some((upstream, rate)) = upstream.zip(rate) {
-            let quick = FlagConfig {
+            let flags = FlagConfig {
                 burst,
                 listen,
                 redis,
                 request_headers,
                 ..FlagConfig::new(upstream.clone(), rate)
             };
-            (Config::quick(quick)?, upstream, None)
+            (Config::from_flags(flags)?, upstream, None)
         } else {
             let (path, files) = (file.path(), WatchedFiles::default());
             let config = Config::load(&path, &files)?;

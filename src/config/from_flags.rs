@@ -34,7 +34,7 @@ impl FlagConfig {
         }
     }
 
-    pub(super) fn into_file(self) -> Result<RawConfig, Error> {
+    pub(super) fn into_raw(self) -> Result<RawConfig, Error> {
         let redis = self.redis.map(|url| flag("--redis", &url)).transpose()?;
         let upstream = flag("--upstream", &self.upstream)?;
         let limit = LimitSection::per_address(self.rate, self.burst);

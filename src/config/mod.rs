@@ -3,6 +3,7 @@
 //! `loader` reads the text, `root` and `sections` give it a shape, and `value` has the small types
 //! that their fields are made of.
 
+mod admin_access;
 mod digest;
 mod env;
 mod error;
@@ -26,6 +27,7 @@ use std::sync::Arc;
 
 use serde::de::DeserializeOwned;
 
+pub use self::admin_access::AdminAccess;
 pub use self::error::{Error, nearest, suggest};
 pub use self::from_flags::FlagConfig;
 pub use self::loaded::Config;
@@ -33,7 +35,7 @@ use self::loader::Source;
 pub use self::rate::RateSpec;
 use self::root::RawConfig;
 pub use self::schema::schema;
-pub use self::sections::admin::{AdminAccess, AdminToken, Role};
+pub use self::sections::admin::{AdminToken, Role};
 pub use self::sections::limits::{QuotaError, QuotaSpec};
 pub use self::startup::StartupConfig;
 pub use self::value::{Parse, Parsed};
@@ -80,8 +82,8 @@ impl Config {
     }
 
     /// From the command line alone.
-    pub fn quick(quick: FlagConfig) -> Result<Self, Error> {
-        quick.into_file()?.build(&Source::new(Path::new(""), "", &WatchedFiles::default()))
+    pub fn from_flags(flags: FlagConfig) -> Result<Self, Error> {
+        flags.into_raw()?.build(&Source::new(Path::new(""), "", &WatchedFiles::default()))
     }
 
     fn from_source(source: &Source<'_>) -> Result<Self, Error> {

@@ -154,9 +154,9 @@ impl RawConfig {
         let mut warnings = Vec::new();
         // A question that has attributes can also name any caller.
         let has_attributes = services.iter().any(|service| service.protocol.has_attributes());
-        let (identifier, sources) =
+        let (identity, capabilities) =
             self.identity.build(&at, proxies, self.tenants, has_attributes, &mut warnings)?;
-        if !sources.any()
+        if !capabilities.any()
             && routes.iter().any(|route| route.has_credential && !route.allows_anonymous)
         {
             let warning = "`request_headers` has a credential and nothing identifies callers, so they all get 401; \
@@ -164,8 +164,8 @@ impl RawConfig {
             warnings.push(warning.into());
         }
         let mut context = limits::Context {
-            identity: &identifier,
-            sources,
+            identity: &identity,
+            capabilities,
             has_decision_service: !services.is_empty(),
             has_attributes,
             on_failure: self.redis.as_ref().map(RedisSection::on_failure),
@@ -205,12 +205,12 @@ impl RawConfig {
                 .or_else(startup::default_state_dir),
         };
         let bodies = self.bounds.for_bodies(&at.key("bounds"))?;
-        let has_lookup = identifier.lookup.is_some();
+        let has_lookup = identity.lookup.is_some();
         let bounds = self.bounds.build(server.workers, has_lookup);
         let rules = RuntimeConfig {
             limiter: Arc::new(Limiter::new(
                 Policy::new(limits, deny, exempt, preflights, prices),
-                identifier,
+                identity,
                 self.response.build(origins.unwrap_or_default()),
                 templates,
             )),

@@ -22,7 +22,7 @@ impl Capabilities {
 }
 
 impl IdentityResolver {
-    pub fn sources(&self) -> Capabilities {
+    pub fn capabilities(&self) -> Capabilities {
         if self.has_stated_callers {
             return Capabilities {
                 api_keys: true,

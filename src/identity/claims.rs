@@ -1,9 +1,10 @@
 //! What one source of identity vouches for.
 
-use std::sync::Arc;
+use std::sync::{Arc, Once};
 
 use serde_json::Value;
 use smallvec::SmallVec;
+use tracing::warn;
 
 use crate::algorithm::BillingDay;
 use crate::policy::ApiKeyId;
@@ -19,12 +20,15 @@ pub struct Claims {
 impl Claims {
     /// From the text that a source has for each. A billing day that is not one counts as missing.
     pub fn from_texts([tenant, user, plan, billing_day]: [Option<Arc<str>>; 4]) -> Self {
-        Self {
-            tenant,
-            user,
-            plan,
-            billing_day: billing_day.and_then(|day| BillingDay::parse(&day)),
+        static WARNING: Once = Once::new();
+        let parsed = billing_day.as_deref().and_then(BillingDay::parse);
+        if billing_day.is_some() && parsed.is_none() {
+            let tenant = tenant.as_deref();
+            WARNING.call_once(|| {
+                warn!(tenant, "a billing day is not from 1 to 31, so it is not used")
+            });
         }
+        Self { tenant, user, plan, billing_day: parsed }
     }
 }
 

@@ -10,6 +10,7 @@ mod header_text;
 mod health;
 mod jwks;
 mod jwt;
+mod key_queries;
 mod lookup;
 mod lookup_limits;
 mod merge;

@@ -48,7 +48,7 @@ impl TrackedCharge {
         (tenant.is_some() || user.is_some()).then(|| Self {
             limit: limit.index,
             cost,
-            settles: limit.costs.settle() || limit.unit.is_metered(),
+            settles: limit.costs.depend_on_response() || limit.unit.is_metered(),
             account: Account { limit: tracking.limit.clone(), tenant, user },
             tracking,
             day: Day::of(limit.calendar.date(now)),

@@ -55,7 +55,7 @@ impl Costs {
     }
 
     /// Whether the upstream's answer can change the cost.
-    pub fn settle(&self) -> bool {
+    pub fn depend_on_response(&self) -> bool {
         self.header.is_some() || self.refunds != Refunds::Never
     }
 

@@ -7,10 +7,6 @@ use crate::algorithm::Algorithm;
 use crate::llm::Unit;
 
 impl Matcher {
-    pub fn is_unconditional(&self) -> bool {
-        self.methods.is_empty() && self.conditions().is_empty()
-    }
-
     /// In words, everything but the methods.
     fn conditions(&self) -> Vec<String> {
         let value = |field: String, test: &ValueTest| match test {

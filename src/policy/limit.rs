@@ -110,7 +110,7 @@ impl Limit {
             ban: self.ban,
             enforced: self.is_enforced(),
             settles: self.algorithm == Algorithm::Concurrency
-                || self.costs.settle()
+                || self.costs.depend_on_response()
                 || self.unit.is_metered(),
             breadth: self.key.breadth(),
             scope: self.scope,

@@ -65,11 +65,20 @@ impl Matcher {
 
     /// Whether it holds for every request of this caller.
     pub fn always_holds_for(&self, caller: &Caller) -> bool {
+        self.ignores_request() && self.holds_for_caller(caller)
+    }
+
+    pub fn is_unconditional(&self) -> bool {
+        let has_names = !self.plans.is_empty() || !self.tenants.is_empty();
+        self.ignores_request() && self.ips.is_empty() && self.authenticated.is_none() && !has_names
+    }
+
+    fn ignores_request(&self) -> bool {
         let values =
             self.headers.len() + self.queries.len() + self.attributes.len() + self.body.len();
         let targets =
             self.hosts.len() + self.methods.len() + self.paths.len() + self.path_regexes.len();
-        values + targets == 0 && self.holds_for_caller(caller)
+        values + targets == 0
     }
 
     fn holds_for_body(&self, body: Body<'_>, mode: MatchMode) -> bool {

@@ -16,7 +16,7 @@ use super::request_headers::FilledHeaders;
 use super::response_body::ResponseBody;
 use super::snapshot::Snapshot;
 use super::upstream::{BodyKind, Outbound, Pool, RequestBody, RequestParts, Upload, UpstreamError};
-use super::{problems, read_body, usage_path, validate};
+use super::{head, problems, read_body, usage_path, validate};
 use crate::limiter::{ClientHints, Problem, Settlement};
 use crate::policy;
 
@@ -80,17 +80,16 @@ async fn respond<'s>(
             .map(BodyKind::Whole));
     }
 
-    let request = validate::view(head, has_body);
+    let request = head::policy_request(head, has_body);
     context.route = rules.routes.find(&request);
     let identity = limiter.identify(&head.headers, peer).await;
     if identity.callers.first.ip != peer {
         snapshot.forwarded.note(identity.callers.first.ip);
     }
     let index = context.route.ok_or(problems::NO_ROUTE).and_then(|index| {
-        validate::guard_credential(&rules.routes[index], limiter, &request, &identity)
-            .map(|()| index)
+        rules.routes[index].guard_credential(limiter, &request, &identity).map(|()| index)
     });
-    let index = index.inspect_err(|_| context.identified(|| validate::host(head), &identity))?;
+    let index = index.inspect_err(|_| context.identified(|| head::host(head), &identity))?;
     let route = &rules.routes[index];
 
     let mut decision = if limiter.policy.reads_bodies {
@@ -101,7 +100,7 @@ async fn respond<'s>(
         let mut decision = limiter.prepare(limiter.select(&request, &identity), identity);
         drop(request);
         limiter.charge(&context.client.worker.store, &mut decision).await;
-        context.decided(|| validate::host(head), &decision);
+        context.decided(|| head::host(head), &decision);
         if let Some(refusal) =
             Problem::of_decision(&decision, policy::Body::Unknown, &limiter.style)
         {

@@ -7,8 +7,9 @@ use http::Version;
 use http::header::HOST;
 use http::request::Parts;
 
-use super::{RequestHeaders, Target, Timeouts};
-use crate::limiter::Templates;
+use super::{RequestHeaders, Target, Timeouts, problems};
+use crate::identity::IdentityResult;
+use crate::limiter::{Limiter, Problem, Templates};
 use crate::policy::{HostPattern, Index, Matcher, PathPattern, Request};
 
 #[derive(Debug)]
@@ -29,6 +30,28 @@ pub struct Route {
 }
 
 impl Route {
+    /// Keeps a route that gives its upstream a credential from being an open relay.
+    pub fn guard_credential(
+        &self,
+        limiter: &Limiter,
+        request: &Request<'_>,
+        identity: &IdentityResult,
+    ) -> Result<(), Problem<'static>> {
+        if !self.has_credential {
+            return Ok(());
+        }
+        if request.method.as_str().eq_ignore_ascii_case("TRACE") {
+            return Err(problems::unsupported("TRACE would show the request's headers."));
+        }
+        // A caller whose credentials were not checked gets the limiter's answer to that.
+        let caller = &identity.callers.first;
+        let may_pass = self.allows_anonymous
+            || caller.is_authenticated()
+            || identity.skipped.is_some()
+            || limiter.policy.is_preflight(request, caller);
+        if may_pass { Ok(()) } else { Err(problems::NO_IDENTITY) }
+    }
+
     pub fn matcher(&self) -> Matcher {
         Matcher { hosts: self.hosts.clone(), paths: self.paths.clone(), ..Matcher::default() }
     }

@@ -8,8 +8,8 @@ use http::request::Parts;
 use http::{Method, Response, StatusCode};
 
 use super::context::RequestContext;
+use super::head;
 use super::snapshot::Snapshot;
-use super::validate;
 use crate::algorithm::{Check, Quota, Rate};
 use crate::clock;
 use crate::limiter::{ClientHints, Denial, Problem, Verdict};
@@ -42,9 +42,10 @@ pub async fn answer<'s>(
     }
 
     let identity = limiter.identify(&head.headers, client.peer.ip).await;
-    context.identified(|| validate::host(head), &identity);
-    let denial =
-        limiter.select(&validate::view(head, false).with_body(Body::Pending), &identity).denial;
+    context.identified(|| head::host(head), &identity);
+    let denial = limiter
+        .select(&head::policy_request(head, false).with_body(Body::Pending), &identity)
+        .denial;
     if let Some(denial @ (Denial::Caller | Denial::Unverified(_))) = denial
         && let Some(problem) = Problem::of(Verdict::Deny(denial), Body::Unknown, &limiter.style)
     {

@@ -6,15 +6,14 @@ use http::header::{
     CONNECTION, CONTENT_LENGTH, COOKIE, HOST, PROXY_AUTHENTICATE, PROXY_AUTHORIZATION, TE,
     TRANSFER_ENCODING, UPGRADE,
 };
-use http::uri::PathAndQuery;
 use http::{HeaderMap, HeaderName, HeaderValue, Method, Uri, Version, request, response};
 use hyper::upgrade::OnUpgrade;
 use smallvec::SmallVec;
 
-use super::{MAX_HEAD_BYTES, Route, RuntimeConfig, forwarded_headers};
-use crate::identity::{IdentityResolver, IdentityResult};
-use crate::limiter::{Limiter, Problem, check_path, is_valid_host};
-use crate::policy;
+use super::head::{has_token, is_hop_by_hop, target, tokens};
+use super::{MAX_HEAD_BYTES, RuntimeConfig, forwarded_headers};
+use crate::identity::IdentityResolver;
+use crate::limiter::{Problem, check_path, is_valid_host};
 use crate::proxy::problems;
 
 /// Leaves `head` with at most one valid `Host`, a target in origin form, one way to tell where
@@ -87,64 +86,12 @@ pub fn accept_response(head: &mut response::Parts) {
 }
 
 /// Does to a request without a body all that is done before its limits are looked at.
-pub fn prepare(
+pub fn accept_offline(
     head: &mut request::Parts,
     peer: IpAddr,
     rules: &RuntimeConfig,
 ) -> Result<(), String> {
     accept_request(head, false, peer, rules).map(drop).map_err(|problem| problem.detail().into())
-}
-
-/// Keeps a route that gives its upstream a credential from being an open relay.
-pub fn guard_credential(
-    route: &Route,
-    limiter: &Limiter,
-    request: &policy::Request<'_>,
-    identity: &IdentityResult,
-) -> Result<(), Problem<'static>> {
-    if !route.has_credential {
-        return Ok(());
-    }
-    if request.method.as_str().eq_ignore_ascii_case("TRACE") {
-        return Err(problems::unsupported("TRACE would show the request's headers."));
-    }
-    // A caller whose credentials were not checked gets the limiter's answer to that.
-    let caller = &identity.callers.first;
-    let may_pass = route.allows_anonymous
-        || caller.is_authenticated()
-        || identity.skipped.is_some()
-        || limiter.policy.is_preflight(request, caller);
-    if may_pass { Ok(()) } else { Err(problems::NO_IDENTITY) }
-}
-
-/// An accepted request, as the policy sees it.
-pub fn view(head: &request::Parts, has_body: bool) -> policy::Request<'_> {
-    policy::Request::new(&head.method, host(head), target(head), &head.headers)
-        .with_has_body(has_body)
-}
-
-pub fn host(head: &request::Parts) -> &str {
-    head.headers.get(HOST).and_then(|host| host.to_str().ok()).unwrap_or_default()
-}
-
-pub fn target(head: &request::Parts) -> &str {
-    head.uri.path_and_query().map_or("/", PathAndQuery::as_str)
-}
-
-pub fn has_token(headers: &HeaderMap, name: &HeaderName, token: &str) -> bool {
-    tokens(headers, name).any(|own| own.eq_ignore_ascii_case(token.as_bytes()))
-}
-
-fn tokens<'a>(
-    headers: &'a HeaderMap,
-    name: &HeaderName,
-) -> impl Iterator<Item = &'a [u8]> + use<'a> {
-    headers.get_all(name).into_iter().flat_map(list)
-}
-
-/// The items of a comma-separated value.
-pub fn list(value: &HeaderValue) -> impl Iterator<Item = &[u8]> {
-    value.as_bytes().split(|&byte| byte == b',').map(<[u8]>::trim_ascii)
 }
 
 /// RFC 9112, section 3.2.
@@ -229,11 +176,4 @@ fn strip_hop_by_hop(
         headers.remove(name);
     }
     Ok(())
-}
-
-pub fn is_hop_by_hop(name: &HeaderName) -> bool {
-    matches!(
-        *name,
-        CONNECTION | TE | TRANSFER_ENCODING | UPGRADE | PROXY_AUTHENTICATE | PROXY_AUTHORIZATION
-    ) || matches!(name.as_str(), "keep-alive" | "proxy-connection")
 }

@@ -6,7 +6,7 @@ use foldhash::HashMap;
 use http::HeaderName;
 use http::header::{REFERER, USER_AGENT};
 
-use super::read::{Entry, LogFormat};
+use super::read::{Entry, LogOrigin};
 use crate::algorithm::{Algorithm, Scope};
 use crate::llm::MODEL;
 use crate::policy::{KeyPart, Limit, Matcher, Policy};
@@ -46,19 +46,19 @@ impl Coverage {
     /// `client` is the address once X-Forwarded-For has been followed.
     pub fn count(&mut self, entry: &Entry, client: IpAddr) {
         self.requests += 1;
-        self.ours += u64::from(matches!(entry.origin, LogFormat::Tidegate { .. }));
+        self.ours += u64::from(matches!(entry.origin, LogOrigin::Tidegate { .. }));
         self.no_host += u64::from(entry.host().is_empty());
         self.no_duration += u64::from(entry.duration.is_none());
         self.no_user_agent += u64::from(!entry.has_user_agent);
         self.no_address += u64::from(entry.peer_is_stand_in);
         self.no_tokens += u64::from(entry.call.is_none());
-        self.whole_seconds += u64::from(entry.origin == LogFormat::Server { whole_seconds: true });
+        self.whole_seconds += u64::from(entry.origin == LogOrigin::Server { whole_seconds: true });
         self.users += u64::from(entry.names.is_some());
         self.forwarded += u64::from(entry.forwarded_for().is_some());
         self.believed += u64::from(client != entry.peer);
 
         if entry.peer_is_stand_in {
-            if let (LogFormat::Server { .. }, Some(name)) = (entry.origin, entry.client_name()) {
+            if let (LogOrigin::Server { .. }, Some(name)) = (entry.origin, entry.client_name()) {
                 self.odd_clients.get_or_insert_with(|| (name.into(), 0)).1 += 1;
             }
         } else if is_private(client) && self.private_clients.len() < PRIVATE_ADDRESSES_KEPT {

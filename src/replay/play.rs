@@ -8,7 +8,7 @@ use http::header::{REFERER, USER_AGENT};
 use super::OfflineLimiter;
 use super::callers::Sender;
 use super::coverage::{self, Coverage};
-use super::read::{Entry, LogFormat};
+use super::read::{Entry, LogOrigin};
 use super::stats::{Fate, LimitStats};
 use super::timeline::Timeline;
 use crate::algorithm::MAX_UNITS;
@@ -57,12 +57,12 @@ impl<'p> Replay<'p> {
 
     /// Returns whether the request would have been admitted; `None` if it never came to that.
     pub fn play(&mut self, entry: &Entry) -> io::Result<Option<bool>> {
-        if let LogFormat::Tidegate { decided: false, .. } = entry.origin {
+        if let LogOrigin::Tidegate { decided: false, .. } = entry.origin {
             self.results.undecided += 1;
             return Ok(None);
         }
         let (caller, policy) = (self.caller(entry), self.results.policy);
-        if let LogFormat::Tidegate { blocked: true, .. } = entry.origin {
+        if let LogOrigin::Tidegate { blocked: true, .. } = entry.origin {
             self.results.blocked += 1;
             self.results.timeline.count(entry.time, false, false);
             return Ok(Some(false));

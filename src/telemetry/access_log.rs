@@ -12,8 +12,9 @@ use serde::{Deserialize, Serialize};
 
 use super::Metrics;
 use super::limit_result::main_caller;
-use super::nonblocking_writer::{NonBlockingWriter, ReopeningFile};
+use super::nonblocking_writer::NonBlockingWriter;
 use super::pseudonyms::Pseudonym;
+use super::reopening_file::ReopeningFile;
 use crate::algorithm::{BillingDay, Timestamp};
 use crate::clock;
 use crate::limiter::{Decision, Verdict};

@@ -9,6 +9,7 @@ mod models;
 mod nonblocking_writer;
 mod pseudonyms;
 mod recorder;
+mod reopening_file;
 mod tenants;
 pub mod top_callers;
 

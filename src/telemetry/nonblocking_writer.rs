@@ -4,10 +4,7 @@
 //! lines are dropped and counted. tracing-appender bounds lines rather than bytes, and can hang at
 //! exit on a stalled pipe.
 
-use std::fs::{self, File, OpenOptions};
 use std::io::{self, Write};
-use std::os::unix::fs::MetadataExt;
-use std::path::PathBuf;
 use std::sync::Arc;
 use std::thread;
 use std::time::Duration;
@@ -102,36 +99,6 @@ impl Write for &NonBlockingWriter {
     fn write(&mut self, line: &[u8]) -> io::Result<usize> {
         self.push(line);
         Ok(line.len())
-    }
-
-    fn flush(&mut self) -> io::Result<()> {
-        Ok(())
-    }
-}
-
-/// A file that is opened again once it has been moved or removed, so rotation needs no signal.
-pub struct ReopeningFile {
-    path: PathBuf,
-    file: File,
-}
-
-impl ReopeningFile {
-    pub fn open(path: PathBuf) -> io::Result<Self> {
-        Ok(Self { file: OpenOptions::new().append(true).create(true).open(&path)?, path })
-    }
-}
-
-impl Write for ReopeningFile {
-    fn write(&mut self, lines: &[u8]) -> io::Result<usize> {
-        let identity =
-            |file: io::Result<fs::Metadata>| file.ok().map(|file| (file.dev(), file.ino()));
-        if identity(fs::metadata(&self.path)) != identity(self.file.metadata()) {
-            // If that fails, the old file is a better place for the lines than nowhere.
-            if let Ok(reopened) = Self::open(self.path.clone()) {
-                *self = reopened;
-            }
-        }
-        self.file.write_all(lines).map(|()| lines.len())
     }
 
     fn flush(&mut self) -> io::Result<()> {

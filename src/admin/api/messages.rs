@@ -113,7 +113,7 @@ replies! {
         pub concurrency: Option<u64>,
     }
 
-    /// An override, or without `limit` a block.
+    /// An override, or without `limit` a block. The API and the stored format call either a decree.
     pub struct OverrideOrBlock {
         pub who: Who,
         pub limit: Option<String>,

@@ -61,7 +61,7 @@ impl Explain {
 
         let attributes = &self.attributes.attributes;
         let sent = self.body(rules.bodies.each)?;
-        let request = proxy::view(&head, !sent.is_empty()).with_attributes(attributes);
+        let request = proxy::policy_request(&head, !sent.is_empty()).with_attributes(attributes);
         let body = read_body(&rules, &request, &identified, &sent);
         let request = request.with_body(body.as_ref().map_or(Body::Unknown, Body::Read));
         // Only a question to the decision service has attributes.

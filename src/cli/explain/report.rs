@@ -9,7 +9,7 @@ use crate::cli::describe;
 use crate::identity::{IdentityResult, Rejection};
 use crate::limiter::{self, Applicability, Denial, Limiter, Problem, Selection, Verdict};
 use crate::policy::{Allowance, Caller, Callers, KeyPart, Limit, Mode, Policy, Request};
-use crate::proxy::{self, RuntimeConfig};
+use crate::proxy::RuntimeConfig;
 
 #[derive(Serialize)]
 pub struct Report<'a> {
@@ -64,8 +64,8 @@ impl<'a> Report<'a> {
             callers.iter().map(|caller| limiter.select_for(request, caller)).collect();
         let unchecked =
             if let Some(Denial::Unverified(why)) = selection.denial { Some(why) } else { None };
-        let guarded = route
-            .and_then(|route| proxy::guard_credential(route, limiter, request, identified).err());
+        let guarded =
+            route.and_then(|route| route.guard_credential(limiter, request, identified).err());
         let unchecked = match guarded {
             Some(problem) => Some(format!("{}: {}", problem.status.as_u16(), problem.detail())),
             None => unchecked.map(|why| why.sentence().into()),

@@ -89,13 +89,13 @@ async fn send(
     identity.callers.first.api_key = identity.callers.first.api_key.or(key);
 
     let attributes = Vec::from_iter(step.attributes.clone());
-    let request = proxy::view(&head, !step.body.is_empty()).with_attributes(&attributes);
+    let request = proxy::policy_request(&head, !step.body.is_empty()).with_attributes(&attributes);
     if attributes.is_empty() && !rules.routes.is_empty() {
         let Some(route) = rules.routes.find(&request) else {
             anyhow::bail!("404, since no route takes it")
         };
         if let Err(problem) =
-            proxy::guard_credential(&rules.routes[route], &rules.limiter, &request, &identity)
+            rules.routes[route].guard_credential(&rules.limiter, &request, &identity)
         {
             let is_expected = step.expect == Some(Parsed(Expect::Refused)) && step.by.is_none();
             return Ok(if is_expected { Ok(()) } else { Err(in_words(&problem)) });

@@ -70,7 +70,7 @@ fn share(text: &str) -> Result<f64, String> {
 
 impl Simulate {
     pub fn execute(self) -> anyhow::Result<()> {
-        let config = Config::quick(FlagConfig {
+        let config = Config::from_flags(FlagConfig {
             burst: self.burst,
             algorithm: self.algorithm,
             queue: self.queue,

@@ -2,16 +2,14 @@
 
 use std::collections::BTreeMap;
 use std::net::SocketAddr;
-use std::path::Path;
 
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use sha2::{Digest, Sha256};
 
+use crate::config::Error;
 use crate::config::key_path::KeyPath;
-use crate::config::loader::Source;
 use crate::config::value::{Parse, Parsed, Secret, word};
-use crate::config::{Error, WatchedFiles};
 
 /// The name of `admin.token`.
 const DEFAULT_NAME: &str = "admin";
@@ -84,26 +82,5 @@ impl Parse for Role {
 
     fn parse(text: &str) -> Result<Self, String> {
         word(text, "role", &[("viewer", Self::Viewer), ("operator", Self::Operator)])
-    }
-}
-
-/// How an operator's command reaches the admin API.
-pub struct AdminAccess {
-    pub listen: Option<SocketAddr>,
-    pub token: Option<String>,
-}
-
-impl AdminAccess {
-    /// Only the fields that are needed are looked at, so an operator needs no other secret. Where
-    /// the config has named tokens, `own_token` says which of them is asking.
-    pub fn load(path: &Path, own_token: Option<String>) -> Result<Self, Error> {
-        let files = WatchedFiles::default();
-        let source = Source::read(path, &files)?;
-        let listen: Option<Parsed<SocketAddr>> = source.deserialize_field("admin", "listen")?;
-        let token = match own_token.filter(|_| source.has_field("admin", "tokens")) {
-            Some(own) => Some(own),
-            None => source.deserialize_field("admin", "token")?.map(|Parsed(Secret(token))| token),
-        };
-        Ok(Self { listen: listen.map(|Parsed(address)| address), token })
     }
 }

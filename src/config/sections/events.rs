@@ -8,7 +8,7 @@ use base64::prelude::BASE64_STANDARD;
 use schemars::JsonSchema;
 use serde::Deserialize;
 
-use super::lookup::http_client;
+use super::http_client::http_client;
 use crate::config::Error;
 use crate::config::key_path::KeyPath;
 use crate::config::value::{Endpoint, Parsed, Secret};

@@ -79,10 +79,10 @@ impl IdentitySection {
             has_stated_callers,
         };
 
-        let mut sources = identity.sources();
+        let mut capabilities = identity.capabilities();
         // A tenants file may be empty today.
-        sources.api_keys |= self.tenants_file.is_some();
-        Ok((identity, sources))
+        capabilities.api_keys |= self.tenants_file.is_some();
+        Ok((identity, capabilities))
     }
 }
 

@@ -10,7 +10,7 @@ use rustls::pki_types::pem::{PemObject, SectionKind};
 use schemars::JsonSchema;
 use serde::Deserialize;
 
-use super::lookup::http_client;
+use super::http_client::http_client;
 use crate::config::Error;
 use crate::config::key_path::KeyPath;
 use crate::config::value::{

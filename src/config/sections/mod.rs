@@ -7,6 +7,7 @@ pub mod client;
 pub mod cors;
 pub mod decision_service;
 pub mod events;
+mod http_client;
 pub mod identity;
 mod jwt;
 pub mod limits;

@@ -11,10 +11,10 @@ use hyper::body::Body as _;
 
 use self::buffer::Buffer;
 use super::context::RequestContext;
+use super::head;
 use super::snapshot::Snapshot;
 use super::token_meter::TokenMeter;
 use super::upstream::Upload;
-use super::validate;
 use crate::body::BodyError;
 use crate::identity::IdentityResult;
 use crate::limiter::{ClientHints, Decision, Problem};
@@ -36,12 +36,15 @@ pub async fn check<'s>(
     let (limiter, client, has_body) =
         (&snapshot.rules.limiter, context.client.clone(), !upload.is_end_stream());
     let store = &client.worker.store;
-    let Some(reader) = limiter.body_reader(&validate::view(head, has_body), &identity) else {
-        let decision = limiter.check(store, &validate::view(head, has_body), identity);
+    let Some(reader) = limiter.body_reader(&head::policy_request(head, has_body), &identity) else {
+        let decision = limiter.check(store, &head::policy_request(head, has_body), identity);
         return conclude(context, snapshot, hints, head, decision.await, Body::Unknown);
     };
     hints.model_api = reader.is_model_api.then(Box::default);
-    let identity = match limiter.check_head(store, validate::view(head, has_body), identity).await {
+    let identity = match limiter
+        .check_head(store, head::policy_request(head, has_body), identity)
+        .await
+    {
         Ok(identity) => identity,
         Err(refusal) => return conclude(context, snapshot, hints, head, refusal, Body::Pending),
     };
@@ -56,7 +59,7 @@ pub async fn check<'s>(
         Err(error) => Err(error),
     };
     let decision = {
-        let request = validate::view(head, has_body).with_body(Body::Read(&body));
+        let request = head::policy_request(head, has_body).with_body(Body::Read(&body));
         limiter.check(store, &request, identity)
     };
     let decision = decision.await;
@@ -87,7 +90,7 @@ fn conclude<'s>(
     body: Body<'_>,
 ) -> Result<Decision<'s>, Problem<'s>> {
     let style = &snapshot.rules.limiter.style;
-    context.decided(|| validate::host(head), &decision);
+    context.decided(|| head::host(head), &decision);
     let mut problem = Problem::of_decision(&decision, body, style);
     if let Some(headers) = &mut hints.model_api {
         **headers = style.model_api_headers(&decision);

@@ -11,12 +11,12 @@ use tokio::time::{Instant, timeout_at};
 use super::connection::Protocol;
 use super::origin::Scheme;
 use super::pool::{MAX_IDLE, Wanted};
-use super::request_body::{Progress, overdue};
+use super::progress::{Progress, overdue};
 use super::{
     BodyKind, Connector, Origin, PooledConn, RequestParts, Tunnel, UpstreamBody, UpstreamError,
 };
 use crate::grpc;
-use crate::proxy::{Timeouts, validate};
+use crate::proxy::{Timeouts, head};
 
 /// gunicorn closes an idle connection after 2 s, and a request that meets that close is lost.
 const MAX_IDLE_WITHOUT_RETRY: Duration = Duration::from_secs(1);
@@ -150,7 +150,7 @@ impl<'h> Outbound<'h> {
         pooled: PooledConn,
     ) -> Result<Response<BodyKind>, UpstreamError> {
         if response.status() == StatusCode::SWITCHING_PROTOCOLS {
-            let agreed = validate::has_token(response.headers(), &UPGRADE, "websocket");
+            let agreed = head::has_token(response.headers(), &UPGRADE, "websocket");
             let client = self.websocket.take().filter(|_| agreed).ok_or(UpstreamError::Upgrade)?;
             return Ok(response.map(|()| BodyKind::Tunnel(Box::new(Tunnel { client, pooled }))));
         }

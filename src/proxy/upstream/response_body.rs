@@ -8,7 +8,7 @@ use http_body::{Frame, SizeHint};
 use tokio::time::Instant;
 use tracing::warn;
 
-use super::request_body::{Phase, Progress, overdue};
+use super::progress::{Phase, Progress, overdue};
 use super::{PooledConn, UpstreamError};
 use crate::grpc;
 use crate::proxy::Timeouts;

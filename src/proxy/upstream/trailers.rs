@@ -10,7 +10,7 @@ use http::{HeaderMap, HeaderName};
 
 use crate::identity::IdentityResolver;
 use crate::policy::cgi_equivalent;
-use crate::proxy::{RequestHeaders, forwarded_headers, validate};
+use crate::proxy::{RequestHeaders, forwarded_headers, head};
 
 /// Removes those that could change how a request is framed or routed, or who sent it.
 pub fn strip(
@@ -20,7 +20,7 @@ pub fn strip(
     set_headers: Option<&RequestHeaders>,
 ) {
     let is_for_heads = |name: &&HeaderName| {
-        validate::is_hop_by_hop(name)
+        head::is_hop_by_hop(name)
             || set_headers.is_some_and(|own| own.replaces(name))
             || identity
                 .api_key_headers

@@ -15,7 +15,7 @@ use crate::llm::ModelCall;
 use crate::policy::Caller;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum LogFormat {
+pub enum LogOrigin {
     /// Another server's log. `whole_seconds` says that its times have no fractions.
     Server {
         whole_seconds: bool,
@@ -30,7 +30,7 @@ pub enum LogFormat {
 pub struct Entry {
     /// When it arrived.
     pub time: Timestamp,
-    pub origin: LogFormat,
+    pub origin: LogOrigin,
     pub peer: IpAddr,
     /// The log has a name or a digest for the client, and `peer` only stands in for that.
     pub peer_is_stand_in: bool,
@@ -86,7 +86,7 @@ impl Entry {
         let user = fields.get(Field::User).filter(|_| status != Some(StatusCode::UNAUTHORIZED));
         Some(Self {
             time: time.before(elapsed.unwrap_or_default()),
-            origin: LogFormat::Server { whole_seconds: time.whole_seconds },
+            origin: LogOrigin::Server { whole_seconds: time.whole_seconds },
             peer,
             peer_is_stand_in: address.is_none(),
             method,

@@ -6,7 +6,7 @@ use foldhash::HashMap;
 use serde::Deserialize;
 use serde_json::value::RawValue;
 
-use super::entry::{Entry, LogFormat};
+use super::entry::{Entry, LogOrigin};
 use crate::algorithm::BillingDay;
 use crate::llm::ModelCall;
 use crate::policy::{ApiKeyId, Caller};
@@ -55,7 +55,7 @@ impl<'a> Object<'a> {
             billing_day: self.text("billing_day").as_deref().and_then(BillingDay::parse),
         };
         entry.names = (names != Caller::anonymous(entry.peer)).then(|| Box::new(names));
-        entry.origin = LogFormat::Tidegate {
+        entry.origin = LogOrigin::Tidegate {
             decided: verdict != "undecided",
             blocked: verdict == "denied" && self.text("limit").is_none(),
         };

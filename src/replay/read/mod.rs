@@ -17,7 +17,7 @@ mod time;
 mod unwrap;
 mod w3c;
 
-pub use self::entry::{Entry, LogFormat};
+pub use self::entry::{Entry, LogOrigin};
 pub use self::field::Field;
 pub use self::log::{FileReport, Log};
 pub use self::merge::Logs;

@@ -9,6 +9,7 @@ use toml::Table;
 
 use super::choice::{Choice, Recommendation};
 use super::hits::{Hit, hardest_hit};
+use super::words::cost;
 use crate::algorithm::{Algorithm, Quota};
 use crate::llm::{MODEL, Unit};
 use crate::policy::Limit;
@@ -167,6 +168,22 @@ impl LimitReport {
     /// algorithm can have such numbers.
     pub fn lead(&self) -> Option<&Recommendation> {
         self.recommended.get(1).or(self.recommended.first())
+    }
+
+    /// What the limit did as it stands. `None` if there is no config.
+    pub fn in_words(&self) -> Option<String> {
+        let verb = if self.is_enforced { "Refused" } else { "Would refuse" };
+        let mut text = format!(
+            "{verb} {}.",
+            cost([self.refused, self.matched], [self.keys_refused, self.keys])
+        );
+        if self.delayed > 0 {
+            let Self { delayed, mean_wait_s: mean, longest_wait_s: longest, .. } = self;
+            text += &format!(
+                " {delayed} stood in the queue, for {mean:.2} s on average and {longest:.2} s at most."
+            );
+        }
+        self.allowance.is_some().then_some(text)
     }
 
     /// With no config, those whom the lead recommendation would hit.

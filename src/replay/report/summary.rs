@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use anyhow::Context;
 use serde::Serialize;
 
-use super::words::{cost, count, instant, percent};
+use super::words::{count, instant, percent};
 use super::{LimitReport, Settings};
 use crate::policy::Limit;
 use crate::replay::Replay;
@@ -175,24 +175,6 @@ impl Report {
             format!("{which}: {} read as {how}.", count(requests, "request"))
         };
         alike.into_iter().map(line).collect()
-    }
-}
-
-impl LimitReport {
-    /// What the limit did as it stands. `None` if there is no config.
-    pub fn in_words(&self) -> Option<String> {
-        let verb = if self.is_enforced { "Refused" } else { "Would refuse" };
-        let mut text = format!(
-            "{verb} {}.",
-            cost([self.refused, self.matched], [self.keys_refused, self.keys])
-        );
-        if self.delayed > 0 {
-            let Self { delayed, mean_wait_s: mean, longest_wait_s: longest, .. } = self;
-            text += &format!(
-                " {delayed} stood in the queue, for {mean:.2} s on average and {longest:.2} s at most."
-            );
-        }
-        self.allowance.is_some().then_some(text)
     }
 }
 

@@ -81,4 +81,6 @@ fn the_lookup_and_a_trusted_header_can_give_the_billing_day() {
     let Stack { gate, .. } = &Stack::in_memory(&config);
     assert_eq!(ends_on(&gate.get("/").key("any")), 9);
     assert_eq!(ends_on(&gate.get("/").header("x-tenant", "hooli").header("x-day", "23")), 23);
+    assert_eq!(ends_on(&gate.get("/").header("x-tenant", "umbrella").header("x-day", "32")), 1);
+    assert!(gate.process.line_with("a billing day is not from 1 to 31").contains("umbrella"));
 }

@@ -7,7 +7,7 @@ use crate::identity::{Capabilities, IdentityResolver};
 
 pub struct Context<'a> {
     pub identity: &'a IdentityResolver,
-    pub sources: Capabilities,
+    pub capabilities: Capabilities,
     /// The default for limits; `None` without Redis.
     pub on_failure: Option<OnFailure>,
     pub has_decision_service: bool,
@@ -17,7 +17,7 @@ pub struct Context<'a> {
 
 impl Context<'_> {
     pub fn need_identity(&self, at: &KeyPath<'_>, what: &str) -> Result<(), Error> {
-        if self.sources.any() { Ok(()) } else { Err(no_source(at, what)) }
+        if self.capabilities.any() { Ok(()) } else { Err(no_source(at, what)) }
     }
 
     pub fn need_attributes(&self, at: &KeyPath<'_>) -> Result<(), Error> {
@@ -30,7 +30,7 @@ impl Context<'_> {
     }
 
     pub fn check_plan(&mut self, at: &KeyPath<'_>, plan: &str) -> Result<(), Error> {
-        if self.sources.unlisted_plans {
+        if self.capabilities.unlisted_plans {
             return Ok(());
         }
         self.need_identity(at, "a plan")?;
@@ -39,7 +39,7 @@ impl Context<'_> {
     }
 
     pub fn check_tenant(&mut self, at: &KeyPath<'_>, tenant: &str) -> Result<(), Error> {
-        if self.sources.unlisted_tenants || self.identity.tenants.contains(tenant) {
+        if self.capabilities.unlisted_tenants || self.identity.tenants.contains(tenant) {
             return Ok(());
         }
         self.need_identity(at, "a tenant")?;

@@ -45,7 +45,7 @@ fn check_part(
     matches: &Matchers,
     context: &Context<'_>,
 ) -> Result<(), Error> {
-    let sources = context.sources;
+    let capabilities = context.capabilities;
     // Whether every way of matching goes through a pattern that passes `test`.
     let always = |test: &dyn Fn(&PathPattern) -> bool| {
         matches.0.iter().all(|Matcher { paths, path_regexes, .. }| {
@@ -53,9 +53,11 @@ fn check_part(
         })
     };
     match part {
-        KeyPart::Tenant if !sources.any() => Err(no_source(at, "`tenant`")),
-        KeyPart::User if !sources.users && !sources.api_keys => Err(no_source(at, "`user`")),
-        KeyPart::ApiKey if !sources.api_keys => Err(no_source(at, "`api_key`")),
+        KeyPart::Tenant if !capabilities.any() => Err(no_source(at, "`tenant`")),
+        KeyPart::User if !capabilities.users && !capabilities.api_keys => {
+            Err(no_source(at, "`user`"))
+        }
+        KeyPart::ApiKey if !capabilities.api_keys => Err(no_source(at, "`api_key`")),
         KeyPart::Attribute(_) => context.need_attributes(at),
         KeyPart::Endpoint if !always(&|_| true) => Err(at
             .error("`endpoint` needs a `match` that lists the paths")

@@ -9,7 +9,7 @@ use crate::policy::Limit;
 const MAX_PLANS: usize = 500;
 
 pub fn warn(limits: &[Limit], context: &mut Context<'_>) {
-    if !context.sources.unlisted_plans {
+    if !context.capabilities.unlisted_plans {
         return;
     }
     let mut plans: BTreeSet<_> = context.identity.tenants.plans().collect();

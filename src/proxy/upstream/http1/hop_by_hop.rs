@@ -4,7 +4,7 @@ use http::header::{CONNECTION, CONTENT_LENGTH, TRANSFER_ENCODING};
 use http::{HeaderMap, HeaderName, HeaderValue};
 use smallvec::SmallVec;
 
-use crate::proxy::validate::{is_hop_by_hop, list};
+use crate::proxy::head::{is_hop_by_hop, list};
 
 #[derive(Default)]
 pub struct HopHeaders {

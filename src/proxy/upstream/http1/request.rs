@@ -10,8 +10,8 @@ use http_body::Body;
 use http_body_util::BodyExt;
 use tokio::io::{AsyncWrite, AsyncWriteExt};
 
+use crate::proxy::head;
 use crate::proxy::upstream::{RequestBody, RequestParts};
-use crate::proxy::validate;
 
 pub type WriteHalf = Box<dyn AsyncWrite + Send + Unpin>;
 
@@ -47,7 +47,7 @@ impl Writer {
     pub fn begin(&mut self, message: &RequestParts<'_>) {
         let RequestParts { head, upload, .. } = message;
         self.due = upload.size_hint().exact();
-        self.put([head.method.as_str(), " ", validate::target(head), " HTTP/1.1\r\n"]);
+        self.put([head.method.as_str(), " ", head::target(head), " HTTP/1.1\r\n"]);
         let (mut states_length, mut hop_option) = (!upload.is_empty(), None);
         message.for_each_field(|name, value| {
             match *name {
@@ -153,7 +153,7 @@ impl Writer {
 }
 
 pub fn announced_trailers(head: &Parts) -> Vec<HeaderName> {
-    let names = head.headers.get_all(TRAILER).into_iter().flat_map(validate::list);
+    let names = head.headers.get_all(TRAILER).into_iter().flat_map(head::list);
     let names = names.filter_map(|name| HeaderName::from_bytes(name).ok());
     names.take(super::header_block::MAX_FIELDS).collect()
 }

@@ -17,7 +17,7 @@ use tokio_util::task::AbortOnDropHandle;
 pub use self::connection::Http2Connection;
 use self::upload::Uploader;
 use super::{RequestParts, UpstreamError};
-use crate::proxy::validate;
+use crate::proxy::{head, validate};
 
 /// Dropping this resets the stream, unless it has ended.
 pub struct Http2 {
@@ -82,7 +82,7 @@ impl Http2 {
             }
         });
         let uri = Uri::builder().scheme(self.connection.scheme).authority(host);
-        let uri = uri.path_and_query(validate::target(message.head)).build();
+        let uri = uri.path_and_query(head::target(message.head)).build();
         *request.uri_mut() = uri.or(Err(UpstreamError::BadRequest))?;
         *request.version_mut() = Version::HTTP_2;
         request.method_mut().clone_from(&message.head.method);
