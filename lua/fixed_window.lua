@@ -18,7 +18,7 @@ end
 local function end_at(check, time, utc_end)
   local _, first, second, third = struct.unpack('<dddd', ARGV[1], check.more)
   if first == 0 then
-    return utc_end or (select(2, calendar.window(check.period, time)))
+    return utc_end
   end
   -- Past the third, Redis's clock is more than a window ahead of the instance's.
   return time < first and first or time < second and second or time < third and third
@@ -34,7 +34,7 @@ function fixed_window.open(check, count)
   check.at = math.max(at, check.now)
   local opened, utc_closes = calendar.window(check.period, check.at)
   if check.borrowed then
-    closes = end_at(check, at)
+    closes = end_at(check, at, select(2, calendar.window(check.period, at)))
   elseif not closes then
     closes = at >= opened and utc_closes or 0
   end

@@ -10,8 +10,8 @@
 --
 -- An algorithm is one function, which is called in the loop below. Its action is `peek`, `charge`
 -- (spend `units` if there is room for `need`), `add` (spend them anyway), `refund` or `renew`. It
--- returns the room before that, the new value or false, when the value expires, and the state. It
--- returns nothing if the value is not ours to change.
+-- returns the room before that, the new value or false, when the value expires, the state, the
+-- value's date, and whether its count is borrowed; or nothing, if the value is not ours to change.
 
 local unpack, keys, batch = struct.unpack, KEYS, ARGV[1]
 
@@ -34,7 +34,7 @@ while position <= #batch do
   local size, first = unpack('<I4', batch, position)
   position = first + size * ENTRY_SIZE
 
-  -- The other entries are peeked at before the first is charged. Then all of them run in order.
+  -- A request's keys differ. The others are peeked at before the first is charged; then all run.
   local admitted = true
   for step = 2, 2 * size do
     local is_peek = step <= size

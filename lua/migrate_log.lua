@@ -8,7 +8,7 @@ local pack, unpack = struct.pack, struct.unpack
 local PAIR, PAIR_SIZE = '<dd', 16
 local PERIOD, PERIOD_SIZE = '<I6I3', 9
 
--- All of the entries go in the tail, and the log's next change moves them to pages.
+-- All of the entries go in the tail.
 local function convert(period, packed)
   local at, base = unpack(PAIR, packed)
   local entries, total = {}, base
@@ -28,7 +28,7 @@ return function(key)
     return ''
   end
 
-  local value, position = '\3' .. old:sub(2, header_size), header_size + 1
+  local value, periods, position = '\3\0', {}, header_size + 1
   while position + PERIOD_SIZE <= #old + 1 do
     local period, size, start = unpack(PERIOD, old, position)
     position = start + size
@@ -37,6 +37,7 @@ return function(key)
     end
     local log = size > 0 and convert(period, old:sub(start, position - 1)) or ''
     value = value .. pack(PERIOD, period, #log) .. log
+    table.insert(periods, 1, period)
   end
   if position ~= #old + 1 then
     return ''
@@ -45,6 +46,11 @@ return function(key)
   -- The smallest ACL has no DEL.
   local lifetime = redis.call('PTTL', name)
   redis.call('PEXPIRE', name, '0')
+  -- Adding nothing moves a tail to pages, and puts its period first again.
+  for _, period in ipairs(periods) do
+    value = select(2, require('sliding_log')(value, 0, 'add', 0, 0, 0, period, 1, 0, key))
+  end
+  value = '\3' .. old:sub(2, header_size) .. value:sub(3)
   redis.call('HSET', name, 'log', value)
   if lifetime >= 0 then
     redis.call('PEXPIRE', name, string.format('%d', lifetime + 1))

@@ -77,6 +77,6 @@ return function(window, header)
 
     local expires, state = math.max(window.reset(check), others_run_out), window.state(check)
     local new_value = changes and header .. with_head(period, window.pack(check)) .. others
-    return room, new_value or false, expires, state, check.at, check.borrowed
+    return room, new_value, expires, state, check.at, check.borrowed
   end
 end

@@ -154,7 +154,7 @@ function sliding_log.open(log, count)
   local in_pages, in_tail
   log.index, in_pages = expire(log.index, ROW_SIZE, cutoff)
   log.tail, in_tail = expire(log.tail, ENTRY_SIZE, cutoff)
-  log.used = log.used - in_pages - in_tail
+  log.used = log.tail ~= '' and log.used - in_pages - in_tail or 0
   if log.index ~= '' then
     shrink_page(log, 1, expire(read_page(log, 1), ENTRY_SIZE, cutoff))
   end

@@ -74,8 +74,12 @@ impl AdminClientArgs {
         });
         let response = response.with_context(|| format!("cannot reach Tidegate at {url}"))?;
 
-        let strange =
-            || format!("{url} answered {}, and is not Tidegate's admin port", response.status());
+        let strange = || {
+            format!(
+                "{url} answered {}, and is not the admin port of this version of Tidegate",
+                response.status()
+            )
+        };
         if response.status().is_success() {
             return serde_json::from_slice(response.body()).ok().with_context(strange);
         }

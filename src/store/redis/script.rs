@@ -1,6 +1,5 @@
 //! The Lua script, and the packed form in which it is asked and answers (see `lua/main.lua`).
 
-use std::fmt::Write;
 use std::sync::LazyLock;
 use std::time::Duration;
 
@@ -37,10 +36,9 @@ pub static SOURCE: LazyLock<String> = LazyLock::new(|| {
         "local loaded = { bucket = nil }\nlocal function require(name)\nif loaded[name] then\n",
     );
     for (name, code) in MODULES {
-        let _ = write!(
-            source,
-            "elseif name == '{name}' then\nloaded[name] = (function()\n{code}end)()\n"
-        );
+        // Wrapping the file in a function would cost every call a closure.
+        let code = code.replace("\nreturn ", "\nloaded[name] = ");
+        source.extend(["elseif name == '", name, "' then\n", &code]);
     }
     source + "end\nreturn loaded[name]\nend\n" + include_str!("../../../lua/main.lua")
 });
@@ -111,18 +109,15 @@ impl ScriptCheck {
             Operation::Ban(left) => ("ban", micros(left), Timestamp::EPOCH),
             Operation::Restore { used, answered_at, .. } => ("restore", used, answered_at),
         };
-        let more = match (self.operation, self.boundaries.as_deref()) {
-            _ if quota.algorithm() == Algorithm::Concurrency => {
-                [self.max_held.unwrap_or(u64::MAX), holder, 0, 0]
-            }
-            (operation, boundaries) => {
-                let lost_at = match operation {
-                    Operation::Restore { lost_at, .. } => lost_at,
-                    _ => Timestamp::EPOCH,
-                };
-                let [first, second, third] = boundaries.copied().unwrap_or_default();
-                [lost_at, first, second, third].map(Timestamp::as_micros)
-            }
+        let lost_at = match self.operation {
+            Operation::Restore { lost_at, .. } => lost_at,
+            _ => Timestamp::EPOCH,
+        };
+        let more = if quota.algorithm() == Algorithm::Concurrency {
+            [self.max_held.unwrap_or(u64::MAX), holder, 0, 0]
+        } else {
+            let [first, second, third] = self.boundaries.as_deref().copied().unwrap_or_default();
+            [lost_at, first, second, third].map(Timestamp::as_micros)
         };
 
         for text in [module_and_suffix(quota.algorithm()).0, name] {

@@ -6,6 +6,7 @@ use parking_lot::Mutex;
 use prometheus::Registry;
 use tokio::sync::Notify;
 use tokio_util::task::TaskTracker;
+use tracing::warn;
 
 use super::fallback::Fallback;
 use super::fleet_size::SavedFleetSize;
@@ -48,7 +49,9 @@ impl RedisStore {
         let on_marker = {
             let (fallback, catch_up_began) = (fallback.clone(), catch_up_began.clone());
             move |marker, after_outage| {
-                fallback.on_marker(marker, after_outage, clock::now());
+                if fallback.on_marker(marker, after_outage, clock::now()) {
+                    warn!("Redis has lost its data; restoring the callers served since this start");
+                }
                 if fallback.is_catching_up() {
                     catch_up_began.notify_waiters();
                 }

@@ -45,6 +45,7 @@ struct Entry<V> {
     key: Key,
     expires: Timestamp,
     /// Negative while the key is listed as unsaved. A field for that would take eight bytes.
+    /// The sign of a saved one means nothing.
     slope: f32,
     value: V,
 }

@@ -243,6 +243,7 @@ fn a_redis_that_restarts_empty_gets_back_every_algorithms_usage_and_a_ban() {
     }
     redis.restart();
     fleet.wait_for_metric("store_up", 1.0);
+    fleet.gates[0].process.line_with("Redis has lost its data");
     let newcomer = Gate::start(&fleet.upstream.url(), &fleet.config);
     for target in algorithms.map(|name| format!("/{name}?free")) {
         assert_eq!(newcomer.get(&target).from(caller).remaining(), 35, "{target}");

@@ -123,6 +123,21 @@ fn a_sliding_log_of_version_2_becomes_a_hash_of_version_3_and_keeps_its_expiry()
 }
 
 #[test]
+fn a_long_log_of_version_2_is_put_in_pages_even_if_its_caller_is_only_refused() {
+    // As above, with 1,000 entries a microsecond apart.
+    let number = |number: f64| hex::encode(number.to_le_bytes());
+    let start = 4_102_444_800e6;
+    let entry = |nth: u32| number(start + f64::from(nth)) + &number(nth.into());
+    let entries: String = (1..=1000).map(entry).collect();
+    let before =
+        format!("0200 0060d71d1400 903e00 {} {} {entries}", number(start + 1e3), number(0.0));
+    let stored = Stored::new("l", "rate = '1000/day', algorithm = 'sliding-log'", &before);
+    assert_eq!(stored.stack.gate.get("/").status(), 429);
+    let size: u64 = stored.redis().ask(&format!("HSTRLEN {} log", stored.key));
+    assert!((100..500).contains(&size), "{size}");
+}
+
+#[test]
 fn a_ban_with_its_cause_is_read() {
     // When it began; the refused request's count, period, capacity and need; a window with room.
     let value = "0202 008007ba4d262d43 \

@@ -263,7 +263,10 @@ impl World {
         let (is_late, is_final) =
             (matches!(result, CallResult::LateReply(_)), !matches!(result, CallResult::TimedOut));
         let result = match result {
-            CallResult::Marker(marker) => return own.fallback.on_marker(marker, false, now),
+            CallResult::Marker(marker) => {
+                own.fallback.on_marker(marker, false, now);
+                return;
+            }
             CallResult::Heartbeat(reply) => {
                 own.is_heartbeat_out = false;
                 return own.fallback.on_heartbeat(Some(&reply), now);

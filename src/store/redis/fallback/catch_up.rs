@@ -67,11 +67,12 @@ impl CatchUp {
         self.generation
     }
 
-    pub fn on_marker(&mut self, marker: Marker, after_outage: bool, now: Timestamp) {
+    /// Returns whether the marker shows a loss of data.
+    pub fn on_marker(&mut self, marker: Marker, after_outage: bool, now: Timestamp) -> bool {
         let known = self.markers.insert(marker.hash_slot, marker.created);
         let has_lost_data = known.is_some_and(|known| known != marker.created);
         if !has_lost_data && !after_outage {
-            return;
+            return false;
         }
         // A connection that keeps failing does not prolong the wait after a loss of data.
         let earlier_loss = self.active.take().filter(|earlier| earlier.follows_data_loss);
@@ -94,6 +95,7 @@ impl CatchUp {
             flushes_left: FLUSHES,
             first_heartbeat: None,
         });
+        has_lost_data
     }
 
     pub fn start_heartbeat(&mut self, now: Timestamp) -> Option<Phase> {

@@ -55,8 +55,9 @@ impl Fallback {
     }
 
     /// A server has shown its marker, and so is writable. Requests may go to it after this returns.
-    pub fn on_marker(&self, marker: Marker, after_outage: bool, now: Timestamp) {
-        self.with_catch_up(|catch_up| catch_up.on_marker(marker, after_outage, now));
+    /// Returns whether it has lost its data.
+    pub fn on_marker(&self, marker: Marker, after_outage: bool, now: Timestamp) -> bool {
+        self.with_catch_up(|catch_up| catch_up.on_marker(marker, after_outage, now))
     }
 
     /// The phase to announce, if a heartbeat is due.
