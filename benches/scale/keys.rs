@@ -12,7 +12,6 @@ use crate::common::{load, redis};
 use crate::lab::Lab;
 use crate::pauses::{self, Latency};
 
-const ONE_EVICTION: f64 = 110.0;
 /// The clients of the warm-up and of the control, whose keys are too few to count.
 const REGULARS: u64 = 100;
 /// Long enough for the gauges to catch up, and the allocator to hand back outgrown tables.
@@ -94,9 +93,7 @@ fn restart(report: &mut Report, name: &str, tidegate: &mut Tidegate) -> Result<(
     let starting = Instant::now();
     tidegate.resume()?;
     report.note(&format!("{name}: the next start"), millis_since(starting), "ms");
-    // Reading a full table back evicts again, and one eviction drops about a hundred keys.
-    let figure = format!("{name}: held after the restart");
-    report.at_least(&figure, held(tidegate)?, before - ONE_EVICTION, "");
+    report.at_least(&format!("{name}: held after the restart"), held(tidegate)?, before, "");
     Ok(())
 }
 
