@@ -45,8 +45,8 @@ impl OfflineRequest {
         let claims = stated
             .filter(|stated| *stated != Claims::default())
             .or_else(|| identity.named_by(peer, headers));
-        let known = identity.caller_at(identity.proxies.client(peer, headers), claims);
-        let identified = identity.verify_credentials(known, headers, &rules.limiter.policy).await;
+        let mut identified = identity.caller_at(identity.proxies.client(peer, headers), claims);
+        identity.verify_credentials(&mut identified, headers, &rules.limiter.policy).await;
         Ok((head, identified))
     }
 }

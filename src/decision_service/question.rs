@@ -89,20 +89,21 @@ impl Question {
         store: &StoreHandle,
         asker: IpAddr,
     ) -> Decision<'l> {
-        let known = self.caller(&limiter.identity, asker);
+        let mut identity = self.caller(&limiter.identity, asker);
         self.normalize_headers(&limiter.identity, asker);
-        let unverified = known.callers.first.clone();
-        let verifying = limiter.identity.verify_credentials(known, &self.headers, &limiter.policy);
-        let identity = match self.options.deadline {
+        let unverified = identity.callers.first.clone();
+        let verifying =
+            limiter.identity.verify_credentials(&mut identity, &self.headers, &limiter.policy);
+        match self.options.deadline {
             None => verifying.await,
             // A lookup carries on in its own task, so the client's next try finds its answer.
             Some(deadline) => {
-                timeout_at(deadline, verifying).await.unwrap_or_else(|_| IdentityResult {
-                    skipped: Some(VerificationSkipped::TooSlow),
-                    ..IdentityResult::of(unverified)
-                })
+                if timeout_at(deadline, verifying).await.is_err() {
+                    identity = IdentityResult::of(unverified);
+                    identity.skipped = Some(VerificationSkipped::TooSlow);
+                }
             }
-        };
+        }
 
         let decision =
             limiter.check_with_options(store, self.request(), identity, self.options).await;

@@ -63,15 +63,18 @@ pub struct IdentityResolver {
 
 impl IdentityResolver {
     /// `peer` is who holds the connection.
-    pub fn identify<'a>(
-        &'a self,
+    pub async fn identify(
+        &self,
         peer: IpAddr,
-        headers: &'a HeaderMap,
-        policy: &'a Policy,
-    ) -> impl Future<Output = IdentityResult> {
-        let known =
+        headers: &HeaderMap,
+        policy: &Policy,
+    ) -> IdentityResult {
+        let mut identified =
             self.caller_at(self.proxies.client(peer, headers), self.named_by(peer, headers));
-        self.verify_credentials(known, headers, policy)
+        if self.jwt.is_some() || self.takes_keys() {
+            self.verify_credentials(&mut identified, headers, policy).await;
+        }
+        identified
     }
 
     /// What the identity headers say, if `peer` may say it.
@@ -93,10 +96,10 @@ impl IdentityResolver {
     /// Every credential is checked, since the upstream may go by any of them.
     pub async fn verify_credentials(
         &self,
-        mut identified: IdentityResult,
+        identified: &mut IdentityResult,
         headers: &HeaderMap,
         policy: &Policy,
-    ) -> IdentityResult {
+    ) {
         let (mut tokens, mut keys) = (Credentials::new(), Credentials::new());
         if self.jwt.is_some() {
             tokens.extend(credentials(headers, &AUTHORIZATION).take(MAX_CREDENTIALS + 1));
@@ -111,11 +114,8 @@ impl IdentityResolver {
             || tokens.len() > MAX_CREDENTIALS
         {
             let why = VerificationSkipped::TooManyCredentials;
-            return IdentityResult {
-                rejection: Some(why.reason()),
-                skipped: Some(why),
-                ..identified
-            };
+            (identified.rejection, identified.skipped) = (Some(why.reason()), Some(why));
+            return;
         }
 
         if let Some(jwt) = &self.jwt {
@@ -133,9 +133,8 @@ impl IdentityResolver {
             self.merge(&mut identified.callers, found);
         }
         if !keys.is_empty() {
-            self.check_keys(&keys, policy, &mut identified).await;
+            self.check_keys(&keys, policy, identified).await;
         }
-        identified
     }
 
     /// Keeps what has been learnt from endpoints that a reload has left as they were.

@@ -103,16 +103,18 @@ impl Limiter {
     }
 
     /// What a request would be charged. This spends nothing.
+    #[inline]
     pub fn select(&self, request: &Request<'_>, identity: &IdentityResult) -> Selection<'_> {
         // A blocked key is refused whether or not it is a valid one.
         if self.overrides.blocks_any(|| self.identity.presented_keys(request.headers)) {
             return Selection::denied(Denial::Caller);
         }
-        let selection = select_for_all(&self.policy, &self.overrides, request, &identity.callers);
-        match (identity.skipped, selection.denial) {
+        let select = || select_for_all(&self.policy, &self.overrides, request, &identity.callers);
+        let Some(why) = identity.skipped else { return select() };
+        match select() {
             // Whoever is blocked hears that, and is not asked to try again.
-            (None, _) | (_, Some(Denial::Caller)) => selection,
-            (Some(why), _) => Selection::denied(Denial::Unverified(why)),
+            blocked @ Selection { denial: Some(Denial::Caller), .. } => blocked,
+            _ => Selection::denied(Denial::Unverified(why)),
         }
     }
 

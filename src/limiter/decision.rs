@@ -90,14 +90,17 @@ impl<'p> Decision<'p> {
 
     /// The shadow and soft limits that would have refused.
     pub fn shadow_denials(&self) -> impl Iterator<Item = &'p Limit> {
+        let mut limits = Vec::new();
         let refusing = self
             .charges()
             .filter(|(limit, charge)| !limit.is_enforced() && charge.result.refuses());
-        let mut limits: Vec<_> = refusing.map(|(limit, _)| limit).collect();
-        limits.extend(&self.would_deny);
-        // A limit can have several charges.
-        limits.sort_by_key(|limit| limit.index);
-        limits.dedup_by_key(|limit| limit.index);
+        for limit in refusing.map(|(limit, _)| limit).chain(self.would_deny.iter().copied()) {
+            // A limit can have several charges.
+            if let Err(place) = limits.binary_search_by_key(&limit.index, |own: &&Limit| own.index)
+            {
+                limits.insert(place, limit);
+            }
+        }
         limits.into_iter()
     }
 }

@@ -1,9 +1,9 @@
 //! What changes the policy while it runs: overrides, blocks, and adaptive limits.
 
 use std::collections::BTreeSet;
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
 
-use arc_swap::ArcSwapOption;
+use arc_swap::{ArcSwap, Guard};
 use foldhash::{HashMap, HashSet};
 
 use crate::algorithm::{AdaptiveController, Quota};
@@ -38,8 +38,9 @@ impl Overrides {
 pub struct RuntimeOverrides {
     /// For each adaptive limit, by index.
     controllers: Vec<Option<Arc<AdaptiveController>>>,
-    /// Shared with those of earlier and later configs.
-    overrides: Arc<ArcSwapOption<Overrides>>,
+    /// Shared with those of earlier and later configs. It is unset until the first override, so
+    /// that requests skip the `ArcSwap` load.
+    overrides: Arc<OnceLock<ArcSwap<Overrides>>>,
 }
 
 impl RuntimeOverrides {
@@ -59,13 +60,18 @@ impl RuntimeOverrides {
     }
 
     pub fn set_overrides(&self, overrides: Overrides) {
-        let any = !overrides.blocked.is_empty() || !overrides.numbers.is_empty();
-        self.overrides.store(any.then(|| Arc::new(overrides)));
+        let is_empty = overrides.blocked.is_empty() && overrides.numbers.is_empty();
+        if !is_empty || self.overrides.get().is_some() {
+            self.overrides.get_or_init(ArcSwap::default).store(Arc::new(overrides));
+        }
+    }
+
+    fn current(&self) -> Option<Guard<Arc<Overrides>>> {
+        self.overrides.get().map(ArcSwap::load)
     }
 
     pub fn blocks(&self, caller: &Caller) -> bool {
-        let overrides = self.overrides.load();
-        let Some(overrides) = &*overrides else { return false };
+        let Some(overrides) = self.current() else { return false };
         let ranges =
             overrides.prefix_lens.iter().filter_map(|&len| Subject::range_around(caller.ip, len));
         caller.subjects().chain(ranges).any(|name| overrides.blocked.contains(&name))
@@ -73,16 +79,14 @@ impl RuntimeOverrides {
 
     /// A blocked key is refused whether or not it could be verified.
     pub fn blocks_any<Keys: Iterator<Item = ApiKeyId>>(&self, keys: impl FnOnce() -> Keys) -> bool {
-        let overrides = self.overrides.load();
-        let Some(Overrides { blocked, .. }) = overrides.as_deref() else { return false };
+        let Some(overrides) = self.current() else { return false };
+        let blocked = &overrides.blocked;
         !blocked.is_empty() && keys().any(|key| blocked.contains(&Subject::ApiKey(key)))
     }
 
     /// The caller's numbers as they are just now, and where they come from.
     pub fn allowance(&self, limit: &Limit, caller: &Caller) -> (Allowance, QuotaSource) {
-        let overrides = self.overrides.load();
-        let overridden =
-            overrides.as_ref().and_then(|overrides| overrides.allowance(limit, caller));
+        let overridden = self.current().and_then(|overrides| overrides.allowance(limit, caller));
         let (mut allowance, source) = match overridden {
             Some(allowance) => (allowance, QuotaSource::Override),
             None => limit.allowances.of(caller),

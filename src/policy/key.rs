@@ -57,6 +57,10 @@ impl KeySpec {
         request: &Request<'_>,
         caller: &Caller,
     ) -> Option<SmallVec<[CallerKey; 1]>> {
+        // The commonest keys have one reading, and need none of the lists below.
+        if self.parts.iter().all(KeyPart::depends_on_caller_alone) {
+            return Some([self.digest_of(caller, Some(caller.ip), |_| None).ok()?].into());
+        }
         let mut digests = SmallVec::new();
         if self.parts.iter().any(|part| matches!(part, KeyPart::Endpoint | KeyPart::Capture(_))) {
             for hit in matchers.hits(request, caller) {

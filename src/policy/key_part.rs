@@ -99,6 +99,10 @@ impl KeyPart {
             || self.is_callers_choice()
     }
 
+    pub(super) fn depends_on_caller_alone(&self) -> bool {
+        matches!(self, Self::Ip | Self::Global) || self.is_verified_identity()
+    }
+
     pub fn is_verified_identity(&self) -> bool {
         matches!(self, Self::ApiKey | Self::User | Self::Tenant)
     }

@@ -55,6 +55,8 @@ pub struct Policy {
     pub reads_bodies: bool,
     /// Whether any limit has `record` or `notify_at`.
     pub tracks_usage: bool,
+    /// Whether any limit has `adaptive`.
+    pub adapts: bool,
     index: Index,
 }
 
@@ -72,7 +74,8 @@ impl Policy {
         let index = Index::new(matchers);
         let reads_bodies = limits.iter().any(Limit::reads_body);
         let tracks_usage = limits.iter().any(|limit| limit.tracking.is_some());
-        Self { limits, deny, exempt, preflights, prices, reads_bodies, tracks_usage, index }
+        let adapts = limits.iter().any(|limit| limit.adaptive.is_some());
+        Self { limits, deny, exempt, preflights, prices, reads_bodies, tracks_usage, adapts, index }
     }
 
     pub fn limit(&self, name: &str) -> Option<&Limit> {

@@ -20,7 +20,11 @@ pub struct AdaptiveFeedback {
 }
 
 impl AdaptiveFeedback {
-    pub fn of(decision: &Decision<'_>, limiter: &Limiter, request: &Outbound<'_>) -> Self {
+    /// `None` if it came under none.
+    pub fn of(decision: &Decision<'_>, limiter: &Limiter, request: &Outbound<'_>) -> Option<Self> {
+        if !limiter.policy.adapts {
+            return None;
+        }
         let watching = decision.charges().filter_map(|(limit, _)| {
             Some((limit.adaptive?.latency, limiter.overrides.controller(limit)?.clone()))
         });
@@ -30,7 +34,7 @@ impl AdaptiveFeedback {
         });
         // A limit can have several buckets for one request.
         controllers.dedup_by_key(|(_, controller)| Arc::as_ptr(controller));
-        Self { controllers, upload: request.progress() }
+        (!controllers.is_empty()).then(|| Self { controllers, upload: request.progress() })
     }
 
     /// Tells each controller how `forwarding` goes.
@@ -38,9 +42,6 @@ impl AdaptiveFeedback {
         self,
         mut forwarding: Pin<&mut impl Future<Output = Result<Response<BodyKind>, UpstreamError>>>,
     ) -> Result<Response<BodyKind>, UpstreamError> {
-        if self.controllers.is_empty() {
-            return forwarding.await;
-        }
         self.controllers.iter().for_each(|(_, controller)| controller.record(Sample::Sent));
         let (sent, mut missed, mut early) = (Instant::now(), 0, None);
         for (latency, controller) in &self.controllers {

@@ -1,5 +1,6 @@
 //! One request, from top to bottom.
 
+use std::convert::Infallible;
 use std::pin::pin;
 use std::sync::Arc;
 
@@ -17,13 +18,13 @@ use super::response_body::ResponseBody;
 use super::snapshot::Snapshot;
 use super::upstream::{BodyKind, Outbound, Pool, RequestBody, RequestParts, Upload, UpstreamError};
 use super::{head, problems, read_body, usage_path, validate};
-use crate::limiter::{ClientHints, Problem, Settlement};
+use crate::limiter::{ClientHints, Problem, Settlement, Verdict};
 use crate::policy;
 
 pub async fn handle(
     client: Arc<DownstreamConn>,
     request: Request<Incoming>,
-) -> Response<ResponseBody> {
+) -> Result<Response<ResponseBody>, Infallible> {
     let (mut head, body) = request.into_parts();
     let mut hints = ClientHints::of(&head.method, &head.headers);
     let (version, awaits_continue) = (head.version, head.headers.contains_key(EXPECT));
@@ -57,7 +58,7 @@ pub async fn handle(
             response.map(BodyKind::Whole)
         }
     };
-    ResponseBody::attach(response, context, version)
+    Ok(ResponseBody::attach(response, context, version))
 }
 
 async fn respond<'s>(
@@ -92,22 +93,25 @@ async fn respond<'s>(
     let index = index.inspect_err(|_| context.identified(|| head::host(head), &identity))?;
     let route = &rules.routes[index];
 
-    let mut decision = if limiter.policy.reads_bodies {
+    // A decision is large. `prepare` and `charge` make it in place, where `check` would copy it.
+    let mut decision;
+    if limiter.policy.reads_bodies {
         drop(request);
-        Box::pin(read_body::check(context, snapshot, hints, head, upload, identity)).await?
+        decision =
+            Box::pin(read_body::check(context, snapshot, hints, head, upload, identity)).await?;
     } else {
-        // In halves, the decision is not copied into a future and out again.
-        let mut decision = limiter.prepare(limiter.select(&request, &identity), identity);
+        decision = limiter.prepare(limiter.select(&request, &identity), identity);
         drop(request);
         limiter.charge(&context.client.worker.store, &mut decision).await;
         context.decided(|| head::host(head), &decision);
-        if let Some(refusal) =
-            Problem::of_decision(&decision, policy::Body::Unknown, &limiter.style)
+        // The first test spares an admitted request the copying of a large `None`.
+        if !matches!(decision.verdict, Verdict::Admit { .. })
+            && let Some(refusal) =
+                Problem::of_decision(&decision, policy::Body::Unknown, &limiter.style)
         {
             return Err(refusal);
         }
-        decision
-    };
+    }
     let (info, delay) = (decision.verdict.info(), decision.verdict.delay());
     if !delay.is_zero() {
         Box::pin(context.delay(delay)).await;
@@ -148,7 +152,10 @@ async fn respond<'s>(
         };
         let forwarding =
             pin!(routes[index].upstream.forward(&mut request, sent, &rules.bounds, on_connected));
-        feedback.watch(forwarding).await
+        match feedback {
+            Some(feedback) => Box::pin(feedback.watch(forwarding)).await,
+            None => forwarding.await,
+        }
     };
     if matches!(result, Err(UpstreamError::Busy)) && !has_connected {
         decision.cancel();

@@ -1,5 +1,6 @@
 //! One question to the decision service, from top to bottom.
 
+use std::convert::Infallible;
 use std::sync::Arc;
 
 use bytes::Bytes;
@@ -23,7 +24,7 @@ pub async fn handle_question(
     client: Arc<DownstreamConn>,
     service: Arc<DecisionService>,
     request: Request<Incoming>,
-) -> Response<ResponseBody> {
+) -> Result<Response<ResponseBody>, Infallible> {
     let (head, body) = request.into_parts();
     let version = head.version;
     let mut context = RequestContext::begin(client, &head);
@@ -34,7 +35,7 @@ pub async fn handle_question(
         Some(trailers) => BodyKind::WithTrailers(body, Some(trailers)),
         None => BodyKind::Whole(body),
     });
-    ResponseBody::attach(response, context, version)
+    Ok(ResponseBody::attach(response, context, version))
 }
 
 /// Also returns the status that stands for the answer in logs and metrics.

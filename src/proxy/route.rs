@@ -86,6 +86,10 @@ impl Routes {
 
     /// The position of the route with the most specific host, and then the longest path.
     pub fn find(&self, request: &Request<'_>) -> Option<usize> {
+        // A config with only `upstream` needs no search.
+        if matches!(&self[..], [only] if only.hosts.is_empty() && only.paths.is_empty()) {
+            return Some(0);
+        }
         let fits = self.index.shortlist(request, None).into_iter().filter_map(|index| {
             let route = &self[index];
             let hosts = route.hosts.iter().filter(|host| host.matches(request.host()));

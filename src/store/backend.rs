@@ -92,7 +92,11 @@ impl StoreHandle {
     /// Makes an open charge final at `cost`. Nothing waits for Redis to hear of it.
     pub(super) fn settle(&self, charge: &mut Charge, cost: u64) {
         match self {
-            Self::Memory(memory) => memory.settle_charge(charge, cost, clock::now),
+            // Most charges stay as they were, and then the clock is not read.
+            _ if charge.is_fully_counted_at(cost) => {
+                charge.close();
+            }
+            Self::Memory(memory) => memory.settle_charge(charge, cost, clock::now()),
             Self::Redis(redis) => redis.settle(charge, cost),
         }
     }

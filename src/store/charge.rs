@@ -79,6 +79,14 @@ impl Charge {
         self.stage = if fitted && may_cost { Stage::Open(charged_in) } else { Stage::Done };
     }
 
+    /// Whether settling it at `cost` would change nothing. A slot still has to be freed, and a
+    /// charge to a share still has to be queued for Redis.
+    pub(super) fn is_fully_counted_at(&self, cost: u64) -> bool {
+        matches!(self.stage, Stage::Open(ChargedIn::Memory | ChargedIn::Redis))
+            && cost == self.check.cost
+            && !self.check.is_slot()
+    }
+
     /// Returns where it was charged, if it was open.
     pub(super) fn close(&mut self) -> Option<ChargedIn> {
         let Stage::Open(charged_in) = self.stage else { return None };

@@ -6,7 +6,7 @@ use smallvec::SmallVec;
 
 use super::charge::{Charge, ChargedIn, admits};
 use super::eviction::EvictionPriority;
-use super::table::{KeyCounts, Locked, SavedTable, Table};
+use super::table::{KeyCounts, LockedKey, LockedShard, SavedTable, Table};
 use crate::algorithm::{Check, Key, LimitStatus, Timestamp, Usage};
 
 type Statuses = SmallVec<[LimitStatus; 4]>;
@@ -26,9 +26,14 @@ impl MemoryStore {
     }
 
     pub(super) fn charge_request(&self, charges: &mut [Charge], now: Timestamp) {
-        let statuses = self.charge(charges, now);
-        for (charge, status) in charges.iter_mut().zip(statuses) {
-            charge.decide(status);
+        if let [charge] = charges {
+            // Most requests have one check, which needs no lists.
+            let (check, key) = (&charge.check, &mut self.table.lock(charge.check.key()));
+            let fits = read(key, now, |usage| usage.fits(check, now));
+            charge.decide(apply(key, check, fits, true, now));
+        } else {
+            let statuses = self.charge(charges, now);
+            charges.iter_mut().zip(statuses).for_each(|(charge, status)| charge.decide(status));
         }
         if admits(charges) {
             charges.iter_mut().for_each(|charge| charge.open(ChargedIn::Memory));
@@ -44,35 +49,27 @@ impl MemoryStore {
         now: Timestamp,
     ) -> Statuses {
         let checks = checks.iter().map(AsRef::as_ref);
-        let mut keys = self.table.lock(checks.clone().map(Check::key));
-        let fit = |(nth, check)| read(&mut keys, nth, now, |usage| usage.fits(check, now));
+        let mut keys = self.table.lock_all(checks.clone().map(Check::key));
+        let fit = |(nth, check)| read(&mut keys.nth(nth), now, |usage| usage.fits(check, now));
         let fits: SmallVec<[bool; 8]> = checks.clone().enumerate().map(fit).collect();
         let is_admitted =
             admissible && checks.clone().zip(&fits).all(|(check, &fits)| fits || !check.enforced);
 
         let mut statuses = Statuses::new();
         for (nth, (check, fits)) in checks.zip(fits).enumerate() {
-            statuses.push(if !fits {
-                // Even with no ban to start, a refusal raises the key's eviction priority.
-                change(&mut keys, nth, check, now, |usage| usage.refuse(check, now))
-            } else if is_admitted && check.cost > 0 {
-                change(&mut keys, nth, check, now, |usage| usage.spend(check.cost, check, now))
-            } else {
-                read(&mut keys, nth, now, |usage| usage.peek(check, now))
-            });
+            statuses.push(apply(&mut keys.nth(nth), check, fits, is_admitted, now));
         }
         statuses
     }
 
-    /// Most charges stay as they were, and then the clock is not read.
-    pub(super) fn settle_charge(&self, charge: &mut Charge, cost: u64, now: fn() -> Timestamp) {
-        if charge.close().is_some() && cost != charge.check.cost {
-            self.settle(&charge.check, charge.reset(), cost, now());
+    pub(super) fn settle_charge(&self, charge: &mut Charge, cost: u64, now: Timestamp) {
+        if charge.close().is_some() {
+            self.settle(&charge.check, charge.reset(), cost, now);
         }
     }
 
     pub fn peek(&self, check: &Check, now: Timestamp) -> LimitStatus {
-        read(&mut self.table.lock([check.key()]), 0, now, |usage| usage.peek(check, now))
+        read(&mut self.table.lock(check.key()), now, |usage| usage.peek(check, now))
     }
 
     /// Changes an earlier charge, whose reset was `reset`, to `cost`.
@@ -119,30 +116,46 @@ impl MemoryStore {
     }
 
     fn change(&self, check: &Check, now: Timestamp, how: impl FnOnce(&mut Usage) -> LimitStatus) {
-        change(&mut self.table.lock([check.key()]), 0, check, now, how);
+        change(&mut self.table.lock(check.key()), check, now, how);
+    }
+}
+
+/// Does to one key what has been decided for its check and for the whole request.
+fn apply(
+    key: &mut LockedKey<'_, Usage, impl LockedShard<Usage>>,
+    check: &Check,
+    fits: bool,
+    is_admitted: bool,
+    now: Timestamp,
+) -> LimitStatus {
+    if !fits {
+        // Even with no ban to start, a refusal raises the key's eviction priority.
+        change(key, check, now, |usage| usage.refuse(check, now))
+    } else if is_admitted && check.cost > 0 {
+        change(key, check, now, |usage| usage.spend(check.cost, check, now))
+    } else {
+        read(key, now, |usage| usage.peek(check, now))
     }
 }
 
 fn read<T>(
-    keys: &mut Locked<'_, Usage>,
-    nth: usize,
+    key: &mut LockedKey<'_, Usage, impl LockedShard<Usage>>,
     now: Timestamp,
     how: impl FnOnce(&Usage) -> T,
 ) -> T {
-    match keys.get(nth, now) {
+    match key.get(now) {
         Some(usage) => how(usage),
         None => how(&Usage::default()),
     }
 }
 
 fn change(
-    keys: &mut Locked<'_, Usage>,
-    nth: usize,
+    key: &mut LockedKey<'_, Usage, impl LockedShard<Usage>>,
     check: &Check,
     now: Timestamp,
     how: impl FnOnce(&mut Usage) -> LimitStatus,
 ) -> LimitStatus {
-    keys.update(nth, now, |usage| {
+    key.update(now, |usage| {
         let status = how(usage);
         (EvictionPriority::of_usage(usage, status, check, now), status)
     })

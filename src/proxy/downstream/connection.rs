@@ -1,6 +1,5 @@
 //! Serves one client's connection.
 
-use std::convert::Infallible;
 use std::future::poll_fn;
 use std::net::IpAddr;
 use std::pin::pin;
@@ -9,7 +8,6 @@ use std::task::Poll;
 use std::time::Duration;
 
 use anyhow::{Context, anyhow, bail};
-use futures_util::FutureExt;
 use futures_util::future::BoxFuture;
 use hyper::service::service_fn;
 use hyper_util::rt::TokioIo;
@@ -142,8 +140,8 @@ async fn serve_http(
     let service = service_fn({
         let client = client.clone();
         // Boxed, or hyper would keep room for a request on every idle connection.
-        move |request| {
-            let handling: BoxFuture<'static, _> = match client.role.service() {
+        move |request| -> BoxFuture<'static, _> {
+            match client.role.service() {
                 // Allocating first lets it be made in place, where `Box::pin` would copy all of it.
                 None => {
                     let handling = Box::write(Box::new_uninit(), handle(client.clone(), request));
@@ -152,8 +150,7 @@ async fn serve_http(
                 Some(service) => {
                     Box::pin(handle_question(client.clone(), service.clone(), request))
                 }
-            };
-            handling.map(Ok::<_, Infallible>)
+            }
         }
     });
     let io = TokioIo::new(ParseErrorRewriter::new(io, client.clone(), has_agreed_on_http2));
@@ -163,7 +160,11 @@ async fn serve_http(
     loop {
         let served = poll_fn(|cx| match connection.as_mut().poll(cx) {
             Poll::Pending if activity.is_reset_flood() => Poll::Ready(Err("reset flood".into())),
-            polled => polled,
+            Poll::Pending => {
+                activity.time_partial_head();
+                Poll::Pending
+            }
+            done => done,
         });
         let interrupted = pin!(async move {
             let overdue = activity.overdue(|| timeouts(client), || client.check_disconnect());
@@ -177,7 +178,8 @@ async fn serve_http(
             biased;
             result = served => return result.map_err(|error| anyhow!(error)),
             interruption = PollWhenWoken::new(interrupted) => match interruption {
-                Interruption::TimedOut(TimeoutKind::Idle) if !closing => activity.start_close_timer(),
+                // The client gets as long to close as it would to send a head.
+                Interruption::TimedOut(TimeoutKind::Idle) if !closing => activity.start_head_timer(),
                 Interruption::TimedOut(overdue) => bail!("overdue: {overdue:?}"),
                 Interruption::Drain => {}
                 Interruption::Stop => bail!("cut off by a stop"),

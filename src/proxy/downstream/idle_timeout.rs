@@ -3,6 +3,8 @@
 //! Requests only note the time here. One timer per connection looks in now and then, which is far
 //! cheaper than arming a timer for each phase of each request.
 
+use std::sync::atomic::{AtomicBool, AtomicU32, Ordering::Relaxed};
+
 use parking_lot::Mutex;
 use tokio::time::{Instant, sleep_until};
 
@@ -12,20 +14,21 @@ use crate::proxy::Timeouts;
 /// is an HTTP/2 reset flood.
 const MAX_ABANDONED: u32 = 1000;
 
-pub struct IdleTracker(Mutex<State>);
-
-#[derive(Clone, Copy)]
-struct State {
-    requests: u32,
+/// Only its worker's thread uses this, but hyper and tokio need it to be `Sync`. The fields are
+/// atomics because one lock around them would be taken several times for every request.
+pub struct IdleTracker {
+    requests: AtomicU32,
     /// A response is waiting for the client to read on.
-    unread: bool,
-    awaiting_head: bool,
+    unread: AtomicBool,
+    /// Bytes have come on an idle connection, and have yet to make a request.
+    has_untimed_head: AtomicBool,
+    awaiting_head: AtomicBool,
     /// Some of a response may have yet to be written.
-    answering: bool,
+    answering: AtomicBool,
     /// On HTTP/2, bytes arrive that are no request's, such as pings.
-    multiplexed: bool,
-    abandoned: u32,
-    since: Instant,
+    multiplexed: AtomicBool,
+    abandoned: AtomicU32,
+    since: Mutex<Instant>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -35,30 +38,18 @@ pub enum TimeoutKind {
     Unread,
 }
 
-impl State {
-    fn deadline(self, timeouts: &Timeouts) -> Option<(Instant, TimeoutKind)> {
-        let (allowed, overdue) = match self {
-            Self { requests: 0, awaiting_head: true, .. } => (timeouts.header, TimeoutKind::Head),
-            Self { requests: 0, .. } => (timeouts.idle, TimeoutKind::Idle),
-            Self { unread: true, .. } => (timeouts.stall, TimeoutKind::Unread),
-            // Waits on the upstream have their own timeouts.
-            Self { unread: false, .. } => return None,
-        };
-        Some((self.since + allowed, overdue))
-    }
-}
-
 impl IdleTracker {
     pub fn of_connection(accepted: Instant) -> Self {
-        Self(Mutex::new(State {
-            requests: 0,
-            unread: false,
-            awaiting_head: true,
-            answering: false,
-            multiplexed: false,
-            abandoned: 0,
-            since: accepted,
-        }))
+        Self {
+            requests: 0.into(),
+            unread: false.into(),
+            has_untimed_head: false.into(),
+            awaiting_head: true.into(),
+            answering: false.into(),
+            multiplexed: false.into(),
+            abandoned: 0.into(),
+            since: accepted.into(),
+        }
     }
 
     pub fn of_stream() -> Self {
@@ -68,63 +59,84 @@ impl IdleTracker {
     }
 
     pub fn bytes_arrived(&self) {
-        let mut state = self.0.lock();
-        if state.requests == 0 && !state.awaiting_head && !state.multiplexed {
-            (state.awaiting_head, state.since) = (true, Instant::now());
+        if !self.is_busy() && !self.awaiting_head.load(Relaxed) && !self.multiplexed.load(Relaxed) {
+            self.has_untimed_head.store(true, Relaxed);
         }
     }
 
+    /// For when all that has arrived is parsed. Most heads are whole by then, and need no timing.
+    pub fn time_partial_head(&self) {
+        if self.has_untimed_head.load(Relaxed) {
+            self.start_head_timer();
+        }
+    }
+
+    /// From now, the client has as long as it may take to send a head.
+    pub fn start_head_timer(&self) {
+        self.has_untimed_head.store(false, Relaxed);
+        self.awaiting_head.store(true, Relaxed);
+        *self.since.lock() = Instant::now();
+    }
+
     pub fn request_began(&self, multiplexed: bool) {
-        let mut state = self.0.lock();
-        state.requests += 1;
-        (state.awaiting_head, state.answering, state.multiplexed) = (false, true, multiplexed);
+        add(&self.requests, 1);
+        self.has_untimed_head.store(false, Relaxed);
+        self.awaiting_head.store(false, Relaxed);
+        self.answering.store(true, Relaxed);
+        self.multiplexed.store(multiplexed, Relaxed);
     }
 
     pub fn upload_began(&self) {
-        self.0.lock().requests += 1;
+        add(&self.requests, 1);
     }
 
     pub fn note_outcome(&self, answered: bool) {
-        let mut state = self.0.lock();
-        state.abandoned = state.abandoned.saturating_add_signed(if answered { -1 } else { 1 });
+        add(&self.abandoned, if answered { -1 } else { 1 });
     }
 
     /// A request, or an upload.
     pub fn ended(&self) {
-        let mut state = self.0.lock();
-        state.requests -= 1;
-        if state.requests == 0 {
-            state.since = Instant::now();
+        add(&self.requests, -1);
+        if !self.is_busy() {
+            *self.since.lock() = Instant::now();
         }
     }
 
     pub fn all_written(&self) {
-        let mut state = self.0.lock();
         // HTTP/2 may have more in its streams' queues.
-        state.answering = state.requests > 0 || state.multiplexed;
+        self.answering.store(self.is_busy() || self.multiplexed.load(Relaxed), Relaxed);
     }
 
     pub fn no_response_pending(&self) -> bool {
-        !self.0.lock().answering
+        !self.answering.load(Relaxed)
     }
 
     pub fn frame_offered(&self) {
-        let mut state = self.0.lock();
-        (state.unread, state.since) = (true, Instant::now());
+        self.unread.store(true, Relaxed);
+        *self.since.lock() = Instant::now();
     }
 
     pub fn frame_taken(&self) {
-        self.0.lock().unread = false;
-    }
-
-    /// From now, the client has only as long as it would have to send a head.
-    pub fn start_close_timer(&self) {
-        let mut state = self.0.lock();
-        (state.awaiting_head, state.since) = (true, Instant::now());
+        self.unread.store(false, Relaxed);
     }
 
     pub fn is_reset_flood(&self) -> bool {
-        self.0.lock().abandoned > MAX_ABANDONED
+        self.abandoned.load(Relaxed) > MAX_ABANDONED
+    }
+
+    fn is_busy(&self) -> bool {
+        self.requests.load(Relaxed) > 0
+    }
+
+    fn deadline(&self, timeouts: &Timeouts) -> Option<(Instant, TimeoutKind)> {
+        let (allowed, overdue) = match self.is_busy() {
+            false if self.awaiting_head.load(Relaxed) => (timeouts.header, TimeoutKind::Head),
+            false => (timeouts.idle, TimeoutKind::Idle),
+            true if self.unread.load(Relaxed) => (timeouts.stall, TimeoutKind::Unread),
+            // Waits on the upstream have their own timeouts.
+            true => return None,
+        };
+        Some((*self.since.lock() + allowed, overdue))
     }
 
     /// Returns when the connection has overstayed. While a request waits on the upstream, this runs
@@ -138,8 +150,7 @@ impl IdleTracker {
             let (now, timeouts) = (Instant::now(), timeouts());
             // No deadline that is set while we sleep can fall before this.
             let look_again = now + timeouts.header.min(timeouts.idle).min(timeouts.stall);
-            let deadline = self.0.lock().deadline(&timeouts);
-            match deadline {
+            match self.deadline(&timeouts) {
                 Some((deadline, overdue)) if deadline <= now => return overdue,
                 Some((deadline, _)) => sleep_until(deadline.min(look_again)).await,
                 None => {
@@ -149,4 +160,9 @@ impl IdleTracker {
             }
         }
     }
+}
+
+/// Stops at zero. With one thread, it need not pay for `fetch_add`.
+fn add(count: &AtomicU32, change: i32) {
+    count.store(count.load(Relaxed).saturating_add_signed(change), Relaxed);
 }

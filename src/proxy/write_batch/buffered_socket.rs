@@ -7,15 +7,24 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use parking_lot::Mutex;
+use rustix::net::{SendFlags, send};
 use socket2::SockRef;
+use tokio::io::Interest;
 use tokio::net::TcpStream;
 use tokio::sync::Notify;
 use tokio::time::sleep;
 
 /// Copying more would cost what holding it saves.
 pub const MAX_HELD: usize = 8 * 1024;
+/// A buffer up to this size is kept for the next write. An idle connection keeps no larger one.
+const MAX_IDLE_BUFFER: usize = 1024;
 /// How long a peer has to make room for what a writer has left behind.
 pub const CLOSE_TIMEOUT: Duration = Duration::from_secs(5);
+#[cfg(target_os = "linux")]
+const SEND_FLAGS: SendFlags = SendFlags::NOSIGNAL;
+/// macOS has no such flag. Rust programs ignore SIGPIPE anyway.
+#[cfg(not(target_os = "linux"))]
+const SEND_FLAGS: SendFlags = SendFlags::empty();
 
 pub struct BufferedSocket {
     pub socket: TcpStream,
@@ -86,9 +95,11 @@ impl BufferedSocket {
 impl WriteBuffer {
     fn try_send(&mut self, socket: &TcpStream) -> bool {
         while !self.bytes.is_empty() {
-            match socket.try_write(&self.bytes) {
+            // tokio's own write goes through libc, whose support for `pthread_cancel` takes 30 ns.
+            let send = || Ok(send(socket, &self.bytes, SEND_FLAGS)?);
+            match socket.try_io(Interest::WRITABLE, send) {
                 Ok(sent) if sent < self.bytes.len() => drop(self.bytes.drain(..sent)),
-                // An idle connection keeps no buffer.
+                Ok(_) if self.bytes.capacity() <= MAX_IDLE_BUFFER => self.bytes.clear(),
                 Ok(_) => self.bytes = Vec::new(),
                 Err(error) if error.kind() == ErrorKind::WouldBlock => return false,
                 Err(error) => {

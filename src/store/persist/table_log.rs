@@ -182,6 +182,25 @@ mod tests {
         }
     }
 
+    #[tokio::test]
+    async fn a_reset_is_saved_though_its_key_is_swept_away_or_used_again_before_the_save() {
+        let file = NamedTempFile::new().unwrap();
+        let (database, memory) = (Database::create(file.path()).unwrap(), MemoryStore::new(10));
+        let (table, mut log) = (memory.saved_table(), TableLog::default());
+        let checks = [1, 2, 3].map(|caller| Check { cost: 5, ..check(caller, 86_400) });
+        table.track_changes(true);
+        memory.charge(&checks, NOW);
+        log.write_changes(&database, ("counts", table), NOW).unwrap();
+
+        checks[..2].iter().for_each(|check| memory.forget(check.key()));
+        memory.sweep(NOW).await;
+        memory.charge(&[check(2, 86_400)], NOW);
+        log.write_changes(&database, ("counts", table), NOW).unwrap();
+
+        let copy = restored(&database);
+        assert_eq!(checks.map(|check| copy.peek(&check, NOW).remaining), [1000, 999, 995]);
+    }
+
     #[test]
     fn one_long_sliding_log_that_changes_every_second_does_not_swell_the_file() {
         let file = NamedTempFile::new().unwrap();

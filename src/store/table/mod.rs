@@ -4,6 +4,7 @@
 //! large the table is. Entries lie in a dense vector, which costs far less memory per key than the
 //! slack in a hash table would.
 
+mod locked;
 mod saved;
 
 use std::hash::BuildHasher;
@@ -13,13 +14,12 @@ use std::time::Duration;
 use foldhash::HashMap;
 use foldhash::quality::RandomState;
 use hashbrown::HashTable;
-use parking_lot::{Mutex, MutexGuard};
+use parking_lot::Mutex;
 use serde::{Deserialize, Serialize};
-use smallvec::SmallVec;
 use tokio::time::sleep;
 
+pub use self::locked::{LockedKey, LockedShard};
 pub use self::saved::SavedTable;
-use super::eviction::EvictionPriority;
 use crate::algorithm::{Key, Timestamp, micros};
 
 /// A full shard's index then has 2,048 places, with room for the spread between shards.
@@ -39,12 +39,12 @@ const TOO_BRIEF_TO_SAVE: Duration = Duration::from_secs(5);
 /// Live keys by counter id.
 pub type KeyCounts = HashMap<[u8; 8], usize>;
 
-/// A [`EvictionPriority`] is held as its two fields, which saves its padding. This is a stored format.
+/// An `EvictionPriority` is held as its two fields, which saves its padding. This is a stored format.
 #[derive(Serialize, Deserialize)]
 struct Entry<V> {
     key: Key,
     expires: Timestamp,
-    /// Negative while the key is listed as unsaved. A field for that would take eight bytes.
+    /// Negative while the entry is unsaved. A field for that would take eight bytes.
     /// The sign of a saved one means nothing.
     slope: f32,
     value: V,
@@ -62,19 +62,31 @@ impl<V> Entry<V> {
         self.slope.abs() * micros(self.expires.since(now)) as f32
     }
 
+    fn is_unsaved(&self) -> bool {
+        self.slope.is_sign_negative()
+    }
+
     /// What never expires is held by a request, which ends with the process.
     fn is_worth_saving(&self, now: Timestamp) -> bool {
         now + TOO_BRIEF_TO_SAVE < self.expires && self.expires < Timestamp::NEVER
     }
 }
 
-struct Shard<V> {
+pub struct Shard<V> {
     entries: Vec<Entry<V>>,
     index: HashTable<u32>,
     /// The most entries that there have been, and so how much of their room is resident.
     peak: usize,
-    /// The keys to save next, if the table is being saved.
-    unsaved: Option<Vec<Key>>,
+    /// `None` unless the table is being saved.
+    changes: Option<Changes>,
+}
+
+/// What a shard has to save next.
+#[derive(Default)]
+struct Changes {
+    has_unsaved_entries: bool,
+    /// The keys whose entries were dropped while they were unsaved.
+    dropped: Vec<Key>,
 }
 
 impl<V> Shard<V> {
@@ -84,10 +96,9 @@ impl<V> Shard<V> {
     }
 
     fn note_change(&mut self, position: usize) {
-        let entry = &mut self.entries[position];
-        if let Some(unsaved) = self.unsaved.as_mut().filter(|_| entry.slope.is_sign_positive()) {
-            unsaved.push(entry.key);
-            entry.slope = -entry.slope;
+        if let Some(changes) = &mut self.changes {
+            let entry = &mut self.entries[position];
+            (entry.slope, changes.has_unsaved_entries) = (-entry.slope.abs(), true);
         }
     }
 }
@@ -107,33 +118,11 @@ impl<V: Default> Table<V> {
                 entries: Vec::new(),
                 index: HashTable::new(),
                 peak: 0,
-                unsaved: None,
+                changes: None,
             })
         };
         let shards = (0..(max_keys / KEYS_PER_SHARD).clamp(1, MAX_SHARDS)).map(shard).collect();
         Self { shards, hasher: RandomState::default(), len: AtomicUsize::new(0), max_keys }
-    }
-
-    /// Locks all of `keys` together. They are then addressed by their position.
-    pub fn lock(&self, keys: impl IntoIterator<Item = Key>) -> Locked<'_, V> {
-        let hashed = keys.into_iter().map(|key| (key, self.hasher.hash_one(key)));
-        let keys: SmallVec<_> = hashed.collect();
-
-        // A fixed order rules out deadlock.
-        let mut order: SmallVec<[usize; 4]> =
-            keys.iter().map(|&(_, hash)| self.shard_of(hash)).collect();
-        order.sort_unstable();
-        order.dedup();
-        let guards = order.into_iter().map(|shard| (shard, self.shards[shard].lock())).collect();
-        Locked { table: self, keys, guards }
-    }
-
-    pub fn forget(&self, key: Key) {
-        let mut locked = self.lock([key]);
-        if let (shard, Some(position)) = locked.find(0) {
-            shard.entries[position].expires = Timestamp::EPOCH;
-            shard.note_change(position);
-        }
     }
 
     /// Drops what has expired, and counts what is left.
@@ -219,9 +208,11 @@ impl<V: Default> Table<V> {
     }
 
     fn retain(&self, shard: &mut Shard<V>, keep: impl Fn(&Entry<V>) -> bool) {
-        let Shard { entries, index, peak, .. } = shard;
+        let Shard { entries, index, peak, changes } = shard;
         let before = entries.len();
-        entries.retain(keep);
+        for dropped in entries.extract_if(.., |entry| !keep(entry)).filter(Entry::is_unsaved) {
+            changes.iter_mut().for_each(|changes| changes.dropped.push(dropped.key));
+        }
         if entries.len() == before {
             return;
         }
@@ -238,53 +229,5 @@ impl<V: Default> Table<V> {
         for position in 0..entries.len() as u32 {
             index.insert_unique(hash(&position), position, hash);
         }
-    }
-}
-
-pub struct Locked<'a, V> {
-    table: &'a Table<V>,
-    keys: SmallVec<[(Key, u64); 4]>,
-    guards: SmallVec<[(usize, MutexGuard<'a, Shard<V>>); 4]>,
-}
-
-impl<V: Default> Locked<'_, V> {
-    /// The value of the `nth` key, unless it has expired.
-    pub fn get(&mut self, nth: usize, now: Timestamp) -> Option<&mut V> {
-        let (shard, position) = self.find(nth);
-        let entry = &mut shard.entries[position?];
-        (entry.expires > now).then_some(&mut entry.value)
-    }
-
-    /// Changes the value of the `nth` key, which starts as the default if it is new or expired.
-    pub fn update<T>(
-        &mut self,
-        nth: usize,
-        now: Timestamp,
-        change: impl FnOnce(&mut V) -> (EvictionPriority, T),
-    ) -> T {
-        let (table, (key, hash)) = (self.table, self.keys[nth]);
-        let (shard, position) = self.find(nth);
-        let position = position.unwrap_or_else(|| table.insert(shard, key, hash, now));
-        let entry = &mut shard.entries[position];
-        if entry.expires <= now {
-            entry.value = V::default();
-        }
-        let may_be_saved = entry.is_worth_saving(now);
-        let (priority, result) = change(&mut entry.value);
-        (entry.expires, entry.slope) = (priority.expires, priority.slope.copysign(entry.slope));
-        if may_be_saved || entry.is_worth_saving(now) {
-            shard.note_change(position);
-        }
-        result
-    }
-
-    /// The shard of the `nth` key, and its position there.
-    fn find(&mut self, nth: usize) -> (&mut Shard<V>, Option<usize>) {
-        let (key, hash) = self.keys[nth];
-        let wanted = self.table.shard_of(hash);
-        let guard = self.guards.partition_point(|(shard, _)| *shard < wanted);
-        let shard = &mut *self.guards[guard].1;
-        let position = shard.position(key, hash);
-        (shard, position)
     }
 }

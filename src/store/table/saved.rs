@@ -1,11 +1,9 @@
 //! A table as bytes: entries in postcard's encoding, one after another.
 
-use std::hash::BuildHasher;
-
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 
-use super::{Entry, Table};
+use super::{Changes, Entry, Table};
 use crate::algorithm::Timestamp;
 use crate::store::eviction::EvictionPriority;
 
@@ -43,19 +41,21 @@ impl<V: Default + Serialize + DeserializeOwned> SavedTable for Table<V> {
         for shard in &self.shards {
             let shard = &mut *shard.lock();
             shard.entries.iter_mut().for_each(|entry| entry.slope = entry.slope.abs());
-            shard.unsaved = on.then(Vec::new);
+            shard.changes = on.then(Changes::default);
         }
     }
 
     fn encode_changed(&self, shard: usize, bytes: &mut Vec<u8>) {
         let shard = &mut *self.shards[shard].lock();
-        for key in shard.unsaved.as_mut().map(std::mem::take).unwrap_or_default() {
-            // An expired entry undoes what was saved of a key that has since been dropped.
-            let dropped = &mut Entry::expired(key);
-            let position = shard.position(key, self.hasher.hash_one(key));
-            let entry = position.map_or(dropped, |position| &mut shard.entries[position]);
-            entry.slope = entry.slope.abs();
-            encode(entry, bytes);
+        let Some(changes) = shard.changes.as_mut().map(std::mem::take) else { return };
+        // An expired entry undoes what was saved of its key. If the key has been added again, its
+        // new entry is written afterwards, and wins.
+        changes.dropped.into_iter().for_each(|key| encode(&Entry::<V>::expired(key), bytes));
+        if changes.has_unsaved_entries {
+            for entry in shard.entries.iter_mut().filter(|entry| entry.is_unsaved()) {
+                entry.slope = entry.slope.abs();
+                encode(entry, bytes);
+            }
         }
     }
 
@@ -73,7 +73,7 @@ impl<V: Default + Serialize + DeserializeOwned> SavedTable for Table<V> {
                 self.forget(key);
                 continue;
             }
-            self.lock([key]).update(0, now, |own| {
+            self.lock(key).update(now, |own| {
                 *own = value;
                 (EvictionPriority { expires, slope }, ())
             });

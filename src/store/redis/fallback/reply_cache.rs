@@ -115,7 +115,7 @@ impl ReplyCache {
     ) {
         let (until, reset) =
             (now + status.wait.unwrap_or_default(), now + status.reset.since(redis_now));
-        self.table.lock([check.count_key()]).update(0, now, |entry| {
+        self.table.lock(check.count_key()).update(now, |entry| {
             let unsaved = Unsaved { check: self.intern(entry, check), need, ..Unsaved::default() };
             let (redis_reset, remaining) = (status.reset, status.remaining);
             *entry = CachedReply { at: now, until, reset, redis_reset, remaining, unsaved };
@@ -135,7 +135,7 @@ impl ReplyCache {
         if status.wait.is_none() {
             return self.table.forget(check.count_key());
         }
-        self.table.lock([check.count_key()]).update(0, now, |entry| {
+        self.table.lock(check.count_key()).update(now, |entry| {
             // The time doubles for a caller who keeps trying. On a key that strangers share, that
             // would leave all the slots to the instance that has them.
             let last = entry.until.since(entry.at);
@@ -162,8 +162,8 @@ impl ReplyCache {
     }
 
     pub fn look_up(&self, check: &Check, now: Timestamp) -> CacheLookup {
-        let mut keys = self.table.lock([check.count_key()]);
-        let Some(entry) = keys.get(0, now) else { return CacheLookup::Miss };
+        let mut key = self.table.lock(check.count_key());
+        let Some(entry) = key.get(now) else { return CacheLookup::Miss };
         let is_waiting = (entry.at..entry.until).contains(&now);
         let is_current = !entry.unsaved.is_invalid && entry.has_numbers_of(check);
         let fits = check.need() <= entry.remaining;
@@ -203,27 +203,27 @@ impl ReplyCache {
 
     /// The last refusal may no longer hold.
     pub fn invalidate(&self, check: &Check, now: Timestamp) {
-        if let Some(entry) = self.table.lock([check.count_key()]).get(0, now) {
+        if let Some(entry) = self.table.lock(check.count_key()).get(now) {
             entry.unsaved.is_invalid = true;
         }
     }
 
     pub fn contains(&self, check: &Check, now: Timestamp) -> bool {
-        self.table.lock([check.count_key()]).get(0, now).is_some()
+        self.table.lock(check.count_key()).get(now).is_some()
     }
 
     /// The slots that this instance held, if Redis's last reply was a refusal.
     pub fn held_when_refused(&self, check: &Check, now: Timestamp) -> Option<u64> {
-        let mut keys = self.table.lock([check.count_key()]);
-        let entry = keys.get(0, now)?;
+        let mut key = self.table.lock(check.count_key());
+        let entry = key.get(now)?;
         entry.has_numbers_of(check).then_some(entry.unsaved.held.into())
     }
 
     /// Usage that would have given the last reply. Each reply gives it only once.
     pub fn take_usage(&self, check: &Check, share: Share, now: Timestamp) -> Option<Usage> {
-        let mut keys = self.table.lock([check.count_key()]);
+        let mut key = self.table.lock(check.count_key());
         let CachedReply { at, until, reset, redis_reset, remaining, ref mut unsaved } =
-            *keys.get(0, now)?;
+            *key.get(now)?;
         if replace(&mut unsaved.is_adopted, true) {
             return None;
         }

@@ -66,7 +66,7 @@ impl WriteBehind {
         }
         let scaled = share.of(check).check;
         let status = memory.peek(&scaled, now);
-        self.usage.lock([check.count_key()]).update(0, now, |pending| {
+        self.usage.lock(check.count_key()).update(now, |pending| {
             let is_new = pending.is_none();
             let new = || {
                 Box::new(UnflushedUsage {
@@ -85,8 +85,8 @@ impl WriteBehind {
     }
 
     pub fn units_of(&self, check: &Check, now: Timestamp) -> u64 {
-        let mut keys = self.usage.lock([check.count_key()]);
-        keys.get(0, now).and_then(|pending| pending.as_ref()).map_or(0, |pending| pending.units)
+        let mut key = self.usage.lock(check.count_key());
+        key.get(now).and_then(|pending| pending.as_ref()).map_or(0, |pending| pending.units)
     }
 
     pub fn queue_refund(&self, refund: Op) {
