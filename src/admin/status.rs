@@ -1,6 +1,6 @@
 //! `status`, `top` and `audit`: what the instances say, put together.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use super::Admin;
 use super::api::{
@@ -29,6 +29,10 @@ impl Admin {
             config.limiter.policy.all_limits().map(|limit| limit_status(limit, &reports)).collect();
 
         let mut instances: Vec<_> = reports.into_iter().map(|report| report.instance).collect();
+        // One that crashed is no problem once an instance with its name is back.
+        let live = instances.iter().filter(|own| !own.silent);
+        let live: BTreeSet<_> = live.map(|own| own.name.clone()).collect();
+        instances.retain(|own| !own.silent || !live.contains(&own.name));
         instances.sort_by(|a, b| (&a.name, a.started).cmp(&(&b.name, b.started)));
         let configs_differ = configs_differ(&instances);
 

@@ -8,7 +8,7 @@ use parking_lot::Mutex;
 use serde_json::json;
 
 use crate::support::{
-    ADMIN, Gate, Port, Redis, Stack, TRUSTING, Upstream, eventually, root, tidegate_after,
+    ADMIN, Gate, Port, Redis, Stack, TRUSTING, Upstream, eventually, root, tidegate, tidegate_after,
 };
 
 /// A lookup endpoint that puts every key of `acme` on one plan, or fails while that is empty.
@@ -105,6 +105,23 @@ fn of_refusals_under_two_plans_inspect_goes_by_the_later() {
     for user in ["a", "b", "c", "d", "e", "f"] {
         assert_eq!(gate.operate(&format!("inspect --user {user}"))["plan"], "pro");
     }
+}
+
+#[test]
+fn an_instance_that_is_back_after_a_crash_is_never_called_silent() {
+    let (redis, port, upstream) = (Redis::start(), Port::reserve(), Upstream::echo());
+    let (listen, upstream_url) = (port.address, upstream.url());
+    let preamble =
+        format!("listen = '{listen}'\nadmin.listen = '127.0.0.1:0'\nupstream = '{upstream_url}'\n");
+    let mut gate = Gate::with_preamble(tidegate(), preamble, &[ADMIN, &redis.section()].concat());
+    eventually("it has reported", || !redis.keys("*:roster").is_empty());
+    gate.restart();
+    eventually("the dead process has left the fleet", || {
+        let status = gate.api("GET", "/api/status", "").json();
+        let instances = status["instances"].as_array().unwrap();
+        assert!(instances.iter().all(|instance| instance["silent"] == false), "{status}");
+        instances.len() == 1 && gate.metric("fleet_instances") == 1.0
+    });
 }
 
 #[test]
