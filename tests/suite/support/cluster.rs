@@ -32,6 +32,8 @@ impl Cluster {
             cluster.admit(node);
         }
         cluster.wait_until_all("CLUSTER INFO", "cluster_state:ok");
+        // Without full coverage, a node is ok before it has heard of the others' slots.
+        cluster.wait_until_all("CLUSTER INFO", "cluster_slots_assigned:16384");
         cluster
     }
 
